@@ -1,0 +1,99 @@
+//! Why an asset did not get into the cache.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::fmt::{self, Debug, Display, Formatter};
+
+/// Why a load failed. Failures are not cached: the next load tries again.
+///
+/// ```
+/// use magpool::{AssetCache, LoadError};
+///
+/// let assets = AssetCache::<u8, u8>::new(|key, dependencies| Ok(*dependencies.load(&(1 - key))?));
+/// let error = assets.load(&0).unwrap_err();
+/// assert_eq!(error, LoadError::Cycle(vec![0, 1]));
+/// assert_eq!(error.to_string(), "assets depend on each other in a cycle: 0 -> 1 -> 0");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadError<K, E = Infallible> {
+    /// A loader failed.
+    Failed {
+        /// The asset whose loader failed, which may be a dependency of the one asked for.
+        key: K,
+        /// The loader's error.
+        source: E,
+    },
+    /// Each of these assets needs the next, and the last needs the first.
+    Cycle(Vec<K>),
+    /// A chain of dependencies is longer than [`MAX_DEPTH`](crate::AssetCache::MAX_DEPTH).
+    TooDeep {
+        /// The dependency that would have made the chain too long.
+        key: K,
+        /// The most assets in one chain.
+        limit: usize,
+    },
+}
+
+impl<K: Debug, E: Display> Display for LoadError<K, E> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed { key, source } => write!(f, "could not load {key:?}: {source}"),
+            Self::Cycle(keys) => {
+                let keys: Vec<_> =
+                    keys.iter().chain(keys.first()).map(|key| format!("{key:?}")).collect();
+                write!(f, "assets depend on each other in a cycle: {}", keys.join(" -> "))
+            }
+            Self::TooDeep { key, limit } => {
+                write!(f, "{key:?} makes a chain of dependencies longer than {limit}")
+            }
+        }
+    }
+}
+
+impl<K: Debug, E: Error + 'static> Error for LoadError<K, E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let Self::Failed { source, .. } = self { Some(source) } else { None }
+    }
+}
+
+/// A value that [`AssetCache::insert`](crate::AssetCache::insert) refused.
+///
+/// ```
+/// let assets = magpool::AssetCache::<u8, &str>::new(|_, _| Ok("loaded"));
+/// let _first = assets.load(&1);
+/// assert_eq!(assets.insert(1, "second", []).unwrap_err().into_inner(), "second");
+/// ```
+#[derive(PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InsertError<T> {
+    /// The key is loaded, or is being loaded or unloaded.
+    Occupied(T),
+    /// The value would make a chain longer than [`MAX_DEPTH`](crate::AssetCache::MAX_DEPTH).
+    TooDeep(T),
+}
+
+impl<T> InsertError<T> {
+    /// Hands the value back.
+    pub fn into_inner(self) -> T {
+        let (Self::Occupied(value) | Self::TooDeep(value)) = self;
+        value
+    }
+}
+
+impl<T> Debug for InsertError<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(if let Self::Occupied(_) = self { "Occupied(..)" } else { "TooDeep(..)" })
+    }
+}
+
+impl<T> Display for InsertError<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Occupied(_) => "the key's asset is loaded, or is being loaded or unloaded",
+            Self::TooDeep(_) => "the asset makes a chain of dependencies longer than MAX_DEPTH",
+        })
+    }
+}
+
+impl<T> Error for InsertError<T> {}

@@ -1,0 +1,178 @@
+//! The errors that all pools share.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::fmt::{self, Debug, Display, Formatter};
+
+/// Why a take gave no object. `E` is the factory's error.
+///
+/// ```
+/// use magpool::{Pool, TakeError};
+///
+/// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
+/// let _only = pool.take();
+/// assert_eq!(pool.try_take().unwrap_err(), TakeError::Exhausted);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TakeError<E = Infallible> {
+    /// The pool is at its cap, and every object is in use.
+    Exhausted,
+    /// The pool stayed exhausted for the whole timeout.
+    TimedOut,
+    /// The pool has been closed.
+    Closed,
+    /// The factory failed. The capacity that it would have used is free again.
+    Create(E),
+}
+
+impl TakeError {
+    pub(crate) fn widen<E>(self) -> TakeError<E> {
+        match self {
+            Self::Exhausted => TakeError::Exhausted,
+            Self::TimedOut => TakeError::TimedOut,
+            Self::Closed => TakeError::Closed,
+        }
+    }
+}
+
+impl<E: Display> Display for TakeError<E> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
+            Self::TimedOut => f.write_str("timed out waiting for an object of a pool at max_size"),
+            Self::Closed => f.write_str("the pool is closed"),
+            Self::Create(error) => write!(f, "could not create an object: {error}"),
+        }
+    }
+}
+
+impl<E: Error + 'static> Error for TakeError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let Self::Create(error) = self { Some(error) } else { None }
+    }
+}
+
+/// Why a pool could not be built. `E` is the factory's error.
+///
+/// ```
+/// use magpool::Pool;
+///
+/// let error = Pool::builder(String::new, String::clear).max_size(4).prewarm(8).try_build();
+/// assert_eq!(error.unwrap_err().to_string(), "prewarm(8) is above max_size(4)");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BuildError<E = Infallible> {
+    /// A cap on size is zero, so no take could succeed.
+    #[non_exhaustive]
+    ZeroCap {
+        /// The builder method that set it.
+        cap: &'static str,
+    },
+    /// A setting asks for more objects than a cap allows.
+    #[non_exhaustive]
+    AboveCap {
+        /// The builder method that asks.
+        setting: &'static str,
+        /// What it asks for.
+        value: usize,
+        /// The builder method that set the cap.
+        cap: &'static str,
+        /// What the cap allows.
+        limit: usize,
+    },
+    /// The factory failed while prewarming. The objects made until then have been destroyed.
+    Create(E),
+}
+
+impl<E> BuildError<E> {
+    pub(crate) fn check_cap(cap: &'static str, limit: Option<usize>) -> Result<(), Self> {
+        if limit == Some(0) { Err(Self::ZeroCap { cap }) } else { Ok(()) }
+    }
+
+    #[track_caller]
+    pub(crate) fn or_panic<P>(built: Result<P, Self>) -> P
+    where
+        E: Display,
+    {
+        match built {
+            Ok(pool) => pool,
+            Err(error) => panic!("cannot build the pool: {error}"),
+        }
+    }
+}
+
+impl<E: Display> Display for BuildError<E> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ZeroCap { cap } => write!(f, "{cap}(0) allows no object at all"),
+            Self::AboveCap { setting, value, cap, limit } => {
+                write!(f, "{setting}({value}) is above {cap}({limit})")
+            }
+            Self::Create(error) => write!(f, "prewarm could not create an object: {error}"),
+        }
+    }
+}
+
+impl<E: Error + 'static> Error for BuildError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let Self::Create(error) = self { Some(error) } else { None }
+    }
+}
+
+/// What a take from a [manual pool](crate::Pool::manual_builder) gives in place of a new object.
+///
+/// ```
+/// use magpool::{NoFactory, Pool, TakeError};
+///
+/// let pool = Pool::manual_builder(String::clear).build();
+/// assert_eq!(pool.try_take().unwrap_err(), TakeError::Create(NoFactory));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NoFactory;
+
+impl Display for NoFactory {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("the pool has no factory; add objects with try_entry, entry_async or attach")
+    }
+}
+
+impl Error for NoFactory {}
+
+/// A value that a pool had no room for.
+///
+/// ```
+/// use magpool::Pool;
+///
+/// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
+/// let _only = pool.take();
+/// let full = pool.attach("spare".to_owned()).unwrap_err();
+/// assert_eq!(full.into_inner(), "spare");
+/// ```
+pub struct Full<T> {
+    pub(crate) value: T,
+    /// Completes "the pool is".
+    pub(crate) cause: &'static str,
+}
+
+impl<T> Full<T> {
+    /// Hands the value back.
+    pub fn into_inner(self) -> T {
+        self.value
+    }
+}
+
+impl<T> Debug for Full<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Full").field("cause", &self.cause).finish_non_exhaustive()
+    }
+}
+
+impl<T> Display for Full<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "no room for the object: the pool is {}", self.cause)
+    }
+}
+
+impl<T> Error for Full<T> {}

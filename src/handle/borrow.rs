@@ -1,0 +1,105 @@
+//! Borrows of a handle's object.
+
+use super::Handle;
+use crate::Pooled;
+use crate::engine::{Borrow, Engine, Exclusive, Shared};
+use crate::forward::forward;
+use crate::sync::Arc;
+use std::ops::{Deref, DerefMut};
+
+/// Shared access to a handle's object.
+///
+/// ```
+/// use magpool::{Pool, Pooled};
+///
+/// let pool = Pool::<String>::default();
+/// let handle = Pooled::into_handle(pool.take());
+/// let (first, second) = (pool.get(handle)?, pool.get(handle)?);
+/// assert_eq!(*first, *second);
+/// assert!(pool.get_mut(handle).is_err());
+/// # Ok::<(), magpool::HandleError>(())
+/// ```
+#[must_use]
+pub struct Ref<'a, T> {
+    pub(super) borrow: Borrow<'a, T, Shared>,
+    pub(super) engine: &'a Arc<Engine<T>>,
+    pub(super) handle: Handle<T>,
+}
+
+/// Exclusive access to a handle's object.
+///
+/// ```
+/// use magpool::{Pool, Pooled, RefMut};
+///
+/// let lives = Pool::new(|| 1, |n| *n = 1);
+/// let handle = Pooled::into_handle(lives.take());
+/// lives.for_each(|mut left| {
+///     *left -= 1;
+///     if *left == 0 {
+///         RefMut::release(left);
+///     }
+/// });
+/// assert!(!lives.contains(handle));
+/// ```
+#[must_use]
+pub struct RefMut<'a, T> {
+    pub(super) borrow: Borrow<'a, T, Exclusive>,
+    pub(super) engine: &'a Arc<Engine<T>>,
+    pub(super) handle: Handle<T>,
+}
+
+impl<'a, T> RefMut<'a, T> {
+    /// Releases the handle, unless someone else already has, and returns the object.
+    #[inline]
+    pub fn release(this: Self) {
+        drop(Self::into_pooled(this));
+    }
+
+    /// Releases the handle, unless someone else already has, and keeps the object in use.
+    #[inline]
+    pub fn into_pooled(mut this: Self) -> Pooled<'a, T> {
+        Pooled::new(this.engine, this.borrow.evict())
+    }
+}
+
+impl<T> DerefMut for RefMut<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        self.borrow.get_mut()
+    }
+}
+
+macro_rules! borrow {
+    ($name:ident) => {
+        impl<T> $name<'_, T> {
+            /// The handle that this borrows through.
+            #[inline]
+            pub fn handle(this: &Self) -> Handle<T> {
+                this.handle
+            }
+        }
+
+        impl<T> Deref for $name<'_, T> {
+            type Target = T;
+
+            #[inline]
+            fn deref(&self) -> &T {
+                self.borrow.get()
+            }
+        }
+
+        impl<T> Drop for $name<'_, T> {
+            #[inline]
+            fn drop(&mut self) {
+                if let Some(node) = self.borrow.end() {
+                    Engine::give(self.engine, node);
+                }
+            }
+        }
+    };
+}
+
+borrow!(Ref);
+borrow!(RefMut);
+forward!([T] Ref<'_, T>);
+forward!(mut [T] RefMut<'_, T>);

@@ -1,0 +1,141 @@
+//! Small ids for objects in use.
+
+mod borrow;
+mod pool;
+
+pub use borrow::{Ref, RefMut};
+
+use crate::engine::{Denied, Id};
+use std::cmp::Ordering;
+use std::error::Error;
+use std::fmt::{self, Debug, Display, Formatter};
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
+
+/// A `Copy` id for an object in use, for code that stores ids rather than guards.
+///
+/// The pool holds the object until the handle is [released](crate::Pool::release). A released
+/// handle never comes back to life. A handle takes 16 bytes, and so does its `Option`.
+///
+/// ```
+/// use magpool::{HandleError, Pool, Pooled};
+///
+/// let pool = Pool::<String>::default();
+/// let handle = Pooled::into_handle(pool.take());
+/// pool.get_mut(handle)?.push_str("orc");
+/// assert_eq!(*pool.get(handle)?, "orc");
+///
+/// pool.release(handle)?;
+/// assert_eq!(pool.get(handle).unwrap_err(), HandleError::Stale);
+/// # Ok::<(), HandleError>(())
+/// ```
+pub struct Handle<T> {
+    id: Id,
+    object: PhantomData<fn() -> T>,
+}
+
+impl<T> Handle<T> {
+    fn new(id: Id) -> Self {
+        Self { id, object: PhantomData }
+    }
+
+    /// The handle as a number, say for a script. It is never zero, and means nothing to another
+    /// process or a later run.
+    pub fn to_bits(self) -> u128 {
+        let Id { table, index, generation } = self.id;
+        u128::from(table.get()) << 64 | u128::from(index) << 32 | u128::from(generation)
+    }
+
+    /// The reverse of [`to_bits`](Self::to_bits). Any number is safe: one that stands for no live
+    /// handle gives a handle that every pool refuses.
+    pub fn from_bits(bits: u128) -> Self {
+        // Pools are numbered from one upwards, so none will have the last number.
+        let table = NonZeroU64::new((bits >> 64) as u64).unwrap_or(NonZeroU64::MAX);
+        Self::new(Id { table, index: (bits >> 32) as u32, generation: bits as u32 })
+    }
+}
+
+// Derives would ask the same of `T`.
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
+impl<T> PartialEq for Handle<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl<T> Eq for Handle<T> {}
+
+impl<T> PartialOrd for Handle<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> Ord for Handle<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.id.cmp(&other.id)
+    }
+}
+
+impl<T> Hash for Handle<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl<T> Debug for Handle<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Id { table, index, generation } = self.id;
+        write!(f, "Handle({index}v{generation} of pool {table})")
+    }
+}
+
+/// Why a pool refused a [`Handle`]. Nothing has changed.
+///
+/// ```
+/// use magpool::{HandleError, Pool, Pooled};
+///
+/// let (pool, other) = (Pool::<String>::default(), Pool::<String>::default());
+/// let handle = Pooled::into_handle(pool.take());
+/// assert_eq!(other.release(handle), Err(HandleError::WrongPool));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum HandleError {
+    /// The handle has been released, or was never issued.
+    Stale,
+    /// The object has a borrow that rules out this one.
+    Busy,
+    /// The handle is not one of this pool's.
+    WrongPool,
+}
+
+impl HandleError {
+    fn of(denied: Denied) -> Self {
+        match denied {
+            Denied::Stale => Self::Stale,
+            Denied::Busy => Self::Busy,
+            Denied::WrongPool => Self::WrongPool,
+        }
+    }
+}
+
+impl Display for HandleError {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Stale => "the handle has been released",
+            Self::Busy => "the handle's object is already borrowed",
+            Self::WrongPool => "the handle belongs to another pool",
+        })
+    }
+}
+
+impl Error for HandleError {}

@@ -1,0 +1,91 @@
+//! A fast, model-checked object pool.
+//!
+//! Each thread takes from and returns to a small stack of its own, a *magazine*, in front of a
+//! global *depot*. The pool owns the magazines and any thread can steal from them, so caps, trims
+//! and expiry reach every object.
+//!
+//! ```
+//! use magpool::Pool;
+//! use std::sync::Arc;
+//!
+//! let pool = Arc::new(Pool::builder(|| Vec::<u8>::with_capacity(4096), Vec::clear).max_size(2).build());
+//! let workers: Vec<_> = (0..8)
+//!     .map(|n| {
+//!         let pool = Arc::clone(&pool);
+//!         std::thread::spawn(move || pool.take().push(n))
+//!     })
+//!     .collect();
+//! workers.into_iter().for_each(|worker| worker.join().unwrap());
+//! assert!(pool.stats().created <= 2);
+//! ```
+//!
+//! | You have | Use |
+//! |---|---|
+//! | Interchangeable objects: buffers, parsers, connections | [`Pool`] |
+//! | Code that stores ids rather than guards | [`Handle`] |
+//! | Scratch objects that all die at the end of a frame | [`FramePool`] |
+//! | Objects of many kinds, found by key | [`KeyedPool`] |
+//! | Shared, read-only data with dependencies | [`AssetCache`] |
+//! | Many pools to sweep, trim and watch | [`Registry`] |
+//!
+//! # Features
+//!
+//! - `membarrier` (default): on Linux, lets a thread use its magazine with no atomic
+//!   read-modify-write. Turn it off if a sandbox forbids `membarrier(2)` after the first pool is
+//!   built: the process would abort.
+//! - `rayon`: the `par` module, and `Pool::par_for_each`.
+//! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
+//!   model-check your own code over it. Either switch alone changes nothing.
+//!
+//! The package's `docs` folder has recipes, the guarantees and their limits, and the design.
+
+#![deny(unsafe_code)]
+
+// The layers, from the bottom. Each imports only from those listed before it.
+
+mod sync;
+
+mod error;
+mod forward;
+mod period;
+mod reset;
+mod stats;
+mod unwind;
+
+mod raw;
+
+mod store;
+
+mod engine;
+
+mod pool;
+
+mod asset;
+mod frame;
+mod handle;
+mod keyed;
+
+#[cfg(feature = "rayon")]
+pub mod par;
+mod registry;
+
+pub use asset::{Asset, AssetCache, AssetCacheBuilder, Dependencies, InsertError, LoadError};
+pub use error::{BuildError, Full, NoFactory, TakeError};
+pub use frame::FramePool;
+pub use handle::{Handle, HandleError, Ref, RefMut};
+pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
+pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
+pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
+pub use reset::Reset;
+pub use stats::Stats;
+
+/// Runs the code in the manual, and the programs that must not compile, as doctests.
+#[cfg(all(doctest, feature = "rayon"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/recipes.md")]
+    struct Recipes;
+    #[doc = include_str!("../tests/compile_fail.md")]
+    struct CompileFail;
+}

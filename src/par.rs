@@ -1,0 +1,93 @@
+//! Pooled scratch objects for rayon's iterators. Needs the `rayon` feature.
+
+use crate::{Pool, RefMut, TakeError};
+use rayon::iter::{IntoParallelIterator, Map, ParallelIterator};
+
+/// Gives each item of a parallel iterator a clean scratch object.
+///
+/// An object is taken and returned around each item, so the pool makes at most one for each thread
+/// and level of nesting, however rayon splits the work. An indexed iterator stays indexed.
+///
+/// ```
+/// use magpool::{Pool, par::PooledIterator};
+/// use rayon::prelude::*;
+/// use std::fmt::Write;
+///
+/// let pool = Pool::<String>::default();
+/// let mut widths = Vec::new();
+/// [7, 42, 1000]
+///     .par_iter()
+///     .map_pooled(&pool, |text, n| {
+///         write!(text, "{n}").unwrap();
+///         text.len()
+///     })
+///     .collect_into_vec(&mut widths);
+/// assert_eq!(widths, [1, 2, 4]);
+/// ```
+///
+/// # Deadlock at `max_size`
+///
+/// [`map_pooled`](Self::map_pooled) and [`for_each_pooled`](Self::for_each_pooled) wait when the
+/// pool is exhausted. If the closure itself uses rayon, its worker may pick up another item while
+/// it still holds an object, and then wait for one that only it can return. With nested
+/// parallelism, leave `max_size` unset (`max_idle` is fine), or use the `try_` forms.
+pub trait PooledIterator: ParallelIterator {
+    /// Like `map`, with a scratch object. Waits at `max_size`.
+    ///
+    /// # Panics
+    ///
+    /// When it runs, if the pool is closed.
+    fn map_pooled<T: Send, R: Send>(
+        self,
+        pool: &Pool<T>,
+        f: impl Fn(&mut T, Self::Item) -> R + Send + Sync,
+    ) -> Map<Self, impl Fn(Self::Item) -> R + Send + Sync> {
+        self.map(move |item| f(&mut pool.take(), item))
+    }
+
+    /// Like `for_each`, with a scratch object. Waits at `max_size`.
+    ///
+    /// # Panics
+    ///
+    /// If the pool is closed.
+    fn for_each_pooled<T: Send>(
+        self,
+        pool: &Pool<T>,
+        f: impl Fn(&mut T, Self::Item) + Send + Sync,
+    ) {
+        self.for_each(|item| f(&mut pool.take(), item));
+    }
+
+    /// Like [`map_pooled`](Self::map_pooled), and never waits. An item that gets no object is
+    /// dropped, and yields the error of [`Pool::try_take`].
+    fn try_map_pooled<T: Send, E: Send, R: Send>(
+        self,
+        pool: &Pool<T, E>,
+        f: impl Fn(&mut T, Self::Item) -> R + Send + Sync,
+    ) -> Map<Self, impl Fn(Self::Item) -> Result<R, TakeError<E>> + Send + Sync> {
+        self.map(move |item| Ok(f(&mut *pool.try_take()?, item)))
+    }
+
+    /// Like [`for_each_pooled`](Self::for_each_pooled), and never waits.
+    ///
+    /// # Errors
+    ///
+    /// Stops early, with the error of [`Pool::try_take`], if an item gets no object.
+    fn try_for_each_pooled<T: Send, E: Send>(
+        self,
+        pool: &Pool<T, E>,
+        f: impl Fn(&mut T, Self::Item) + Send + Sync,
+    ) -> Result<(), TakeError<E>> {
+        self.try_map_pooled(pool, f).collect()
+    }
+}
+
+impl<I: ParallelIterator> PooledIterator for I {}
+
+impl<T: Send, E> Pool<T, E> {
+    /// Like [`for_each`](Self::for_each), on rayon's threads. Needs the `rayon` feature.
+    pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) {
+        let slots = (0..self.engine().slot_count()).into_par_iter();
+        slots.filter_map(|index| self.borrow_at(index)).for_each(f);
+    }
+}

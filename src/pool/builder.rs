@@ -1,0 +1,189 @@
+//! A pool's settings.
+
+use super::{Factory, Pool};
+use crate::engine::{Caps, Engine, HooksBuilder};
+use crate::period::Period;
+use crate::sync::Arc;
+use crate::{BuildError, NoFactory};
+use std::convert::Infallible;
+use std::fmt;
+use std::time::Duration;
+
+/// The settings of a [`Pool`]. All are off by default, and setting one again replaces it.
+///
+/// A take runs the factory, or else `validate` and a lazy reset; then `on_take`. A return runs
+/// `on_return`, `keep_if` and an eager reset.
+///
+/// ```
+/// use magpool::Pool;
+/// use std::time::Duration;
+///
+/// let pool = Pool::builder(|| Vec::<u8>::with_capacity(4096), Vec::clear)
+///     .max_size(64)
+///     .prewarm(8)
+///     .keep_if(|buffer| buffer.capacity() <= 1 << 20)
+///     .idle_timeout(Duration::from_secs(10))
+///     .build();
+///
+/// pool.take().reserve(2 << 20);
+/// assert_eq!(pool.stats().idle, 7);
+/// ```
+#[must_use]
+pub struct PoolBuilder<T, E = Infallible> {
+    create: Factory<T, E>,
+    pub(crate) hooks: HooksBuilder<T>,
+    pub(crate) caps: Caps,
+    prewarm: usize,
+    pub(crate) idle_timeout: Option<Duration>,
+    keep_at_least: usize,
+}
+
+impl<T: Send + 'static, E> PoolBuilder<T, E> {
+    pub(super) fn new(
+        create: Factory<T, E>,
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> Self {
+        let (hooks, caps) = (HooksBuilder::new(reset), Caps::default());
+        Self { create, hooks, caps, prewarm: 0, idle_timeout: None, keep_at_least: 0 }
+    }
+
+    /// Caps the objects that exist: idle, in use, being made or being destroyed. It reserves no
+    /// memory.
+    pub fn max_size(mut self, objects: usize) -> Self {
+        self.caps.max_size = Some(objects);
+        self
+    }
+
+    /// Caps the idle objects, magazines included. A return that finds no room destroys its object.
+    ///
+    /// Up to half of the room is set aside for particular threads, so a return may find none when
+    /// only half of `objects` are idle. That cannot happen if `objects` is at least `max_size`.
+    pub fn max_idle(mut self, objects: usize) -> Self {
+        self.caps.max_idle = Some(objects);
+        self
+    }
+
+    /// Makes this many objects up front. They count as new: their first take neither validates nor
+    /// resets them.
+    pub fn prewarm(mut self, objects: usize) -> Self {
+        self.prewarm = objects;
+        self
+    }
+
+    /// Resets an object at its next take, rather than at its return.
+    pub fn lazy_reset(mut self) -> Self {
+        self.hooks.lazy = true;
+        self
+    }
+
+    /// Tests each object at its return, before the reset. False destroys it.
+    pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.hooks.keep_if = Some(Box::new(move |value| test(value)));
+        self
+    }
+
+    /// Tests each object before its reuse. False destroys it, and the take goes on.
+    pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
+        self.hooks.validate = Some(Box::new(test));
+        self
+    }
+
+    /// Runs last in each take, on new and reused objects alike.
+    pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        self.hooks.on_take = Some(Box::new(hook));
+        self
+    }
+
+    /// Runs first in each return.
+    pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        self.hooks.on_return = Some(Box::new(hook));
+        self
+    }
+
+    /// Receives each object that the pool destroys, for whatever reason.
+    pub fn on_destroy(mut self, hook: impl Fn(T) + Send + Sync + 'static) -> Self {
+        self.hooks.on_destroy = Some(Box::new(hook));
+        self
+    }
+
+    /// Lets a [sweep](Pool::sweep) destroy the objects that have not been needed for this long.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Makes sweeps leave this many idle objects. It creates none.
+    pub fn keep_at_least(mut self, objects: usize) -> Self {
+        self.keep_at_least = objects;
+        self
+    }
+
+    /// Builds the pool, and prewarms it.
+    ///
+    /// # Errors
+    ///
+    /// If `max_size` is zero, if `prewarm` or `keep_at_least` is above either cap, or if the factory
+    /// fails while prewarming.
+    pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
+        self.check()?;
+        let engine = Engine::new(self.hooks.build(), self.caps, self.idle_timeout.is_some());
+        let pool = Pool {
+            engine: Arc::new(engine),
+            create: self.create,
+            period: Period::new(self.idle_timeout),
+            keep_at_least: self.keep_at_least,
+        };
+        for permit in (0..self.prewarm).map_while(|_| Engine::reserve(&pool.engine)) {
+            permit.prewarm((pool.create)().map_err(BuildError::Create)?);
+        }
+        Ok(pool)
+    }
+
+    fn check(&self) -> Result<(), BuildError<E>> {
+        let caps = [("max_size", self.caps.max_size), ("max_idle", self.caps.max_idle)];
+        for (setting, value) in [("prewarm", self.prewarm), ("keep_at_least", self.keep_at_least)] {
+            for (cap, limit) in caps {
+                if let Some(limit) = limit.filter(|&limit| value > limit) {
+                    return Err(BuildError::AboveCap { setting, value, cap, limit });
+                }
+            }
+        }
+        BuildError::check_cap("max_size", self.caps.max_size)
+    }
+}
+
+impl<T: Send + 'static> PoolBuilder<T> {
+    /// Builds the pool, and prewarms it.
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_build`](Self::try_build) gives an error.
+    #[track_caller]
+    pub fn build(self) -> Pool<T> {
+        BuildError::or_panic(self.try_build())
+    }
+}
+
+impl<T: Send + 'static> PoolBuilder<T, NoFactory> {
+    /// Builds the pool.
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_build`](Self::try_build) gives an error, as it does for any `prewarm`.
+    #[track_caller]
+    pub fn build(self) -> Pool<T, NoFactory> {
+        BuildError::or_panic(self.try_build())
+    }
+}
+
+impl<T, E> fmt::Debug for PoolBuilder<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder")
+            .field("max_size", &self.caps.max_size)
+            .field("max_idle", &self.caps.max_idle)
+            .field("prewarm", &self.prewarm)
+            .field("idle_timeout", &self.idle_timeout)
+            .field("keep_at_least", &self.keep_at_least)
+            .finish_non_exhaustive()
+    }
+}

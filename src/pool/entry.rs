@@ -1,0 +1,69 @@
+//! Taking from a pool whose objects the caller makes.
+
+use super::Pooled;
+use crate::engine::{Engine, Found, Permit};
+use crate::sync::Arc;
+use std::fmt;
+
+/// An idle object, or capacity for a new one.
+///
+/// ```
+/// use magpool::{Entry, Pool};
+///
+/// # async fn connect() -> std::io::Result<String> { Ok("connection".into()) }
+/// # futures::executor::block_on(async {
+/// let pool = Pool::manual_builder(|_| ()).max_size(8).build();
+/// let connection = match pool.entry_async().await? {
+///     Entry::Idle(connection) => connection,
+///     Entry::Vacant(vacant) => vacant.insert(connect().await?),
+/// };
+/// assert_eq!(pool.stats().in_use, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// # }).unwrap();
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub enum Entry<'a, T> {
+    /// An object that was idle, with its hooks run.
+    Idle(Pooled<'a, T>),
+    /// Nothing was idle, and there is room for one more.
+    Vacant(VacantEntry<'a, T>),
+}
+
+impl<'a, T> Entry<'a, T> {
+    pub(super) fn new(engine: &'a Arc<Engine<T>>, found: Found<T>) -> Self {
+        match found {
+            Found::Object(node) => Self::Idle(Pooled::new(engine, node)),
+            Found::Capacity(permit) => Self::Vacant(VacantEntry { engine, permit }),
+        }
+    }
+}
+
+/// Holds one unit of `max_size` while the caller makes an object. Dropping it frees that unit.
+///
+/// ```
+/// let pool = magpool::Pool::manual_builder(String::clear).max_size(1).build();
+/// let vacant = pool.try_entry()?;
+/// assert!(pool.try_entry().is_err());
+/// drop(vacant);
+/// assert!(pool.try_entry().is_ok());
+/// # Ok::<(), magpool::TakeError>(())
+/// ```
+#[must_use]
+pub struct VacantEntry<'a, T> {
+    engine: &'a Arc<Engine<T>>,
+    permit: Permit<T>,
+}
+
+impl<'a, T> VacantEntry<'a, T> {
+    /// Adds the object as one in use, and runs `on_take`.
+    pub fn insert(self, value: T) -> Pooled<'a, T> {
+        Pooled::new(self.engine, self.permit.create(value))
+    }
+}
+
+impl<T> fmt::Debug for VacantEntry<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VacantEntry").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,157 @@
+//! The guards that lend a pool's objects.
+//!
+//! Both hold a `Box<Node<T>>`, and so are `Send` for `T: Send` and `Sync` only for `T: Sync`. They
+//! are invariant in `T` because a node reaches hooks that take `&mut T`.
+
+use crate::engine::{Engine, Next, Node};
+use crate::forward::forward;
+use crate::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::ptr;
+
+/// An object in use. Dropping the guard returns it, on whichever thread that happens.
+///
+/// Its functions are called as `Pooled::detach(guard)`, so that they hide none of `T`'s methods.
+///
+/// ```
+/// use magpool::{Pool, Pooled};
+///
+/// let pool = Pool::<String>::default();
+/// let mut text = pool.take();
+/// text.push_str("mine to keep");
+/// let text: String = Pooled::detach(text);
+/// assert_eq!(pool.stats().size, 0);
+/// ```
+#[must_use = "dropping the guard returns the object at once"]
+pub struct Pooled<'a, T> {
+    node: ManuallyDrop<Box<Node<T>>>,
+    engine: &'a Arc<Engine<T>>,
+}
+
+/// An object in use, with no tie to the pool's lifetime. If the pool is gone when the guard drops,
+/// the object is destroyed.
+///
+/// It is one word, and a warm take and return touches no reference count.
+///
+/// ```
+/// let pool = magpool::Pool::<Vec<u8>>::default();
+/// let mut buffer = pool.take_owned();
+/// buffer.extend_from_slice(b"reply");
+///
+/// let bytes = bytes::Bytes::from_owner(buffer);
+/// std::thread::spawn(move || assert_eq!(&bytes[..], b"reply")).join().unwrap();
+/// assert_eq!(pool.stats().idle, 1);
+/// ```
+#[must_use = "dropping the guard returns the object at once"]
+pub struct OwnedPooled<T> {
+    node: ManuallyDrop<Box<Node<T>>>,
+}
+
+impl<'a, T> Pooled<'a, T> {
+    #[inline]
+    pub(crate) fn new(engine: &'a Arc<Engine<T>>, node: Box<Node<T>>) -> Self {
+        Self { node: ManuallyDrop::new(node), engine }
+    }
+
+    #[inline]
+    pub(crate) fn engine(this: &Self) -> &'a Arc<Engine<T>> {
+        this.engine
+    }
+
+    /// Unties the guard from the pool's lifetime. It costs nothing.
+    #[inline]
+    pub fn into_owned(this: Self) -> OwnedPooled<T> {
+        OwnedPooled::new(Self::into_node(this))
+    }
+}
+
+impl<T> OwnedPooled<T> {
+    #[inline]
+    pub(crate) fn new(node: Box<Node<T>>) -> Self {
+        Self { node: ManuallyDrop::new(node) }
+    }
+}
+
+impl<T> From<Pooled<'_, T>> for OwnedPooled<T> {
+    fn from(guard: Pooled<'_, T>) -> Self {
+        Pooled::into_owned(guard)
+    }
+}
+
+impl<T> Drop for Pooled<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        Engine::give(self.engine, unsafe { ManuallyDrop::take(&mut self.node) });
+    }
+}
+
+impl<T> Drop for OwnedPooled<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let Some(node) = unsafe { ManuallyDrop::take(&mut self.node) }.recycle() else { return };
+
+        // SAFETY: the copy is never dropped, and is used only while the engine is alive. The node
+        // keeps it so until the push. Another thread may then destroy the node, but either that
+        // thread holds the pool, whose drop is yet to come, or it is in `Engine::drain`; and
+        // `drain`, which the pool's drop calls too, holds a reference until the pin has ended.
+        let engine = ManuallyDrop::new(unsafe { ptr::read(&node.permit.engine) });
+        let Some(magazine) = engine.magazine() else {
+            return Engine::follow(&Arc::clone(&engine), Next::Store(node));
+        };
+        let pin = magazine.pin();
+        match engine.push(magazine, node, true) {
+            None => pin.end(),
+            Some(next) => {
+                let engine = Arc::clone(&engine);
+                pin.end();
+                Engine::follow(&engine, next);
+            }
+        }
+    }
+}
+
+macro_rules! guard {
+    ($guard:ty) => {
+        impl<T> $guard {
+            #[inline]
+            pub(crate) fn into_node(this: Self) -> Box<Node<T>> {
+                // SAFETY: the guard is never dropped, so the field is not used again.
+                unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(this).node) }
+            }
+
+            /// Removes the object from the pool, which frees its capacity. No hook runs.
+            pub fn detach(this: Self) -> T {
+                Self::into_node(this).detach()
+            }
+
+            /// Destroys the object, which frees its capacity. Of the hooks, only `on_destroy` runs.
+            pub fn discard(this: Self) {
+                Self::into_node(this).destroy();
+            }
+        }
+
+        impl<T> Deref for $guard {
+            type Target = T;
+
+            #[inline]
+            fn deref(&self) -> &T {
+                &self.node.value
+            }
+        }
+
+        impl<T> DerefMut for $guard {
+            #[inline]
+            fn deref_mut(&mut self) -> &mut T {
+                &mut self.node.value
+            }
+        }
+
+        forward!(mut [T] $guard);
+    };
+}
+
+guard!(Pooled<'_, T>);
+guard!(OwnedPooled<T>);

@@ -1,0 +1,66 @@
+//! A snapshot of a pool's counts.
+
+use crate::sync::{AtomicU64, Relaxed};
+
+/// A pool's counts. They are exact when the pool is quiet, and otherwise approximate.
+///
+/// `size` is `idle + in_use`. Apart from capacity that is reserved for an object still to be made,
+/// it is also `created + attached - destroyed - detached`.
+///
+/// ```
+/// let pool = magpool::Pool::<String>::default();
+/// let held = pool.take();
+/// drop(pool.take());
+/// let stats = pool.stats();
+/// assert_eq!((stats.size, stats.idle, stats.in_use, stats.created), (2, 1, 1, 2));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Objects that exist or are being made: what `max_size` caps.
+    pub size: usize,
+    /// Objects that are ready for reuse.
+    pub idle: usize,
+    /// Objects held by guards, handles and vacant entries.
+    pub in_use: usize,
+    /// Takes that are waiting at `max_size`.
+    pub waiting: usize,
+    /// Objects ever made by a factory, or inserted into a vacant entry.
+    pub created: u64,
+    /// Objects ever destroyed by the pool.
+    pub destroyed: u64,
+    /// Objects ever added by `attach` or `put`.
+    pub attached: u64,
+    /// Objects ever removed by `detach`.
+    pub detached: u64,
+}
+
+/// The running totals behind [`Stats`]. Only slow paths write them.
+pub(crate) struct Counts {
+    pub(crate) created: AtomicU64,
+    pub(crate) destroyed: AtomicU64,
+    pub(crate) attached: AtomicU64,
+    pub(crate) detached: AtomicU64,
+}
+
+impl Counts {
+    pub(crate) fn new() -> Self {
+        let [created, destroyed, attached, detached] = [0; 4].map(AtomicU64::new);
+        Self { created, destroyed, attached, detached }
+    }
+
+    pub(crate) fn stats(&self, size: usize, idle: usize, waiting: usize) -> Stats {
+        // A busy pool can have one object counted in two places.
+        let idle = idle.min(size);
+        Stats {
+            size,
+            idle,
+            in_use: size - idle,
+            waiting,
+            created: self.created.load(Relaxed),
+            destroyed: self.destroyed.load(Relaxed),
+            attached: self.attached.load(Relaxed),
+            detached: self.detached.load(Relaxed),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The primitives of a loom build. Each mirrors the item of the same name in `real`.
+
+mod map;
+mod queue;
+
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
+pub(crate) use loom::thread;
+pub(crate) use map::Map;
+pub(crate) use queue::ArrayQueue;
+
+use std::sync::atomic::Ordering::AcqRel;
+use std::time::Instant;
+
+macro_rules! global {
+    (static $name:ident: $ty:ty = $init:expr;) => {
+        loom::lazy_static!(static ref $name: $ty = $init;);
+    };
+}
+
+macro_rules! local {
+    ($kind:tt $name:ident: $ty:ty = $init:expr;) => {
+        loom::thread_local!(static $name: $ty = $init);
+    };
+}
+
+pub(crate) use {global, local};
+
+#[allow(unsafe_code)]
+pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
+    // SAFETY: loom's atomics hold no raw memory; a racing store fails the model.
+    unsafe { atomic.unsync_load() }
+}
+
+pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
+    atomic.with_mut(|pointer| *pointer)
+}
+
+/// Whichever fence comes second sees what preceded the first. That holds for one magazine only,
+/// so this gives less than the real fence does. Loom's `SeqCst` fence would order all threads.
+pub(crate) struct Barrier(AtomicUsize);
+
+impl Barrier {
+    pub(crate) fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub(crate) fn available() -> bool {
+        cfg!(feature = "membarrier")
+    }
+
+    pub(crate) fn light(&self) {
+        if Self::available() {
+            self.0.fetch_add(0, AcqRel);
+        }
+    }
+
+    pub(crate) fn heavy(&self) {
+        self.0.fetch_add(0, AcqRel);
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Sleeper(std::sync::Arc<(RawMutex<bool>, Condvar)>);
+
+impl Sleeper {
+    pub(crate) fn new() -> Self {
+        Self(std::sync::Arc::new((RawMutex::new(false), Condvar::new())))
+    }
+
+    /// Loom has no clock: a wait with a deadline lets the other threads run, and then times out.
+    pub(crate) fn sleep(&self, deadline: Option<Instant>) -> bool {
+        if deadline.is_some() {
+            thread::yield_now();
+            return false;
+        }
+        let mut woken = self.0.0.lock().unwrap();
+        while !*woken {
+            woken = self.0.1.wait(woken).unwrap();
+        }
+        *woken = false;
+        true
+    }
+
+    pub(crate) fn wake(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_one();
+    }
+}

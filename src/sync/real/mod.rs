@@ -1,0 +1,69 @@
+//! The primitives of a normal build.
+
+#[allow(unsafe_code)]
+mod barrier;
+mod map;
+
+pub(crate) use barrier::Barrier;
+pub(crate) use crossbeam::queue::ArrayQueue;
+pub(crate) use map::Map;
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
+pub(crate) use std::thread;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+/// Declares a static that is built on first use.
+macro_rules! global {
+    (static $name:ident: $ty:ty = $init:expr;) => {
+        static $name: std::sync::LazyLock<$ty> = std::sync::LazyLock::new(|| $init);
+    };
+}
+
+/// Declares a thread-local. With `const` it is a plain load to read.
+macro_rules! local {
+    (const $name:ident: $ty:ty = $init:expr;) => {
+        std::thread_local!(static $name: $ty = const { $init });
+    };
+    (static $name:ident: $ty:ty = $init:expr;) => {
+        std::thread_local!(static $name: $ty = $init);
+    };
+}
+
+pub(crate) use {global, local};
+
+/// Reads an atomic that no other thread can be writing. Loom checks that claim.
+#[inline]
+pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
+    atomic.load(Relaxed)
+}
+
+/// Reads an atomic that no other thread can be using. Loom checks that claim.
+pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
+    *atomic.get_mut()
+}
+
+/// Puts the thread that made it to sleep. A clone wakes it.
+#[derive(Clone)]
+pub(crate) struct Sleeper(thread::Thread);
+
+impl Sleeper {
+    pub(crate) fn new() -> Self {
+        Self(thread::current())
+    }
+
+    /// Sleeps until woken, perhaps spuriously. False if the deadline has passed.
+    pub(crate) fn sleep(&self, deadline: Option<Instant>) -> bool {
+        match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+            None => thread::park(),
+            Some(left) if left.is_zero() => return false,
+            Some(left) => thread::park_timeout(left),
+        }
+        true
+    }
+
+    pub(crate) fn wake(&self) {
+        self.0.unpark();
+    }
+}

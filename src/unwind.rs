@@ -1,0 +1,69 @@
+//! Running user code so that its panics leave the pool whole.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+
+pub(crate) type Payload = Box<dyn Any + Send>;
+
+/// Callers destroy whatever the closure was changing, which is what makes it unwind safe.
+#[inline(always)]
+pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Payload> {
+    panic::catch_unwind(AssertUnwindSafe(f))
+}
+
+/// Runs `f`, and swallows its panic.
+pub(crate) fn ignore(f: impl FnOnce()) {
+    if let Err(payload) = catch(f) {
+        discard(payload);
+    }
+}
+
+/// A payload's `Drop` is user code too, and may itself panic.
+fn discard(mut payload: Payload) {
+    while let Err(next) = catch(move || drop(payload)) {
+        payload = next;
+    }
+}
+
+/// Holds back the first panic of some work until all of the work is done.
+#[derive(Default)]
+pub(crate) struct Deferred(Option<Payload>);
+
+impl Deferred {
+    pub(crate) fn of(panic: Option<Payload>) -> Self {
+        Self(panic)
+    }
+
+    /// Runs `work`, and then resumes the first panic that it deferred.
+    pub(crate) fn scope<R>(work: impl FnOnce(&mut Self) -> R) -> R {
+        let mut panics = Self::default();
+        let result = work(&mut panics);
+        panics.resume();
+        result
+    }
+
+    /// `None` if `f` panicked. Never unwinds, which `Engine::drain` needs for soundness.
+    pub(crate) fn run<R>(&mut self, f: impl FnOnce() -> R) -> Option<R> {
+        let keep_first = |payload| match self.0 {
+            None => self.0 = Some(payload),
+            Some(_) => discard(payload),
+        };
+        catch(f).map_err(keep_first).ok()
+    }
+
+    /// Resumes the panic, unless the thread is already unwinding: a second panic out of a
+    /// destructor would abort the process.
+    pub(crate) fn resume(self) {
+        match self.0 {
+            Some(payload) if thread::panicking() => discard(payload),
+            Some(payload) => panic::resume_unwind(payload),
+            None => {}
+        }
+    }
+}
+
+/// Runs `f` from what may be a destructor.
+pub(crate) fn guarded(f: impl FnOnce()) {
+    Deferred::of(catch(f).err()).resume();
+}
