@@ -1,0 +1,115 @@
+//! Frame pools.
+
+mod common;
+
+use common::*;
+use magpool::FramePool;
+use std::sync::Arc;
+use std::thread;
+
+fn frame_pool(census: &Census, log: &Log) -> FramePool<Object> {
+    let (census, log) = (census.clone(), log.clone());
+    FramePool::new(
+        move || census.object(),
+        move |object| (log.push(object.id.to_string()), object.clean()).1,
+    )
+}
+
+fn work(frame: &FramePool<Object>, takes: usize) {
+    let objects: Vec<_> = (0..takes).map(|_| frame.take()).collect();
+    objects.into_iter().for_each(Object::work);
+}
+
+#[test]
+fn only_reused_objects_are_reset_and_only_when_taken() {
+    let (census, resets) = (Census::default(), Log::default());
+    let mut frame = frame_pool(&census, &resets);
+    frame.prewarm(2);
+    work(&frame, 3);
+    frame.reset();
+    assert_eq!(resets.take(), "");
+    work(&frame, 2);
+    assert_eq!((resets.take().as_str(), census.created()), ("0 1", 3));
+}
+
+#[test]
+fn it_does_not_grow_when_the_work_moves_between_threads() {
+    let census = Census::default();
+    let mut frame = frame_pool(&census, &Log::default());
+    work(&frame, 1000);
+    for _ in 0..20 {
+        frame.reset();
+        on_dead_thread(|| work(&frame, 1000));
+        frame.reset();
+        with_parked_thread(|| work(&frame, 1000), || ());
+    }
+    assert_eq!(census.created(), 1000);
+}
+
+#[test]
+fn any_split_of_the_work_stays_within_the_stated_slack() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (total, most) in [(4, 4), (100, 125), (10_000, 10_000 + 4 * 63)] {
+        let census = Census::default();
+        let mut frame = frame_pool(&census, &Log::default());
+        for _ in 0..40 {
+            let mut cuts =
+                [0, rng.usize(..=total), rng.usize(..=total), rng.usize(..=total), total];
+            cuts.sort_unstable();
+            thread::scope(|scope| {
+                for share in cuts.windows(2).map(|pair| pair[1] - pair[0]) {
+                    let frame = &frame;
+                    scope.spawn(move || work(frame, share));
+                }
+            });
+            frame.reset();
+        }
+        assert!((total..=most).contains(&frame.size()), "{} for {total}", frame.size());
+        assert_eq!(frame.size(), census.alive());
+    }
+}
+
+#[test]
+fn trim_keeps_the_survivors_first_in_line() {
+    let census = Census::default();
+    let mut frame = frame_pool(&census, &Log::default());
+    work(&frame, 500);
+    assert_eq!((frame.trim(600), frame.trim(100), census.alive()), (0, 400, 100));
+    work(&frame, 100);
+    frame.prewarm(150);
+    work(&frame, 150);
+    assert_eq!(census.created(), 550);
+    drop(frame);
+    assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn a_panicking_closure_costs_only_its_own_object() {
+    let census = Census::default();
+    let maker = census.clone();
+    let create = move || if maker.created() == 3 { boom() } else { maker.object() };
+    let mut frame = FramePool::new(create, |object| {
+        if object.id == 0 {
+            boom()
+        }
+    });
+    assert!(booms(|| frame.prewarm(5)) && frame.size() == 3);
+    work(&frame, 3);
+    assert!(booms(|| frame.take()));
+    frame.reset();
+    assert!(booms(|| frame.take()));
+    assert_eq!((frame.take().id, frame.size(), census.alive()), (1, 2, 2));
+}
+
+#[test]
+fn odd_types_and_exiting_threads() {
+    #[repr(align(512))]
+    struct Line(u8);
+    let lines = FramePool::new(|| Line(0), |line| line.0 = 0);
+    assert!((0..100).all(|_| (&raw const *lines.take()).addr() % 512 == 0));
+
+    let units = Arc::new(FramePool::new(|| (), |()| ()));
+    let late = units.clone();
+    at_thread_exit(|| *units.take(), move || *late.take());
+    assert_eq!(units.size(), 5);
+}

@@ -1,0 +1,158 @@
+//! Handles and passes.
+
+mod common;
+
+use common::*;
+use magpool::{Handle, HandleError::*, Pool, Pooled, Ref, RefMut};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+fn handles(pool: &Pool<Object>, count: usize) -> Vec<Handle<Object>> {
+    (0..count).map(|_| Pooled::into_handle(pool.take())).collect()
+}
+
+#[test]
+fn a_handle_is_a_small_plain_value_whatever_it_points_to() {
+    fn plain<H: Copy + Ord + std::hash::Hash + Send + Sync + std::fmt::Debug>() {}
+    plain::<Handle<std::rc::Rc<std::cell::Cell<f32>>>>();
+    assert_eq!(size_of::<Option<Handle<String>>>(), 16);
+}
+
+#[test]
+fn borrows_exclude_as_references_do() {
+    let pool = Census::default().builder().build();
+    let handle = handles(&pool, 1)[0];
+    let readers = [pool.get(handle).unwrap(), pool.get(handle).unwrap()];
+    assert_eq!((pool.get_mut(handle).unwrap_err(), Ref::handle(&readers[0])), (Busy, handle));
+    drop(readers);
+    let writer = pool.get_mut(handle).unwrap();
+    assert_eq!((pool.get(handle).unwrap_err(), pool.get_mut(handle).unwrap_err()), (Busy, Busy));
+    assert!(pool.contains(RefMut::handle(&writer)));
+}
+
+#[test]
+fn a_borrowed_object_returns_after_its_last_borrow() {
+    let pool = Census::default().builder().build();
+    let handle = handles(&pool, 1)[0];
+    pool.get_mut(handle).unwrap().work();
+    let [first, last] = [pool.get(handle).unwrap(), pool.get(handle).unwrap()];
+    pool.release(handle).unwrap();
+    assert_eq!((pool.contains(handle), pool.release(handle)), (false, Err(Stale)));
+    drop(first);
+    assert!(last.dirty && pool.take_idle().is_none());
+    drop(last);
+    assert!(!pool.take_idle().unwrap().dirty);
+}
+
+#[test]
+fn an_object_can_retire_itself_or_become_a_guard() {
+    let pool = Census::default().builder().build();
+    let [retired, kept, raced] = handles(&pool, 3)[..] else { unreachable!() };
+    RefMut::release(pool.get_mut(retired).unwrap());
+    pool.get_mut(kept).unwrap().work();
+    let guard = RefMut::into_pooled(pool.get_mut(kept).unwrap());
+    let writer = pool.get_mut(raced).unwrap();
+    pool.release(raced).unwrap();
+    RefMut::release(writer);
+    assert!(guard.dirty);
+    assert_eq!((pool.handles().count(), pool.stats().idle, pool.stats().in_use), (0, 2, 1));
+}
+
+#[test]
+fn a_released_handle_stays_dead_through_reuse_and_trim() {
+    let pool = Census::default().builder().build();
+    let mut dead = Vec::new();
+    for round in 0..20 {
+        let live = handles(&pool, 50);
+        assert!(dead.iter().all(|&handle| pool.release(handle) == Err(Stale)));
+        assert_eq!(pool.release_all(), 50);
+        dead.extend(live);
+        if round % 2 == 0 {
+            pool.trim(0);
+        }
+    }
+    // The slots of destroyed objects were reused, though their handles were not.
+    let slots: BTreeSet<_> = dead.iter().map(|handle| (handle.to_bits() >> 32) as u32).collect();
+    assert_eq!(slots.len(), 50);
+}
+
+#[test]
+fn forged_and_foreign_handles_change_nothing() {
+    let census = Census::default();
+    let (pool, other, unused) =
+        (census.builder().build(), census.builder().build(), census.builder().build());
+    let (ours, theirs) = (handles(&pool, 1)[0], handles(&other, 1)[0]);
+    assert_eq!(Handle::from_bits(ours.to_bits()), ours);
+    assert_eq!([pool.release(theirs), unused.release(ours)], [Err(WrongPool); 2]);
+
+    let flipped = (0..128).map(|bit| ours.to_bits() ^ 1 << bit);
+    for forged in flipped.chain([0, u128::MAX, ours.to_bits() >> 64 << 64]).map(Handle::from_bits) {
+        assert!(
+            pool.get(forged).is_err()
+                && pool.get_mut(forged).is_err()
+                && pool.release(forged).is_err()
+        );
+    }
+    assert!(pool.contains(ours) && other.contains(theirs));
+}
+
+#[test]
+fn a_pass_meets_each_unborrowed_object_once() {
+    let pool = Census::default().builder().build();
+    let all = handles(&pool, 1000);
+    assert_eq!(pool.handles().collect::<BTreeSet<_>>(), all.iter().copied().collect());
+    let borrowed = pool.get(all[7]).unwrap();
+    let mut met = 0;
+    pool.for_each(|mut object| {
+        object.work();
+        met += 1;
+        if object.id == 0 {
+            pool.release(all[999]).unwrap();
+        }
+    });
+    assert_eq!((met, borrowed.dirty), (998, false));
+    assert_eq!((pool.release_all(), pool.stats().in_use), (999, 1));
+}
+
+#[test]
+fn a_panic_in_a_pass_or_a_hook_loses_no_handle() {
+    let census = Census::default();
+    let pool = census.builder().on_return(|_| boom()).build();
+    let all = handles(&pool, 10);
+    assert!(booms(|| pool.for_each(|_| boom())));
+    assert!(all.iter().all(|&handle| pool.get_mut(handle).is_ok()));
+    assert!(booms(|| pool.release_all()));
+    assert_eq!((pool.handles().count(), census.alive()), (0, 0));
+}
+
+#[test]
+fn closing_and_dropping_destroy_handle_held_objects() {
+    let census = Census::default();
+    let pool = census.builder().build();
+    let late = pool.take();
+    let borrowed = pool.get(handles(&pool, 100)[0]).unwrap();
+    pool.close();
+    assert_eq!(census.alive(), 2);
+    drop(borrowed);
+    let _ = Pooled::into_handle(late);
+    drop(pool);
+    assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn of_racing_releases_one_wins() {
+    let pool = Census::default().builder().build();
+    let (all, wins) = (handles(&pool, 50_000), AtomicUsize::new(0));
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                for &handle in &all {
+                    let _borrow = pool.get(handle);
+                    wins.fetch_add(usize::from(pool.release(handle).is_ok()), SeqCst);
+                }
+            });
+        }
+    });
+    assert_eq!((wins.into_inner(), pool.stats().idle), (50_000, 50_000));
+}

@@ -1,0 +1,85 @@
+//! What allocates, and how much.
+
+#[path = "common/allocator.rs"]
+mod allocator;
+mod common;
+
+use allocator::bytes_kept;
+use common::*;
+use magpool::{FramePool, KeyedPool, Pool, PoolBuilder, Pooled, Registry};
+
+fn buffers() -> PoolBuilder<Vec<u8>> {
+    Pool::builder(|| Vec::with_capacity(64), Vec::clear)
+}
+
+#[track_caller]
+fn assert_free_once_warm(mut round: impl FnMut()) {
+    let mut allocations = |rounds| {
+        let before = allocator::calls();
+        (0..rounds).for_each(|_| round());
+        allocator::calls() - before
+    };
+    assert!(allocations(2) > 0, "a cold pool must allocate, or the counter is broken");
+    assert_eq!(allocations(20), 0);
+}
+
+#[test]
+fn a_warm_pool_allocates_nothing() {
+    let settings: [fn(PoolBuilder<_>) -> PoolBuilder<_>; 4] = [
+        |b| b,
+        |b| b.max_size(5000),
+        |b| b.max_idle(10_000),
+        |b| b.lazy_reset().validate(|_| true).idle_timeout(SECOND),
+    ];
+    for (set, count) in
+        settings.into_iter().flat_map(|set| [1, 16, 200, 5000].map(|count| (set, count)))
+    {
+        let pool = set(buffers()).build();
+        let mut held = Vec::with_capacity(count);
+        assert_free_once_warm(|| {
+            held.extend((0..count).map(|_| pool.take()));
+            held.clear();
+            (0..200).for_each(|_| pool.take_owned().push(1));
+            drop((pool.try_take(), pool.stats()));
+        });
+    }
+}
+
+#[test]
+fn warm_handles_allocate_nothing() {
+    let pool = buffers().build();
+    assert_free_once_warm(|| {
+        (0..1000).for_each(|_| _ = Pooled::into_handle(pool.take()));
+        pool.for_each(|mut buffer| buffer.push(1));
+        pool.release_all();
+    });
+}
+
+#[test]
+fn warm_frame_keyed_and_registry_takes_allocate_nothing() {
+    let mut frame = FramePool::<Vec<u8>>::default();
+    assert_free_once_warm(|| ((0..1000).for_each(|_| frame.take().push(1)), frame.reset()).0);
+    let keyed = KeyedPool::<String, Vec<u8>>::new(Vec::clear);
+    assert_free_once_warm(|| keyed.take_with("menu", Vec::new).unwrap().push(1));
+    let pools = Registry::new();
+    assert_free_once_warm(|| pools.take::<String>().push('x'));
+}
+
+#[test]
+fn a_huge_cap_costs_nothing_up_front() {
+    drop(buffers().build());
+    let (_plain, plain) = bytes_kept(|| buffers().build());
+    let (_capped, capped) =
+        bytes_kept(|| buffers().max_size(usize::MAX).max_idle(usize::MAX - 1).build());
+    assert_eq!(capped, plain);
+}
+
+#[test]
+fn a_key_costs_at_most_4_kib_and_gives_it_back() {
+    const KEYS: isize = 2000;
+    let pool = KeyedPool::<isize, ()>::new(|()| ());
+    let ((), used) = bytes_kept(|| (0..KEYS).for_each(|key| drop(pool.take_with(&key, || ()))));
+    assert!(used / KEYS <= 4096, "{} bytes a key", used / KEYS);
+    let (_, freed) = bytes_kept(|| pool.trim(0));
+    assert!(used + freed < used / 10, "{} of {used} bytes are left", used + freed);
+}

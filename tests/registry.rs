@@ -1,0 +1,121 @@
+//! The registry and its sweeper.
+
+mod common;
+
+use common::*;
+use magpool::{Asset, AssetCache, KeyedPool, Pool, Registry};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+#[test]
+fn racing_first_takes_share_one_pool() {
+    static POOLS: LazyLock<Registry> = LazyLock::new(Registry::new);
+    assert!(POOLS.pool::<String>().is_none());
+    let _held = thread::scope(|scope| {
+        [(); 8].map(|()| scope.spawn(|| POOLS.take::<String>())).map(|t| t.join().unwrap())
+    });
+    assert_eq!(POOLS.pool::<String>().unwrap().stats().in_use, 8);
+}
+
+#[test]
+fn a_registered_pool_serves_its_type() {
+    let pools = Registry::new();
+    let prototype = || Pool::builder(|| "prototype".to_owned(), |_| ()).prewarm(2).build();
+    pools.register(prototype()).unwrap();
+    assert_eq!(*pools.take::<String>(), "prototype");
+    assert_eq!(pools.register(prototype()).unwrap_err().into_inner().stats().idle, 2);
+}
+
+#[test]
+fn a_duplicate_name_or_a_wrong_type_loses_nothing() {
+    let (census, pools) = (Census::default(), Registry::new());
+    let first = pools.insert("a", census.builder().prewarm(1).build()).unwrap();
+    let refused = pools.insert("a", census.builder().prewarm(2).build()).unwrap_err();
+    assert_eq!(census.alive(), 3);
+    assert!(refused.into_inner().take_idle().is_some());
+
+    assert!(pools.get::<Pool<String>>("a").is_none() && pools.get::<Pool<Object>>("b").is_none());
+    let wrong = pools
+        .get_or_insert_with("a", || -> Pool<String> { unreachable!() })
+        .unwrap_err()
+        .to_string();
+    assert!(["\"a\"", "Object", "String"].iter().all(|word| wrong.contains(word)), "{wrong}");
+    assert!(Arc::ptr_eq(&first, &pools.get_or_insert_with("a", || unreachable!()).unwrap()));
+    drop((first, pools));
+    assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn each_pool_keeps_its_own_timeout() {
+    let (census, pools) = (Census::default(), Registry::new());
+    pools.insert("slow", census.builder().prewarm(2).idle_timeout(5 * SECOND).build()).unwrap();
+    pools.register(census.builder().prewarm(1).idle_timeout(SECOND).build()).unwrap();
+    drop(pools.take::<String>());
+    let start = Instant::now();
+    assert_eq!([0, 1, 4, 5].map(|time| pools.sweep_at(start + time * SECOND)), [0, 1, 0, 2]);
+    let table: Vec<_> =
+        pools.stats().into_iter().map(|(name, stats)| (name, stats.destroyed)).collect();
+    let expected = [("alloc::string::String", 0), ("registry::common::Object", 1), ("slow", 2)];
+    assert_eq!(table, expected.map(|(name, destroyed)| (name.to_owned(), destroyed)));
+}
+
+#[test]
+fn one_trim_frees_instances_and_then_their_assets() {
+    let pools = Registry::new();
+    let assets = pools.insert("a", AssetCache::<u8, u8>::new(|&key, _| Ok(key))).unwrap();
+    let instances = pools.insert("z", KeyedPool::<u8, Asset<u8>>::new(|_| ())).unwrap();
+    drop(instances.try_take_with(&1, || assets.load(&1)).unwrap());
+    assert_eq!(pools.trim(0), 2);
+}
+
+#[test]
+fn it_works_in_a_thread_locals_destructor() {
+    let pools = Arc::new(Registry::new());
+    let late = pools.clone();
+    at_thread_exit(
+        || drop(pools.take::<String>()),
+        move || drop(magpool::OwnedPooled::detach(late.take::<Vec<u8>>())),
+    );
+    assert_eq!(pools.pool::<Vec<u8>>().unwrap().stats().detached, 3);
+}
+
+#[test]
+fn the_sweeper_survives_a_panicking_hook() {
+    let (census, pools) = (Census::default(), Registry::new());
+    let fragile = || census.builder().idle_timeout(Duration::ZERO).on_destroy(|_| boom()).build();
+    let both = ["a", "b"].map(|name| pools.insert(name, fragile()).unwrap());
+    let _sweeper = pools.spawn_sweeper(Duration::from_millis(1)).unwrap();
+    for _ in 0..3 {
+        both.iter().for_each(|pool| burst(pool, 2));
+        wait_until(|| census.alive() == 0);
+    }
+}
+
+#[test]
+fn the_sweeper_stops_without_waiting_out_its_interval() {
+    let pools = Registry::new();
+    assert!(pools.spawn_sweeper(Duration::ZERO).unwrap_err().to_string().contains("interval"));
+    let sweeper = pools.spawn_sweeper(Duration::MAX).unwrap();
+    let dropper = thread::spawn(move || drop(sweeper));
+    wait_until(|| dropper.is_finished());
+}
+
+#[test]
+fn a_hook_may_drop_the_sweeper() {
+    let (pools, slot, log) = (Registry::new(), Arc::new(Mutex::new(None)), Log::default());
+    *slot.lock().unwrap() = Some(pools.spawn_sweeper(Duration::from_millis(1)).unwrap());
+    let theirs = log.clone();
+    let stop = move |_| (drop(slot.lock().unwrap().take()), theirs.push("stopped")).0;
+    pools
+        .register(
+            Census::default()
+                .builder()
+                .prewarm(1)
+                .idle_timeout(Duration::ZERO)
+                .on_destroy(stop)
+                .build(),
+        )
+        .unwrap();
+    wait_until(|| log.take() == "stopped");
+}
