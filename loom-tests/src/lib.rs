@@ -1,0 +1,34 @@
+//! Loom models over magpool's real source. Run `cargo test` in this folder.
+//!
+//! Under loom a magazine has two slots, a batch two objects, and a spell two operations.
+
+#[cfg(not(loom))]
+compile_error!(
+    "these models need `--cfg loom`: run cargo inside loom-tests/, with RUSTFLAGS unset"
+);
+
+#[cfg(all(test, not(feature = "models")))]
+compile_error!("these models need the `models` feature, which puts magpool on loom's types");
+
+#[cfg(test)]
+mod assets;
+#[cfg(test)]
+mod caps;
+#[cfg(test)]
+mod closing;
+#[cfg(test)]
+mod handles;
+#[cfg(test)]
+mod harness;
+#[cfg(test)]
+mod keyed;
+#[cfg(test)]
+mod magazines;
+#[cfg(test)]
+mod threads;
+#[cfg(test)]
+mod upkeep;
+#[cfg(test)]
+mod users;
+#[cfg(test)]
+mod waiting;

@@ -1,0 +1,98 @@
+//! A thread's first use, and its exit.
+
+use crate::harness::{Mode, Object, cycle, model, spawn, stock};
+use loom::sync::{Arc, mpsc};
+use magpool::{FramePool, OwnedPooled};
+use std::cell::RefCell;
+
+/// The main thread has the first id, so the workers race for the last of one page and the next page.
+#[test]
+fn first_use_by_two_threads() {
+    model(2, |census| {
+        let pool = census.pool();
+        stock(&pool, 1, Mode::Shared);
+        let workers = [spawn(&pool, cycle), spawn(&pool, cycle)];
+        workers.into_iter().for_each(|worker| worker.join().unwrap());
+        census.assert_all_idle(&pool);
+    });
+}
+
+/// Both spill to a depot lane that has no queue yet, or make the same page or table.
+#[test]
+fn first_handles_on_two_threads() {
+    model(3, |census| {
+        let pool = census.pool();
+        let into_handle = |pool: &magpool::Pool<Object>| magpool::Pooled::into_handle(pool.take());
+        let worker = spawn(&pool, into_handle);
+        let handles = [into_handle(&pool), worker.join().unwrap()];
+        assert_ne!(handles[0], handles[1]);
+        assert_eq!(pool.release_all(), 2);
+    });
+}
+
+/// The second thread can inherit the first one's id, and with it a private magazine.
+#[test]
+fn exit_against_first_use() {
+    model(1, |census| {
+        let pool = census.pool();
+        let first = spawn(&pool, |pool| stock(pool, 1, Mode::Private));
+        let mut object = census.object();
+        object.work();
+        let second = spawn(&pool, |pool| {
+            drop(pool.attach(object));
+            cycle(pool);
+        });
+        first.join().unwrap();
+        second.join().unwrap();
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn return_from_a_thread_local_destructor_against_a_waiter() {
+    loom::thread_local!(static KEPT: RefCell<Option<(OwnedPooled<Object>, Done)>> = RefCell::new(None));
+
+    /// Loom's `join` does not wait for thread-local destructors.
+    struct Done(mpsc::Sender<()>);
+
+    impl Drop for Done {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    model(3, |census| {
+        let pool = census.capped(1);
+        let (done, finished) = mpsc::channel();
+        let mut held = pool.take_owned();
+        let worker = spawn(&pool, move |pool| {
+            // Loom can only refuse a destructor a thread-local that was touched before.
+            drop(pool.take_idle());
+            held.work();
+            KEPT.with(|kept| *kept.borrow_mut() = Some((held, Done(done))));
+        });
+        cycle(&pool);
+        worker.join().unwrap();
+        finished.recv().unwrap();
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn two_threads_take_from_a_frame_pool() {
+    model(2, |census| {
+        let maker = census.clone();
+        let mut frame = Arc::new(FramePool::new(move || maker.object(), Object::clean));
+        let take_three = |frame: &FramePool<Object>| (0..3).for_each(|_| frame.take().work());
+        let worker = spawn(&frame, take_three);
+        take_three(&frame);
+        worker.join().unwrap();
+        assert_eq!(frame.size(), 6);
+
+        Arc::get_mut(&mut frame).unwrap().reset();
+        let worker = spawn(&frame, |frame| frame.take().work());
+        frame.take().work();
+        worker.join().unwrap();
+        assert_eq!(frame.size(), census.created());
+    });
+}
