@@ -1,0 +1,134 @@
+//! The list of workloads, shared by the `criterion` and `compare` benchmarks.
+
+pub mod contenders;
+pub mod drivers;
+mod tools;
+
+use contenders::*;
+use drivers::{cycle, hand_over, hold, rotate, starve};
+use std::time::Duration;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Ours,
+    Peer,
+    /// Shown for scale, and left out of the ratio.
+    Reference,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Group {
+    Core,
+    Held,
+    Capped,
+    Tools,
+}
+
+pub struct Entrant {
+    pub name: &'static str,
+    pub role: Role,
+    /// The wall time of this many operations.
+    pub run: Box<dyn Fn(u64) -> Duration>,
+}
+
+pub struct Workload {
+    pub group: Group,
+    pub name: String,
+    /// Ours comes first.
+    pub entrants: Vec<Entrant>,
+}
+
+fn entrant(name: &'static str, role: Role, run: impl Fn(u64) -> Duration + 'static) -> Entrant {
+    Entrant { name, role, run: Box::new(run) }
+}
+
+/// Enters each listed contender into one driver.
+macro_rules! field {
+    ($driver:ident $arguments:tt: $($role:ident [$($contender:ty),*])+) => {
+        vec![$($(entrant(<$contender>::NAME, Role::$role, field!(@run $contender, $driver $arguments)),)*)+]
+    };
+    ($driver:ident $arguments:tt: $ours:ty, $($references:ty),*) => {
+        field!($driver $arguments: Ours [$ours]
+            Peer [Opool, Linear, Spin, Locked, ObjectPool, Swimmer, Regex]
+            Reference [$($references),*])
+    };
+    (@run $contender:ty, $driver:ident($($argument:expr),*)) => {
+        move |ops| $driver::<$contender>($($argument,)* ops)
+    };
+}
+
+fn threads(count: usize) -> String {
+    format!("{count} thread{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn all() -> Vec<Workload> {
+    let mut list = Vec::new();
+    let mut add = |group, name: &str, entrants| {
+        list.push(Workload { group, name: name.to_owned(), entrants })
+    };
+
+    for n in [1, 2, 8] {
+        let entrants = field!(cycle(n, n): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        add(Group::Core, &format!("take and return, {}", threads(n)), entrants);
+    }
+    let alone = field!(cycle(1, 1): Ours [Magpool] Peer [RegexAlone<0>]);
+    add(Group::Core, "1 thread, one call site", alone);
+    for (held, n) in [(16, 1), (16, 2), (1024, 1), (1024, 2)] {
+        let entrants = field!(hold(n, held): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        add(Group::Core, &format!("hold {held}, {}", threads(n)), entrants);
+    }
+    add(
+        Group::Core,
+        "one takes, another returns",
+        field!(hand_over(256): Magpool, BareQueue, System, Mimalloc),
+    );
+    let owned = field!(cycle(2, 2): Ours [MagpoolOwned]
+        Peer [OpoolOwned, LinearOwned, SpinOwned, LockedOwned, ObjectPoolOwned]);
+    add(Group::Core, "owned guards, 2 threads", owned);
+    add(Group::Core, "max_size(64), 2 threads", field!(cycle(2, 64): MagpoolCapped,));
+    add(Group::Core, "64 pools in turn, 1 thread", field!(rotate(64): Magpool, BareQueue));
+
+    for held in [1, 2, 4, 8, 32, 64, 128, 192, 193, 256, 512, 2048, 4096] {
+        add(Group::Held, &format!("hold {held}, 1 thread"), field!(hold(1, held): Magpool,));
+    }
+
+    macro_rules! capped {
+        ($driver:ident $arguments:tt) => {
+            field!($driver $arguments: Ours [MagpoolCapped] Peer [Deadpool, MutexCondvar])
+        };
+    }
+    add(Group::Capped, "cap 64, 2 threads", capped!(cycle(2, 64)));
+    add(Group::Capped, "cap 1024, all held by 1 thread", capped!(hold(1, 1024)));
+    add(Group::Capped, "cap 4, 8 threads", capped!(cycle(8, 4)));
+    add(Group::Capped, "cap 4, 8 threads that yield while holding", capped!(starve(8, 4)));
+
+    let mut duel = |name: &str, ours, peer| add(Group::Tools, name, vec![ours, peer]);
+    for n in [1, 2] {
+        duel(
+            &format!("handle insert, get and release, {}", threads(n)),
+            entrant("magpool", Role::Ours, move |ops| tools::handles(n, ops)),
+            entrant("sharded-slab", Role::Peer, move |ops| tools::slab(n, ops)),
+        );
+    }
+    duel(
+        "frame pool take, 1024 a frame",
+        entrant("magpool", Role::Ours, |ops| tools::frames(1024, ops)),
+        entrant("Pool's take and return", Role::Peer, |ops| cycle::<Magpool>(1, 1, ops)),
+    );
+    duel(
+        "map_pooled",
+        entrant("magpool", Role::Ours, tools::map_pooled),
+        entrant("rayon's map_init", Role::Peer, tools::map_init),
+    );
+    for (keys, name) in [(1, "keyed, one hot key, 2 threads"), (100, "keyed, 100 keys, 2 threads")]
+    {
+        duel(
+            name,
+            entrant("magpool", Role::Ours, move |ops| tools::keyed(keys, ops)),
+            entrant("Mutex<HashMap<K, Vec<T>>>", Role::Peer, move |ops| {
+                tools::locked_map(keys, ops)
+            }),
+        );
+    }
+    list
+}
