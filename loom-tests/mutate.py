@@ -27,10 +27,7 @@ ORDERING = re.compile(r"\b(Acquire|Release|AcqRel)\b")
 NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
 
 # The changes that loom cannot see, each with the reason, by function and a piece of the line.
-GARBAGE = "it stops a visitor's compare-and-swap from finding an old pointer; loom's always finds the newest"
 SURVIVORS = {
-    ("set_len", "self.len.store"): GARBAGE,
-    ("visit", "self.len.load"): GARBAGE,
     ("find_victim", "fence"): "it orders the flag before reads of the map, whose stand-in has a lock",
 }
 

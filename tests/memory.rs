@@ -32,7 +32,7 @@ fn a_warm_pool_allocates_nothing() {
         |b| b.lazy_reset().validate(|_| true).idle_timeout(SECOND),
     ];
     for (set, count) in
-        settings.into_iter().flat_map(|set| [1, 16, 200, 5000].map(|count| (set, count)))
+        settings.into_iter().flat_map(|set| [1, 16, 200, 2000, 5000].map(|count| (set, count)))
     {
         let pool = set(buffers()).build();
         let mut held = Vec::with_capacity(count);

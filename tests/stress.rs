@@ -49,8 +49,11 @@ impl World {
             (!rarely()).then(|| admit(&entered, max_size, &maker)).ok_or(())
         };
         let mut builder = Pool::fallible_builder(create, |object| (may_panic(), object.clean()).0)
-            .on_destroy(move |_| (left.fetch_sub(1, Relaxed), may_panic()).1)
-            .idle_timeout(Duration::from_micros(200));
+            .on_destroy(move |_| (left.fetch_sub(1, Relaxed), may_panic()).1);
+        // Only the magazines of a pool with no timeout can deepen.
+        if rng.bool() {
+            builder = builder.idle_timeout(Duration::from_micros(200));
+        }
         if max_size != usize::MAX {
             builder = builder.max_size(max_size);
         }
@@ -87,6 +90,19 @@ impl World {
         };
         object.work();
         Some(object)
+    }
+
+    /// Holds many objects at a time, for long enough to deepen an undisturbed magazine. Says how
+    /// many it took.
+    fn hoard(&self) -> u64 {
+        let mut taken = 0;
+        for _ in 0..60 {
+            let mut held = Vec::new();
+            (0..700).for_each(|_| _ = booms(|| held.extend(self.pool.try_take().ok())));
+            taken += held.len() as u64;
+            held.into_iter().for_each(|object| _ = booms(|| drop(object)));
+        }
+        taken
     }
 
     /// Does some operations, and says how many.
@@ -164,6 +180,10 @@ fn every_object_is_accounted_for() {
     let (mut rng, mut done, mut pools, mut objects) = (Rng::with_seed(7), 0, 0, 0);
     while done < wanted {
         let world = World::new(&mut rng);
+        // One of the threads below inherits this one's magazine.
+        if rng.bool() {
+            done += on_dead_thread(|| world.hoard());
+        }
         let live = |seed| {
             fastrand::seed(seed);
             let (mut rng, mut ops) = (Rng::with_seed(!seed), 0);

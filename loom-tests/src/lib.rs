@@ -1,6 +1,7 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
-//! Under loom a magazine has two slots, a batch two objects, and a spell two operations.
+//! Under loom a magazine has two slots, a batch two objects, and a spell two operations. One spill
+//! and one refill deepen a magazine to four slots.
 
 #[cfg(not(loom))]
 compile_error!(
@@ -16,6 +17,8 @@ mod assets;
 mod caps;
 #[cfg(test)]
 mod closing;
+#[cfg(test)]
+mod depth;
 #[cfg(test)]
 mod handles;
 #[cfg(test)]

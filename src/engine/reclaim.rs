@@ -13,6 +13,12 @@ impl<T> Engine<T> {
         self.store.remove(which, limit, |node| node.destroy_deferring(panics))
     }
 
+    /// Readies the idle objects for `shed`, and counts them.
+    pub(crate) fn idle_to_shed(&self) -> usize {
+        self.store.level();
+        self.idle()
+    }
+
     /// Destroys up to `limit` idle objects.
     pub(crate) fn shed(&self, limit: usize, panics: &mut Deferred) -> usize {
         self.destroy_idle(Which::Any, limit, panics)

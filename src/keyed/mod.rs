@@ -201,7 +201,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
     /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many.
     pub fn trim(&self, keep: usize) -> usize {
-        let surplus = self.idle().saturating_sub(keep);
+        let idle: usize = self.shared.buckets().map(|bucket| bucket.engine().idle_to_shed()).sum();
+        let surplus = idle.saturating_sub(keep);
         Deferred::scope(|panics| {
             let buckets = self.shared.buckets();
             buckets.fold(0, |done, bucket| done + bucket.engine().shed(surplus - done, panics))

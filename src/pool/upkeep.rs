@@ -17,7 +17,8 @@ impl<T, E> Pool<T, E> {
     /// assert_eq!(pool.trim(3), 7);
     /// ```
     pub fn trim(&self, keep: usize) -> usize {
-        Deferred::scope(|panics| self.engine.shed(self.engine.idle().saturating_sub(keep), panics))
+        let surplus = self.engine.idle_to_shed().saturating_sub(keep);
+        Deferred::scope(|panics| self.engine.shed(surplus, panics))
     }
 
     /// Destroys the idle objects that fail the test, and says how many.

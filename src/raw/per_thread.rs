@@ -17,6 +17,7 @@ pub(crate) struct PerThread<V> {
 }
 
 /// The calling thread's value. No other thread has a `Local` to it, since this is not `Send`.
+/// The value stays at one address until its container drops.
 pub(crate) struct Local<'a, V>(&'a V, PhantomData<*const ()>);
 
 impl<V> PerThread<V> {

@@ -2,7 +2,7 @@
 
 use super::lane::Lane;
 use super::room::Room;
-use crate::raw::{BATCH, Local, Magazine, Which, thread_hint};
+use crate::raw::{BATCH, Local, Magazine, Visit, Which, thread_hint};
 use crate::sync::capacity;
 use crossbeam::utils::CachePadded;
 
@@ -54,14 +54,19 @@ impl<N> Depot<N> {
         Some(object)
     }
 
-    /// Moves a batch out of this thread's full magazine, if the gate and `max_idle` allow.
-    pub(super) fn spill(&self, magazine: Local<'_, Magazine<N>>) {
+    /// Moves a batch out of this thread's full magazine. False if the gate or `max_idle` forbids.
+    pub(super) fn spill(&self, magazine: Local<'_, Magazine<N>>) -> bool {
         let lane = self.own_lane();
-        lane.gate.pass(|| {
-            if self.room.reserve(BATCH) {
-                self.room.free(BATCH - lane.spill(magazine));
-            }
-        });
+        let spill =
+            || self.room.reserve(BATCH).then(|| self.room.free(BATCH - lane.spill(magazine)));
+        lane.gate.pass(spill).flatten().is_some()
+    }
+
+    /// Moves in all of a visited magazine, if the gate allows. It keeps neither `max_idle` nor
+    /// stale marks.
+    pub(super) fn unload(&self, visit: &Visit<'_, N>) {
+        let lane = self.own_lane();
+        lane.gate.pass(|| lane.extend(visit.steal(Which::Any)));
     }
 
     pub(super) fn has_batch(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::gate::Gate;
 use crate::raw::{BATCH, Batch, Local, Magazine, Queue, Which};
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
 
 #[repr(align(64))]
 pub(super) struct Lane<N> {
@@ -115,16 +115,41 @@ impl<N> Lane<N> {
     /// Moves a batch out of the magazine, and says how many objects were in it.
     #[inline]
     pub(super) fn spill(&self, magazine: Local<'_, Magazine<N>>) -> usize {
-        let mut batch = self.empties.pop().unwrap_or_else(|| Box::new(Batch::new()));
+        let mut batch = self.empty_batch();
         magazine.pop_batch(&mut batch);
-        let len = batch.len();
         let mut stale = 0;
         if self.expires {
             // The marks that stay behind go too. The magazine is emptied before the lane is, so
             // they would be cleared while these unmarked objects sat unused.
             stale = batch.unmark();
-            stale += magazine.unmark(len - stale);
+            stale += magazine.unmark(batch.len() - stale);
         }
+        self.push_batch(batch, stale)
+    }
+
+    /// Adds all the objects, in batches. They count as fresh.
+    pub(super) fn extend(&self, mut objects: impl Iterator<Item = Box<N>>) {
+        loop {
+            let mut batch = self.empty_batch();
+            batch.fill(&mut objects);
+            if self.push_batch(batch, 0) < BATCH {
+                return;
+            }
+            // SeqCst: pairs with the fence in `Store::level`; publishes this batch to whoever finds
+            // the next one's slots empty.
+            fence(SeqCst);
+        }
+    }
+
+    #[inline]
+    fn empty_batch(&self) -> Box<Batch<N>> {
+        self.empties.pop().unwrap_or_else(|| Box::new(Batch::new()))
+    }
+
+    /// Gives the batch's length.
+    #[inline]
+    fn push_batch(&self, batch: Box<Batch<N>>, stale: usize) -> usize {
+        let len = batch.len();
         self.count.fetch_add(Count { stale, fresh: len - stale }.pack(), Relaxed);
         if len > 0 { &self.batches } else { &self.empties }.push(batch);
         len

@@ -6,9 +6,11 @@ mod depot;
 mod gate;
 mod lane;
 mod room;
+#[cfg(test)]
+mod tests;
 
 use crate::raw::{BATCH, Local, Magazine, Mode, PerThread, SLOTS, Visit, Which};
-use crate::sync::Barrier;
+use crate::sync::{Barrier, SeqCst, fence};
 use depot::Depot;
 use lane::Lane;
 use std::iter;
@@ -43,7 +45,11 @@ impl<N> Store<N> {
     }
 
     fn local_or_new(&self) -> Option<Local<'_, Magazine<N>>> {
-        self.magazines.local_or(|| Magazine::new(self.depot.room.first_limit()))
+        let local = self.magazines.local_or(Magazine::new)?;
+        if local.limit() == 0 && !self.depot.room.is_limited() {
+            local.set_limit(SLOTS);
+        }
+        Some(local)
     }
 
     /// An object from this thread's magazine, passing over slots that visitors have emptied.
@@ -65,24 +71,48 @@ impl<N> Store<N> {
     }
 
     fn steal(&self, which: Which) -> Option<Box<N>> {
-        self.magazines.find_map(&mut |magazine| {
+        // Deep magazines come last, because one that has been unloaded is slow to look through.
+        let mut any_deep = false;
+        let stolen = self.magazines.find_map(&mut |magazine| {
+            if magazine.is_deep() {
+                any_deep = true;
+                return None;
+            }
             magazine.peek(which).next()?;
             magazine.visit().steal(which).next()
+        });
+        // Another thief may have unloaded it since this take tried the depot.
+        stolen.or_else(|| any_deep.then(|| self.steal_all().or_else(|| self.depot.pop(which)))?)
+    }
+
+    /// Steals one object, and moves the rest of its magazine to the depot. Stealing thousands one
+    /// at a time would be slow.
+    fn steal_all(&self) -> Option<Box<N>> {
+        self.magazines.find_map(&mut |magazine| {
+            magazine.peek(Which::Any).next()?;
+            let visit = magazine.visit();
+            let object = visit.steal(Which::Any).next()?;
+            self.depot.unload(&visit);
+            Some(object)
         })
     }
 
     fn refill(&self) -> Option<Box<N>> {
         let local = self.depot.has_batch().then(|| self.local_or_new())??;
-        (local.limit() - local.len() >= BATCH).then(|| self.depot.refill(local))?
+        // A deep magazine would need grants under `max_idle`, and would make expiry later.
+        if !self.expires && !self.depot.room.is_limited() {
+            local.adapt();
+        }
+        (local.len() + BATCH <= local.limit()).then(|| self.depot.refill(local))?
     }
 
     /// Makes the object idle, or refuses it if `max_idle` leaves no room.
     pub(crate) fn put(&self, object: Box<N>) -> Result<(), Box<N>> {
         let Some(local) = self.local_or_new() else { return self.put_in_depot(object) };
-        if local.len() == SLOTS {
-            self.depot.spill(local);
+        if local.limit() >= SLOTS {
+            while local.len() >= local.limit() && self.depot.spill(local) {}
         } else if local.len() == local.limit() && self.depot.room.grant_slot() {
-            local.raise_limit();
+            local.set_limit(local.limit() + 1);
         }
         local.push(object).map(drop).or_else(|object| self.put_in_depot(object))
     }
@@ -118,6 +148,21 @@ impl<N> Store<N> {
 
     pub(crate) fn wait_until_unpinned(&self) {
         self.magazines.for_each(Magazine::wait_until_unpinned);
+    }
+
+    /// Unloads the deep magazines. A pass over all objects starts with this, or a thief could move
+    /// thousands from ahead of it to behind it.
+    pub(crate) fn level(&self) {
+        self.magazines.for_each(|magazine| {
+            if !magazine.is_deep() {
+                return;
+            }
+            if magazine.peek(Which::Any).next().is_some() {
+                self.depot.unload(&magazine.visit());
+            }
+            // SeqCst: pairs with the fence in `Lane::extend`; receives what a thief has unloaded.
+            fence(SeqCst);
+        });
     }
 
     /// Visits each magazine that holds an object, for as long as `f` says true.
@@ -156,6 +201,7 @@ impl<N> Store<N> {
         mut keep: impl FnMut(&N) -> bool,
         mut done: impl FnMut(bool, Option<Box<N>>),
     ) {
+        self.level();
         for lane in self.depot.lanes() {
             lane.inspect(&mut keep, |rejected| {
                 self.depot.room.free(usize::from(rejected.is_some()));

@@ -3,7 +3,6 @@
 //! One count covers the objects in the depot plus the slots granted to magazines, full or not.
 //! Grants stop at half of `max_idle`, so when room runs out the depot holds the other half.
 
-use crate::raw::SLOTS;
 use crate::sync::{AtomicUsize, Relaxed};
 
 pub(super) struct Room {
@@ -22,9 +21,9 @@ impl Room {
         Self { max_idle, used: AtomicUsize::new(0), granted: AtomicUsize::new(0) }
     }
 
-    /// How many slots a new magazine may fill without asking.
-    pub(super) fn first_limit(&self) -> usize {
-        if self.max_idle.is_some() { 0 } else { SLOTS }
+    /// Whether a magazine may fill only the slots that it has been granted.
+    pub(super) fn is_limited(&self) -> bool {
+        self.max_idle.is_some()
     }
 
     /// Grants a magazine one more slot, for good.

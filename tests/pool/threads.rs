@@ -1,6 +1,7 @@
 //! Parked, dead, short-lived and exiting threads.
 
 use crate::common::*;
+use magpool::{Pool, Pooled};
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
 
@@ -16,6 +17,27 @@ fn a_parked_threads_objects_are_reused() {
                 assert_eq!((held.len(), census.created()), (300, 300));
             },
         );
+    }
+}
+
+/// So many frames deepen the magazine, and leave every object in it.
+#[test]
+fn a_deep_magazine_strands_nothing() {
+    type Reach = fn(&Pool<Object>) -> usize;
+    let ways: [Reach; 4] = [
+        |pool| std::iter::from_fn(|| pool.take_idle()).collect::<Vec<_>>().len(),
+        |pool| std::iter::from_fn(|| pool.try_take().ok()).collect::<Vec<_>>().len(),
+        |pool| pool.trim(0),
+        |pool| pool.retain(|_| false),
+    ];
+    for (reach, count) in ways.into_iter().flat_map(|way| [1000, 2049].map(|count| (way, count))) {
+        let census = Census::default();
+        let pool = census.builder().max_size(count).build();
+        with_parked_thread(
+            || (0..40).for_each(|_| burst(&pool, count)),
+            || assert_eq!((pool.stats().idle, reach(&pool)), (count, count)),
+        );
+        assert_eq!(census.created(), count);
     }
 }
 
@@ -103,12 +125,34 @@ fn a_pool_works_in_a_thread_locals_destructor() {
         move || {
             burst(&late, 300);
             late.take_owned().work();
-            late.release(magpool::Pooled::into_handle(late.take())).unwrap();
+            late.release(Pooled::into_handle(late.take())).unwrap();
             late_log.push("ran");
         },
     );
     assert_eq!(log.take(), "ran ran ran");
     assert_eq!((census.created(), pool.stats().idle), (300, 300));
+}
+
+/// The thief comes seldom enough for the magazine to deepen, and unloads it while its owner works.
+#[test]
+fn unloading_a_busy_magazine_hides_and_duplicates_nothing() {
+    const HELD: usize = 1500;
+    let census = Census::default();
+    let pool = census.builder().max_size(HELD + 1).build();
+    let hold = |count| {
+        let mut held: Vec<_> = (0..count).map(|_| pool.try_take().unwrap()).collect();
+        held.iter_mut().for_each(|object| object.work());
+    };
+    for _ in 0..10 {
+        (0..25).for_each(|_| hold(HELD));
+        thread::scope(|scope| {
+            let thief = scope.spawn(|| Pooled::discard(pool.try_take().unwrap()));
+            while !thief.is_finished() {
+                hold(HELD);
+            }
+        });
+    }
+    assert_eq!(pool.stats().idle, census.alive());
 }
 
 /// The thief keeps the owner passing between private and shared mode, on real hardware.

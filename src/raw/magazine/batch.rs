@@ -39,6 +39,14 @@ impl<N> Batch<N> {
         self.len
     }
 
+    /// Adds objects until the batch is full or there are no more.
+    pub(crate) fn fill(&mut self, objects: impl Iterator<Item = Box<N>>) {
+        for object in objects.take(BATCH - self.len) {
+            self.pointers[self.len] = Box::into_raw(object);
+            self.len += 1;
+        }
+    }
+
     pub(crate) fn pop(&mut self) -> Option<Box<N>> {
         self.len = self.len.checked_sub(1)?;
         // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.

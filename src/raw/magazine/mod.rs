@@ -21,17 +21,19 @@
 //! Dropping a magazine leaks what is in it. A pool's objects keep its magazines alive.
 
 mod batch;
+mod depth;
 mod owner;
 mod visit;
 
 pub(crate) use batch::{BATCH, Batch};
+pub(crate) use depth::SLOTS;
 pub(crate) use visit::{Visit, Which};
 
+use super::OnceBox;
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Barrier, Relaxed, capacity, load_own, thread};
+use depth::{DeepSlots, empty_slots};
 use std::marker::PhantomData;
 use std::ptr;
-
-pub(crate) const SLOTS: usize = capacity(192, 2);
 
 /// How many operations in shared mode make one spell. A spell with no visit ends that mode.
 const SPELL: usize = capacity(1024, 2);
@@ -63,8 +65,10 @@ pub(crate) enum Mode {
 pub(crate) struct Magazine<N> {
     /// Written by the owner.
     len: AtomicUsize,
-    /// How many slots the owner may fill, at most `SLOTS`. Only the owner uses it.
+    /// How many of `slots()` the owner may fill. Only the owner uses it.
     limit: AtomicUsize,
+    /// The first of `slots()`, once `limit` has been above zero. Only the owner uses it.
+    bottom: AtomicPtr<AtomicPtr<N>>,
     /// Changed by visitors. Only the owner brings it back to `PRIVATE`.
     state: AtomicUsize,
     /// Operations left in this spell. Only the owner uses it.
@@ -72,32 +76,40 @@ pub(crate) struct Magazine<N> {
     /// Set to one by the owner while it needs the magazine's memory to stay alive.
     pinned: AtomicUsize,
     barrier: Barrier,
-    /// Below `len`, each is null or a tagged pointer from `Box::into_raw`, which the slot owns
-    /// unless it is `HELD`.
-    slots: [AtomicPtr<N>; SLOTS],
+    shallow: [AtomicPtr<N>; SLOTS],
+    /// Replaces `shallow` for good. The owner sets it while `len` is zero.
+    deep: OnceBox<DeepSlots<N>>,
+    /// Batches that have left and arrived since the owner last noticed a visit. Only it uses them.
+    spills: AtomicUsize,
+    refills: AtomicUsize,
     /// Gives the bounds of a mutex: objects pass between threads, and are never shared.
     bounds: PhantomData<std::sync::Mutex<Box<N>>>,
 }
 
 impl<N> Magazine<N> {
-    pub(crate) fn new(limit: usize) -> Self {
+    /// Its limit is zero.
+    pub(crate) fn new() -> Self {
         const { assert!(align_of::<N>() > (STALE | HELD), "the tags need two spare bits") };
-        assert!(limit <= SLOTS);
         Self {
             len: AtomicUsize::new(0),
-            limit: AtomicUsize::new(limit),
+            limit: AtomicUsize::new(0),
+            bottom: AtomicPtr::new(ptr::null_mut()),
             state: AtomicUsize::new(SHARED),
             spell: AtomicUsize::new(SPELL),
             pinned: AtomicUsize::new(0),
             barrier: Barrier::new(),
-            slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
+            shallow: empty_slots(),
+            deep: OnceBox::new(),
+            spills: AtomicUsize::new(0),
+            refills: AtomicUsize::new(0),
             bounds: PhantomData,
         }
     }
 
     /// One item for each such object, read without a visit. It is exact if the magazine is quiet.
     pub(crate) fn peek(&self, which: Which) -> impl Iterator<Item = ()> {
-        let slots = self.slots[..self.len.load(Relaxed)].iter().rev();
+        let (len, slots) = (self.len.load(Relaxed), self.slots());
+        let slots = trim_top(&slots[..len.min(slots.len())]).iter().rev();
         slots.filter(move |slot| which.is_in(slot.load(Relaxed))).map(drop)
     }
 
@@ -114,6 +126,17 @@ impl<N> Drop for Magazine<N> {
     fn drop(&mut self) {
         debug_assert!(thread::panicking() || load_own(&self.pinned) == 0, "freed while pinned");
     }
+}
+
+/// Drops most of the nulls that steals leave at the top, several times faster than a search would
+/// pass them.
+fn trim_top<N>(mut slots: &[AtomicPtr<N>]) -> &[AtomicPtr<N>] {
+    while let Some((below, top)) = slots.split_last_chunk::<{ capacity(16, 3) }>()
+        && top.iter().fold(0, |bits, slot| bits | slot.load(Relaxed).addr()) == 0
+    {
+        slots = below;
+    }
+    slots
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! What only a magazine's owner may do. All of it is wait-free.
 
 use super::{
-    BATCH, Batch, Magazine, Mode, PRIVATE, SHARED, SLOTS, SPELL, VISITED, holds_object, untagged,
+    BATCH, Batch, Magazine, Mode, PRIVATE, SHARED, SPELL, VISITED, holds_object, untagged,
 };
 use crate::raw::{Local, unlikely};
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Barrier, Relaxed, Release, load_own};
@@ -14,20 +14,19 @@ impl<'a, N> Local<'a, Magazine<N>> {
         load_own(&self.len)
     }
 
-    #[inline]
-    pub(crate) fn limit(self) -> usize {
-        load_own(&self.limit)
-    }
-
-    pub(crate) fn raise_limit(self) {
-        self.limit.store((self.limit() + 1).min(SLOTS), Relaxed);
+    /// The top slot, and its index.
+    #[inline(always)]
+    fn top(self) -> Option<(&'a AtomicPtr<N>, usize)> {
+        let top = self.len().checked_sub(1)?;
+        // SAFETY: `top` is below `len`.
+        Some((unsafe { self.slot(top) }, top))
     }
 
     /// Moves the top of the stack, and learns whether a visitor may have missed the move.
     #[inline(always)]
     fn set_len(self, len: usize) -> Mode {
-        // Release: pairs with the Acquire in `Magazine::visit`; publishes the slots below `len`,
-        // so that a visitor never mistakes their old garbage for an object.
+        // Release: pairs with the Acquire in `Magazine::visit`; publishes `deep` and the slots
+        // below `len`, so that a visitor never mistakes their old garbage for an object.
         self.len.store(len, Release);
         // Pairs with the heavy fence in `Magazine::visit`.
         self.barrier.light();
@@ -48,8 +47,7 @@ impl<'a, N> Local<'a, Magazine<N>> {
     /// Pops the top slot. `None` if there is none, or if a visitor has emptied it.
     #[inline(always)]
     pub(crate) fn pop(self) -> Option<(Box<N>, Mode)> {
-        let top = self.len().wrapping_sub(1);
-        let slot = self.slots.get(top)?;
+        let (slot, top) = self.top()?;
         let mode = self.set_len(top);
         let pointer = ptr::NonNull::new(Self::claim(slot, mode))?.as_ptr();
         // SAFETY: the slot owned the object. In shared mode the swap took it from the slot. In
@@ -62,11 +60,10 @@ impl<'a, N> Local<'a, Magazine<N>> {
     /// In shared mode it hides the top slot for a moment, so the caller must go on to `pop`.
     #[inline(always)]
     pub(crate) fn pop_if_private(self) -> Option<Box<N>> {
-        let len = self.len();
-        if let Some(slot) = self.slots.get(len.wrapping_sub(1)) {
-            if self.set_len(len - 1) == Mode::Shared {
+        if let Some((slot, top)) = self.top() {
+            if self.set_len(top) == Mode::Shared {
                 unlikely();
-                self.set_len(len);
+                self.set_len(top + 1);
                 return None;
             }
             let pointer = untagged(slot.load(Relaxed));
@@ -87,8 +84,8 @@ impl<'a, N> Local<'a, Magazine<N>> {
             unlikely();
             return Err(object);
         }
-        // SAFETY: `limit` is at most `SLOTS`.
-        let slot = unsafe { self.slots.get_unchecked(len) };
+        // SAFETY: the index is below `limit`.
+        let slot = unsafe { self.slot(len) };
         // Release: pairs with the Acquire in `Visit::claim`; publishes the holder's writes to a
         // visitor whose `len` dates from before this slot was last emptied.
         slot.store(Box::into_raw(object), Release);
@@ -99,15 +96,16 @@ impl<'a, N> Local<'a, Magazine<N>> {
     #[inline]
     pub(crate) fn pop_batch(self, batch: &mut Batch<N>) {
         let base = self.len() - BATCH;
-        let mode = self.set_len(base);
+        let (slots, to) = (&self.slots()[base..][..BATCH], &mut batch.pointers);
         // Each pointer becomes the batch's for the reasons given in `pop`.
-        let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
+        let mode = self.set_len(base);
         // There is a loop for each mode so that the private one is a plain copy.
         match mode {
             Mode::Private => pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Private)),
             Mode::Shared => pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Shared)),
         }
         batch.close_gaps();
+        self.count_spill();
     }
 
     /// Empties the batch into the magazine, which must have room for it within its limit.
@@ -116,14 +114,14 @@ impl<'a, N> Local<'a, Magazine<N>> {
         let (len, count) = (self.len(), std::mem::take(&mut batch.len));
         // Release: pairs with the Acquire in `Visit::claim`, as in `push`.
         let fill = |slot: &AtomicPtr<N>, pointer: &mut _| slot.store(*pointer, Release);
-        pair_up(&self.slots[len..][..count], &mut batch.pointers[..count], fill);
+        pair_up(&self.slots()[..self.limit()][len..][..count], &mut batch.pointers[..count], fill);
         self.set_len(len + count);
     }
 
     /// Clears up to `limit` stale marks, and says how many.
     pub(crate) fn unmark(self, limit: usize) -> usize {
         let clear = |p: *mut N| (holds_object(p) && p != untagged(p)).then(|| untagged(p));
-        let slots = self.slots[..self.len()].iter();
+        let slots = self.slots()[..self.len()].iter();
         slots.filter(|slot| slot.fetch_update(Relaxed, Relaxed, clear).is_ok()).take(limit).count()
     }
 
@@ -140,12 +138,13 @@ impl<'a, N> Local<'a, Magazine<N>> {
     #[cold]
     fn end_spell(self, allowed: impl FnOnce() -> bool) {
         self.spell.store(SPELL, Relaxed);
-        if !Barrier::available() || !allowed() {
-            return;
-        }
-        // Acquire: pairs with the Release in `Visit::drop`; plain loads will see the emptied slots.
-        if self.state.compare_exchange(SHARED, PRIVATE, Acquire, Relaxed).is_err() {
+        if self.state.load(Relaxed) & VISITED != 0 {
             self.state.fetch_and(!VISITED, Relaxed);
+            self.notice_visit();
+        } else if Barrier::available() && allowed() {
+            // Acquire: pairs with the Release in `Visit::drop`; plain loads will see the emptied
+            // slots.
+            let _ = self.state.compare_exchange(SHARED, PRIVATE, Acquire, Relaxed);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What any thread may do to a magazine.
 
-use super::{HELD, Magazine, SHARED, STALE, VISITED, VISITOR, holds_object, untagged};
+use super::{HELD, Magazine, SHARED, STALE, VISITED, VISITOR, holds_object, trim_top, untagged};
 use crate::sync::{Acquire, AtomicPtr, Relaxed, Release};
 use std::ptr;
 
@@ -39,8 +39,10 @@ impl<N> Magazine<N> {
             // Release: pairs with the Acquire above; publishes that the heavy fence is done.
             self.state.fetch_or(SHARED | VISITED, Release);
         }
-        // Acquire: pairs with the Release in `Local::set_len`; receives the slots below `len`.
-        Visit { magazine: self, slots: &self.slots[..self.len.load(Acquire)] }
+        // Acquire: pairs with the Release in `Local::set_len`; receives `deep` and the slots below
+        // `len`.
+        let len = self.len.load(Acquire);
+        Visit { magazine: self, slots: trim_top(&self.slots()[..len]) }
     }
 }
 

@@ -32,6 +32,12 @@ pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
     unsafe { atomic.unsync_load() }
 }
 
+#[allow(unsafe_code)]
+pub(crate) fn load_own_pointer<T>(atomic: &AtomicPtr<T>) -> *mut T {
+    // SAFETY: as in `load_own`.
+    unsafe { atomic.unsync_load() }
+}
+
 pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
     atomic.with_mut(|pointer| *pointer)
 }

@@ -39,6 +39,12 @@ pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
     atomic.load(Relaxed)
 }
 
+/// Like `load_own`.
+#[inline]
+pub(crate) fn load_own_pointer<T>(atomic: &AtomicPtr<T>) -> *mut T {
+    atomic.load(Relaxed)
+}
+
 /// Reads an atomic that no other thread can be using. Loom checks that claim.
 pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
     *atomic.get_mut()
