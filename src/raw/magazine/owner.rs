@@ -14,14 +14,6 @@ impl<'a, N> Local<'a, Magazine<N>> {
         load_own(&self.len)
     }
 
-    /// The top slot, and its index.
-    #[inline(always)]
-    fn top(self) -> Option<(&'a AtomicPtr<N>, usize)> {
-        let top = self.len().checked_sub(1)?;
-        // SAFETY: `top` is below `len`.
-        Some((unsafe { self.slot(top) }, top))
-    }
-
     /// Moves the top of the stack, and learns whether a visitor may have missed the move.
     #[inline(always)]
     fn set_len(self, len: usize) -> Mode {
@@ -47,7 +39,9 @@ impl<'a, N> Local<'a, Magazine<N>> {
     /// Pops the top slot. `None` if there is none, or if a visitor has emptied it.
     #[inline(always)]
     pub(crate) fn pop(self) -> Option<(Box<N>, Mode)> {
-        let (slot, top) = self.top()?;
+        let top = self.len().checked_sub(1)?;
+        // SAFETY: the index is below `len`.
+        let slot = unsafe { self.slot(top) };
         let mode = self.set_len(top);
         let pointer = ptr::NonNull::new(Self::claim(slot, mode))?.as_ptr();
         // SAFETY: the slot owned the object. In shared mode the swap took it from the slot. In
@@ -60,7 +54,9 @@ impl<'a, N> Local<'a, Magazine<N>> {
     /// In shared mode it hides the top slot for a moment, so the caller must go on to `pop`.
     #[inline(always)]
     pub(crate) fn pop_if_private(self) -> Option<Box<N>> {
-        if let Some((slot, top)) = self.top() {
+        if let Some(top) = self.len().checked_sub(1) {
+            // SAFETY: the index is below `len`.
+            let slot = unsafe { self.slot(top) };
             if self.set_len(top) == Mode::Shared {
                 unlikely();
                 self.set_len(top + 1);
