@@ -10,10 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 /// Explores every run with up to `preemptions` preemptions, or `LOOM_MAX_PREEMPTIONS` if that is
-/// set. At the end of each run, every object must have been dropped exactly once.
+/// set. `MAGPOOL_LOOM_QUICK` takes one off `preemptions`. At the end of each run, every object
+/// must have been dropped exactly once.
 pub fn model(preemptions: usize, run: impl Fn(&Census) + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(preemptions);
+    let quick = std::env::var_os("MAGPOOL_LOOM_QUICK").is_some();
+    builder.preemption_bound.get_or_insert(preemptions - usize::from(quick));
     builder.max_branches = 20_000;
     // Reaching either of these would pass silently.
     (builder.max_duration, builder.max_permutations) = (None, None);
