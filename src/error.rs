@@ -18,7 +18,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 pub enum TakeError<E = Infallible> {
     /// The pool is at its cap, and every object is in use.
     Exhausted,
-    /// The pool stayed exhausted for the whole timeout.
+    /// No object came free in time.
     TimedOut,
     /// The pool has been closed.
     Closed,
@@ -64,7 +64,7 @@ impl<E: Error + 'static> Error for TakeError<E> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BuildError<E = Infallible> {
-    /// A cap on size is zero, so no take could succeed.
+    /// A cap on size is zero, so no take could succeed; or `sweep_limit` is, so no sweep could.
     #[non_exhaustive]
     ZeroCap {
         /// The builder method that set it.
@@ -120,6 +120,33 @@ impl<E: Error + 'static> Error for BuildError<E> {
         if let Self::Create(error) = self { Some(error) } else { None }
     }
 }
+
+/// Why [`Pool::set_max_size`](crate::Pool::set_max_size) refused. Nothing has changed.
+///
+/// ```
+/// use magpool::{Pool, ResizeError};
+///
+/// assert_eq!(Pool::<String>::default().set_max_size(8), Err(ResizeError::Uncapped));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ResizeError {
+    /// The new size is zero, so no take could succeed.
+    Zero,
+    /// The pool was built without `max_size`.
+    Uncapped,
+}
+
+impl Display for ResizeError {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Zero => "set_max_size(0) allows no object at all; to end the pool, close it",
+            Self::Uncapped => "set_max_size needs a pool that was built with max_size",
+        })
+    }
+}
+
+impl Error for ResizeError {}
 
 /// What a take from a [manual pool](crate::Pool::manual_builder) gives in place of a new object.
 ///

@@ -75,7 +75,9 @@ impl<T> FramePool<T> {
         }
     }
 
+    /// Out of line, as is `destroy`, because its stack frame holds a whole `T`.
     #[cold]
+    #[inline(never)]
     fn first_use(&self, cell: &mut Cell<T>) {
         *cell = Cell::Used(match mem::take(cell) {
             Cell::Used(value) | Cell::New(value) => value,
@@ -90,14 +92,15 @@ impl<T> FramePool<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn destroy(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
         self.size.fetch_sub(1, Relaxed);
         unwind::ignore(|| drop(mem::take(cell)));
         panic::resume_unwind(payload)
     }
 
-    /// Ends the frame: every object is idle again. Its time follows the number of threads that have
-    /// used the pool, and not the number of objects.
+    /// Ends the frame: every object is idle again. Its time follows the number of live threads that
+    /// have used the pool, and not the number of objects.
     pub fn reset(&mut self) {
         self.cells.rewind();
     }

@@ -31,8 +31,8 @@
 //! # Features
 //!
 //! - `membarrier` (default): on Linux, lets a thread use its magazine with no atomic
-//!   read-modify-write. Turn it off if a sandbox forbids `membarrier(2)` after the first pool is
-//!   built: the process would abort.
+//!   read-modify-write. If a sandbox will forbid `membarrier(2)` after the first pool is built,
+//!   turn it off or call [`avoid_membarrier`]: the process would abort.
 //! - `rayon`: the `par` module, and `Pool::par_for_each`.
 //! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
 //!   model-check your own code over it. Either switch alone changes nothing.
@@ -70,7 +70,7 @@ pub mod par;
 mod registry;
 
 pub use asset::{Asset, AssetCache, AssetCacheBuilder, Dependencies, InsertError, LoadError};
-pub use error::{BuildError, Full, NoFactory, TakeError};
+pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, Ref, RefMut};
 pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
@@ -78,6 +78,23 @@ pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use reset::Reset;
 pub use stats::Stats;
+
+/// Keeps pools from ever calling `membarrier(2)`, as turning off the feature of that name would. It
+/// is for a program whose sandbox forbids the call, when some other crate may turn the feature on.
+///
+/// Call it before the first pool is built. It says whether it came in time, which it always does
+/// where the call is not used. A pool keeps to the choice of the copy of the crate that built it, so
+/// a plugin that builds pools of its own must call this too.
+///
+/// ```
+/// assert!(magpool::avoid_membarrier());
+/// let pool = magpool::Pool::<String>::default();
+/// assert!(pool.take().is_empty());
+/// ```
+#[must_use = "if it came too late, pools still make the call"]
+pub fn avoid_membarrier() -> bool {
+    sync::HeavyFence::avoid()
+}
 
 /// Runs the code in the manual, and the programs that must not compile, as doctests.
 #[cfg(all(doctest, feature = "rayon"))]

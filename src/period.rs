@@ -1,7 +1,6 @@
 //! Decides when a sweep has work to do.
 
 use crate::sync::Mutex;
-use crate::unwind::Deferred;
 use std::time::{Duration, Instant};
 
 /// The time that a sweep goes by.
@@ -18,6 +17,12 @@ impl Clock {
             Self::At(instant) => instant,
         }
     }
+}
+
+pub(crate) enum Progress {
+    Finished,
+    /// Stale objects are left for the next sweep.
+    Unfinished,
 }
 
 /// A stretch of time through which an object must stay unused in order to expire.
@@ -37,26 +42,25 @@ impl Period {
         Self { timeout, state: Mutex::new(State::default()) }
     }
 
-    /// If the period is over or none is open, runs `turn`, under no lock, and opens the next.
-    /// `turn` destroys what is stale and marks the rest, deferring any panic.
+    /// If the period is over or none is open, runs `turn`, under no lock, and opens the next if that
+    /// has finished. `turn` destroys what is stale and ages the rest, and must not panic.
     /// Racing and nested sweeps do nothing.
-    pub(crate) fn sweep(&self, clock: Clock, turn: impl FnOnce(&mut Deferred) -> usize) -> usize {
-        let Some(timeout) = self.timeout else { return 0 };
+    pub(crate) fn sweep(&self, clock: Clock, turn: impl FnOnce() -> Progress) {
+        let Some(timeout) = self.timeout else { return };
         let mut state = self.state.lock();
         let running = |start| clock.now().saturating_duration_since(start) < timeout;
         if state.sweeping || state.start.is_some_and(running) {
-            return 0;
+            return;
         }
         state.sweeping = true;
         drop(state);
 
-        let mut panics = Deferred::default();
-        let destroyed = turn(&mut panics);
+        let progress = turn();
         let mut state = self.state.lock();
-        // The clock is read after the marking, so that nothing is marked for less than `timeout`.
-        *state = State { start: state.start.max(Some(clock.now())), sweeping: false };
-        drop(state);
-        panics.resume();
-        destroyed
+        state.sweeping = false;
+        if let Progress::Finished = progress {
+            // The clock is read after the ageing, so that nothing is stale for less than `timeout`.
+            state.start = state.start.max(Some(clock.now()));
+        }
     }
 }

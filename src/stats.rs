@@ -1,6 +1,7 @@
 //! A snapshot of a pool's counts.
 
 use crate::sync::{AtomicU64, Relaxed};
+use std::time::Duration;
 
 /// A pool's counts. They are exact when the pool is quiet, and otherwise approximate.
 ///
@@ -23,7 +24,7 @@ pub struct Stats {
     pub idle: usize,
     /// Objects held by guards, handles and vacant entries.
     pub in_use: usize,
-    /// Takes that are waiting at `max_size`.
+    /// Takes that are waiting now.
     pub waiting: usize,
     /// Objects ever made by a factory, or inserted into a vacant entry.
     pub created: u64,
@@ -33,6 +34,12 @@ pub struct Stats {
     pub attached: u64,
     /// Objects ever removed by `detach`.
     pub detached: u64,
+    /// A [`Pool`](crate::Pool)'s takes that have ever had to wait, those in `waiting` included.
+    pub waits: u64,
+    /// How long the waits that have ended lasted, in all.
+    pub wait_time: Duration,
+    /// The waits that timed out or were cancelled.
+    pub timeouts: u64,
 }
 
 /// The running totals behind [`Stats`]. Only slow paths write them.
@@ -49,18 +56,19 @@ impl Counts {
         Self { created, destroyed, attached, detached }
     }
 
-    pub(crate) fn stats(&self, size: usize, idle: usize, waiting: usize) -> Stats {
+    /// The figures about waiting come from `waits`.
+    pub(crate) fn stats(&self, size: usize, idle: usize, waits: Stats) -> Stats {
         // A busy pool can have one object counted in two places.
         let idle = idle.min(size);
         Stats {
             size,
             idle,
             in_use: size - idle,
-            waiting,
             created: self.created.load(Relaxed),
             destroyed: self.destroyed.load(Relaxed),
             attached: self.attached.load(Relaxed),
             detached: self.detached.load(Relaxed),
+            ..waits
         }
     }
 }

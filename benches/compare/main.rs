@@ -2,9 +2,10 @@
 //!
 //! `cargo bench --features rayon --bench compare` rewrites the tables in `docs/performance.md` and
 //! the chart beside it. With `-- WORD..` it runs the workloads whose names contain one of the words,
-//! and only prints.
+//! and only prints. With `--no-default-features` it rewrites only the table for the portable path.
 
 mod chart;
+mod convoy;
 mod latency;
 #[path = "../common/page.rs"]
 mod page;
@@ -91,23 +92,35 @@ fn main() -> std::io::Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
 
+    let portable = words.is_empty() && !cfg!(feature = "membarrier");
+
     let mut outcomes = Vec::new();
-    for workload in workloads::all().into_iter().filter(|workload| wanted(&workload.name)) {
-        let outcome = Outcome::measure(workload);
-        print!("{}", tables::ratio_row(&outcome));
-        outcomes.push(outcome);
+    for workload in workloads::all() {
+        if wanted(&workload.name) && (!portable || workload.group == Group::Core) {
+            let outcome = Outcome::measure(workload);
+            print!("{}", tables::ratio_row(&outcome));
+            outcomes.push(outcome);
+        }
     }
     if !words.is_empty() {
+        if wanted("convoy") {
+            print!("{}", convoy::table());
+        }
         return Ok(());
     }
 
     let group = |group| {
         outcomes.iter().filter(|outcome| outcome.workload.group == group).collect::<Vec<_>>()
     };
+    if portable {
+        return page::fill("portable", &tables::ratios(&group(Group::Core)));
+    }
     page::fill("core", &tables::ratios(&group(Group::Core)))?;
     page::fill("everyone", &tables::everyone(&group(Group::Core)))?;
     page::fill("held", &tables::ratios(&group(Group::Held)))?;
     page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
+    page::fill("convoy", &convoy::table())?;
+    page::fill("making", &tables::ratios(&group(Group::Making)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
     page::fill("latency", &latency::table())?;
     std::fs::write(page::docs().join("performance.svg"), chart::draw(&group(Group::Core)))

@@ -3,7 +3,7 @@
 use crate::{Outcome, Samples};
 
 /// The median, and the quartiles in brackets.
-fn spread(samples: &Samples, decimals: usize) -> String {
+pub fn spread(samples: &Samples, decimals: usize) -> String {
     let [low, median, high] = [0.25, 0.5, 0.75].map(|share| samples.quantile(share));
     format!("{median:.decimals$} ({low:.decimals$}–{high:.decimals$})")
 }

@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 pub const BUFFER_BYTES: usize = 4096;
 
@@ -63,6 +64,24 @@ contender!(Magpool(Ours) "magpool", |_| Ours::new(buffer, Vec::clear),
 contender!(MagpoolOwned(Ours) "magpool", |_| Ours::new(buffer, Vec::clear),
     magpool::OwnedPooled<Vec<u8>>, |pool| pool.take_owned());
 contender!(MagpoolCapped(Ours) "magpool", |peak| ours_capped(peak),
+    magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
+
+/// Another thread's burst has used up all of `max_idle`.
+fn ours_after_burst(max_idle: usize) -> Ours {
+    let pool = magpool::Pool::builder(buffer, Vec::clear).max_idle(max_idle).build();
+    drop((0..2 * max_idle).map(|_| pool.take()).collect::<Vec<_>>());
+    pool
+}
+
+contender!(MagpoolAfterBurst(Ours) "magpool", |peak| ours_after_burst(peak),
+    magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
+
+fn ours_overtaking(max_size: usize) -> Ours {
+    let builder = magpool::Pool::builder(buffer, Vec::clear).max_size(max_size);
+    builder.overtaking(Duration::from_millis(1)).build()
+}
+
+contender!(MagpoolOvertaking(Ours) "magpool, overtaking(1 ms)", |peak| ours_overtaking(peak),
     magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
 
 pub struct Buffers;

@@ -84,6 +84,16 @@ pub fn rotate<C: Contender>(count: usize, ops: u64) -> Duration {
     race(1, ops, count, |_| move || pools.iter().for_each(take_and_return))
 }
 
+/// Makes a pool, takes and returns `uses` times, and drops it.
+pub fn make<C: Contender>(uses: usize, ops: u64) -> Duration {
+    race(1, ops, 1, |_| {
+        move || {
+            let pool = std::hint::black_box(C::new(0));
+            (0..uses).for_each(|_| take_and_return(&pool));
+        }
+    })
+}
+
 /// Each thread gives up its core while it holds an object, so that the others find none.
 pub fn starve<C: Contender>(threads: usize, cap: usize, ops: u64) -> Duration {
     let pool = &C::new(cap);

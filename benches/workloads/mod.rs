@@ -5,7 +5,7 @@ pub mod drivers;
 mod tools;
 
 use contenders::*;
-use drivers::{cycle, hand_over, hold, rotate, starve};
+use drivers::{cycle, hand_over, hold, make, rotate, starve};
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +21,7 @@ pub enum Group {
     Core,
     Held,
     Capped,
+    Making,
     Tools,
 }
 
@@ -86,6 +87,9 @@ pub fn all() -> Vec<Workload> {
         Peer [OpoolOwned, LinearOwned, SpinOwned, LockedOwned, ObjectPoolOwned]);
     add(Group::Core, "owned guards, 2 threads", owned);
     add(Group::Core, "max_size(64), 2 threads", field!(cycle(2, 64): MagpoolCapped,));
+    let after_burst = field!(cycle(2, 64): MagpoolAfterBurst,);
+    add(Group::Core, "max_idle(64) after a burst, 2 threads", after_burst);
+    add(Group::Core, "take and return, 200 threads", field!(cycle(200, 200): Magpool,));
     add(Group::Core, "64 pools in turn, 1 thread", field!(rotate(64): Magpool, BareQueue));
 
     for held in [1, 2, 4, 8, 32, 64, 128, 192, 193, 256, 512, 2048, 4096] {
@@ -101,6 +105,12 @@ pub fn all() -> Vec<Workload> {
     add(Group::Capped, "cap 1024, all held by 1 thread", capped!(hold(1, 1024)));
     add(Group::Capped, "cap 4, 8 threads", capped!(cycle(8, 4)));
     add(Group::Capped, "cap 4, 8 threads that yield while holding", capped!(starve(8, 4)));
+    let overtaking = field!(starve(8, 4): Ours [MagpoolOvertaking] Peer [Deadpool, MutexCondvar]);
+    add(Group::Capped, "the same, with overtaking(1 ms)", overtaking);
+
+    for (uses, name) in [(0, "make and drop a pool"), (1, "make a pool, use it once, drop it")] {
+        add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));
+    }
 
     let mut duel = |name: &str, ours, peer| add(Group::Tools, name, vec![ours, peer]);
     for n in [1, 2] {

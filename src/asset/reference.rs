@@ -1,17 +1,25 @@
 //! A loaded asset, and references to it.
 
 use crate::forward::forward;
-use crate::sync::{Arc, Relaxed};
+use crate::raw::unique_number;
+use crate::sync::Arc;
 use crate::unwind;
+use std::num::NonZeroU64;
 use std::ops::Deref;
-use std::sync::atomic::AtomicU64;
 
 pub(super) type Unload<T> = Box<dyn FnOnce(T) + Send + Sync>;
 
+/// Unique, and larger than each dependency's. A rank comes first, because another copy of the crate
+/// numbers from somewhere else.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct LoadId {
+    rank: NonZeroU64,
+    number: NonZeroU64,
+}
+
 /// Dropping it unloads the asset, and then lets go of its dependencies.
 pub(super) struct Loaded<T> {
-    /// Unique in the process, and larger than each dependency's.
-    pub(super) id: u64,
+    pub(super) id: LoadId,
     /// The length of the longest chain that starts here.
     pub(super) depth: usize,
     /// `None` only during the drop.
@@ -22,10 +30,11 @@ pub(super) struct Loaded<T> {
 
 impl<T> Loaded<T> {
     pub(super) fn new(value: T, unload: Option<Unload<T>>, dependencies: Vec<Arc<Self>>) -> Self {
-        // Only the values matter, so this is std's atomic under loom too.
-        static LOADS: AtomicU64 = AtomicU64::new(0);
+        let number = unique_number();
+        let above = dependencies.iter().map(|loaded| loaded.id.rank.saturating_add(1));
+        let id = LoadId { rank: above.fold(number, Ord::max), number };
         let depth = 1 + dependencies.iter().map(|loaded| loaded.depth).max().unwrap_or(0);
-        Self { id: LOADS.fetch_add(1, Relaxed), depth, value: Some(value), unload, dependencies }
+        Self { id, depth, value: Some(value), unload, dependencies }
     }
 }
 

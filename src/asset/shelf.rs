@@ -1,6 +1,6 @@
 //! The loaded assets, and which of them are unused.
 
-use super::reference::{Asset, Hold, Loaded, Users};
+use super::reference::{Asset, Hold, LoadId, Loaded, Users};
 use crate::Stats;
 use crate::period::Clock;
 use crate::sync::Arc;
@@ -12,11 +12,11 @@ use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 pub(super) struct Shelf<K, T> {
-    ids: HashMap<K, u64>,
+    ids: HashMap<K, LoadId>,
     /// By id, so that going backwards meets each asset before its dependencies.
-    entries: BTreeMap<u64, Entry<K, T>>,
+    entries: BTreeMap<LoadId, Entry<K, T>>,
     /// The dependencies of each asset that is off the shelf, and still unloading.
-    unloading: HashMap<K, Vec<u64>>,
+    unloading: HashMap<K, Vec<LoadId>>,
     /// A logical clock, which orders uses.
     tick: u64,
     /// The latest time that a sweep has been given.
@@ -37,7 +37,7 @@ struct Entry<K, T> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Unused {
     used: u64,
-    id: Reverse<u64>,
+    id: Reverse<LoadId>,
 }
 
 impl<K, T> Entry<K, T> {

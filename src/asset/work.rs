@@ -10,11 +10,18 @@ pub(super) struct Work<K> {
     /// Each thread's jobs, outermost first.
     stacks: HashMap<ThreadId, Vec<K>>,
     waits: HashMap<ThreadId, K>,
+    /// Each copy of std numbers threads for itself, so all ask the copy that made the cache.
+    this_thread: fn() -> ThreadId,
 }
 
 impl<K> Work<K> {
     pub(super) fn new() -> Self {
-        Self { workers: HashMap::new(), stacks: HashMap::new(), waits: HashMap::new() }
+        Self {
+            workers: HashMap::new(),
+            stacks: HashMap::new(),
+            waits: HashMap::new(),
+            this_thread: || thread::current().id(),
+        }
     }
 
     pub(super) fn waiting(&self) -> usize {
@@ -23,11 +30,11 @@ impl<K> Work<K> {
 
     /// How many jobs this thread is inside.
     pub(super) fn depth(&self) -> usize {
-        self.stacks.get(&thread::current().id()).map_or(0, Vec::len)
+        self.stacks.get(&(self.this_thread)()).map_or(0, Vec::len)
     }
 
     pub(super) fn stop_waiting(&mut self) {
-        self.waits.remove(&thread::current().id());
+        self.waits.remove(&(self.this_thread)());
     }
 }
 
@@ -39,7 +46,7 @@ impl<K: Hash + Eq + Clone> Work<K> {
     /// Records that this thread waits for the key's job. If that would close a cycle, its keys are
     /// the error. Since every wait is checked, no other cycle can exist.
     pub(super) fn start_waiting(&mut self, key: &K) -> Result<(), Vec<K>> {
-        let me = thread::current().id();
+        let me = (self.this_thread)();
         let (mut chain, mut next) = (Vec::new(), Some(key));
         while let Some((key, worker)) = next.and_then(|key| self.workers.get_key_value(key)) {
             chain.extend(self.stacks[worker].iter().skip_while(|&outer| outer != key));
@@ -61,7 +68,7 @@ pub(super) struct Job<'a, K: Hash + Eq, T, E> {
 
 impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
     pub(super) fn begin(cache: &'a AssetCache<K, T, E>, state: &mut State<K, T>, key: K) -> Self {
-        let (me, copies) = (thread::current().id(), (key.clone(), key.clone()));
+        let (me, copies) = ((state.work.this_thread)(), (key.clone(), key.clone()));
         state.work.workers.insert(copies.0, me);
         state.work.stacks.entry(me).or_default().push(copies.1);
         Self { cache, key }

@@ -48,17 +48,19 @@ pub(crate) struct HooksBuilder<T> {
     pub(crate) on_destroy: Option<Sink<T>>,
 }
 
-// In this order, so that what the warm paths read shares a cache line.
-#[repr(C)]
 pub(crate) struct Hooks<T> {
     /// `on_return`, `keep_if` and an eager reset.
     pub(super) recycle: Check<T>,
-    /// Whether `revive` or `on_take` is set.
-    pub(super) run_at_take: bool,
-    /// `validate` and a lazy reset.
-    pub(super) revive: Option<Check<T>>,
+    pub(super) validate: Option<Check<T>>,
+    pub(super) lazy_reset: Option<Check<T>>,
     pub(super) on_take: Option<Action<T>>,
     pub(super) on_destroy: Option<Sink<T>>,
+}
+
+impl<T> Hooks<T> {
+    pub(super) fn run_at_take(&self) -> bool {
+        self.validate.is_some() || self.lazy_reset.is_some() || self.on_take.is_some()
+    }
 }
 
 impl<T: 'static> HooksBuilder<T> {
@@ -79,11 +81,10 @@ impl<T: 'static> HooksBuilder<T> {
             if self.lazy { (None, Some(self.reset)) } else { (Some(self.reset), None) };
         let on_return = self.on_return.map(|hook| Box::new(passing(hook)) as Test<T>);
         let recycle = then(on_return, then(self.keep_if, eager));
-        let revive = then(self.validate, lazy);
         Hooks {
             recycle: recycle.unwrap_or_else(|| check(|_| true)),
-            run_at_take: revive.is_some() || self.on_take.is_some(),
-            revive,
+            validate: self.validate.map(check),
+            lazy_reset: lazy,
             on_take: self.on_take,
             on_destroy: self.on_destroy,
         }

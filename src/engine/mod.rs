@@ -2,89 +2,139 @@
 //!
 //! Every object holds its engine alive, so guards need neither the pool nor its error type.
 
-mod give;
+mod closing;
 mod hooks;
+mod lifetime;
+#[allow(unsafe_code)]
 mod node;
+#[allow(unsafe_code)]
+mod pin;
 mod reclaim;
+mod request;
+mod resize;
+mod returning;
+mod serving;
+mod size;
 mod spares;
 #[allow(unsafe_code)]
 mod table;
 mod take;
 mod waiters;
 
-pub(crate) use give::Next;
+pub(crate) use closing::Drained;
 pub(crate) use hooks::{Action, Hooks, HooksBuilder, Test};
 pub(crate) use node::{Node, Permit};
+pub(crate) use reclaim::Expiry;
 pub(crate) use table::{Borrow, Denied, Exclusive, Id, Shared};
-pub(crate) use take::{Found, Request};
-pub(crate) use waiters::Wake;
+pub(crate) use take::Found;
+pub(crate) use waiters::{Need, Wake};
 
-use crate::Stats;
-use crate::raw::OnceBox;
-use crate::stats::Counts;
+use crate::raw::{Lists, OnceBox};
+use crate::stats::{Counts, Stats};
 use crate::store::Store;
-use crate::sync::{AtomicUsize, Mutex, Relaxed};
-use crossbeam::utils::CachePadded;
+use crate::sync::{AtomicUsize, Mutex, MutexGuard, Relaxed, SeqCst, fence};
+use lifetime::Lifetimes;
+use size::Size;
 use spares::Spares;
+use std::time::Duration;
 use table::Table;
 use waiters::Waiters;
 
-// `Engine::signal` is zero or one of these.
-/// Some take has found the pool exhausted. Whoever frees an object or capacity must serve it.
-const WAITING: usize = 1;
+// The signal is zero or one of these.
+/// Each object that comes free is wanted: by a waiter, or to get down to a lowered `max_size`.
+const WANTED: usize = 1;
 const CLOSED: usize = 2;
+/// Set for life beside the signal if a take has checks to run, so that one load tests for both.
+const CHECKS: usize = 4;
 
-// In this order, so that the hooks start on a cache line, and the signal is close by.
-#[repr(C)]
+// In this order, so that the warm paths read only the first two cache lines, up to the start of the
+// store, and the slow paths write only what follows.
+#[repr(C, align(64))]
 pub(crate) struct Engine<T> {
+    /// The signal and `CHECKS`. Written under the lock. While the signal is set, the store is frozen
+    /// and, once the writer has searched the store, every magazine stays in shared mode.
+    flags: AtomicUsize,
+    /// Whether a return in shared mode must fence before it reads the signal.
+    fenced: bool,
     hooks: Hooks<T>,
-    max_size: Option<usize>,
-    /// Written under the `waiters` lock. While it is not zero, the store is frozen and, once the
-    /// writer has searched the store, every magazine stays in shared mode.
-    signal: AtomicUsize,
     table: OnceBox<Table<T>>,
+    lifetimes: Option<Box<Lifetimes>>,
     store: Store<Node<T>>,
-    ledger: CachePadded<Ledger<T>>,
-}
-
-/// What the slow paths write, kept off the cache lines that the warm paths read.
-struct Ledger<T> {
-    /// The number of [`Permit`]s.
-    size: AtomicUsize,
+    size: Size,
     counts: Counts,
     spares: Spares<Node<T>>,
-    waiters: Mutex<Waiters<T>>,
+    locked: Mutex<Locked<T>>,
+}
+
+struct Locked<T> {
+    waiters: Waiters<T>,
+    /// Those that wait for the pool to drain. `None` is one that has been woken.
+    watchers: Lists<Option<Wake>, 1>,
+    max_size: Option<usize>,
+    /// The objects that are being destroyed to get down to `max_size`.
+    condemned: usize,
 }
 
 /// The limits that an engine keeps.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Caps {
+pub(crate) struct Limits {
     pub(crate) max_size: Option<usize>,
     pub(crate) max_idle: Option<usize>,
+    pub(crate) max_lifetime: Option<Duration>,
+    pub(crate) overtaking: Option<Duration>,
+}
+
+/// Where a pool's objects come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    /// A factory that cannot fail. Such a pool's takes wait only at `max_size`.
+    Infallible,
+    Fallible,
+    /// Entries and `attach` alone.
+    Manual,
 }
 
 impl<T> Engine<T> {
-    pub(crate) fn new(hooks: Hooks<T>, caps: Caps, expires: bool) -> Self {
-        // A `max_idle` that `max_size` already implies needs no counting.
-        let max_idle = caps.max_idle.filter(|&idle| idle < caps.max_size.unwrap_or(usize::MAX));
+    pub(crate) fn new(hooks: Hooks<T>, limits: Limits, source: Source) -> Self {
+        let Limits { max_size, max_idle, max_lifetime, overtaking } = limits;
+        let store = Store::new(max_idle);
+        let checks = hooks.run_at_take() || max_lifetime.is_some();
+        let may_wait = max_size.is_some() || source != Source::Infallible;
         Self {
-            store: Store::new(max_idle, expires),
+            flags: AtomicUsize::new(if checks { CHECKS } else { 0 }),
+            // Where shared mode is only a passing state, the fence costs next to nothing.
+            fenced: may_wait || max_idle.is_some() || store.can_turn_private(),
             hooks,
-            max_size: caps.max_size,
-            signal: AtomicUsize::new(0),
+            store,
             table: OnceBox::new(),
-            ledger: CachePadded::new(Ledger {
-                size: AtomicUsize::new(0),
-                counts: Counts::new(),
-                spares: Spares::new(),
-                waiters: Mutex::new(Waiters::new()),
+            lifetimes: max_lifetime.map(|max| Box::new(Lifetimes::new(max))),
+            size: Size::new(max_size),
+            counts: Counts::new(),
+            spares: Spares::new(),
+            locked: Mutex::new(Locked {
+                waiters: Waiters::new(overtaking),
+                watchers: Lists::new(),
+                max_size,
+                condemned: 0,
             }),
         }
     }
 
     #[inline]
     fn signal(&self) -> usize {
-        self.signal.load(Relaxed)
+        self.flags.load(Relaxed) & !CHECKS
+    }
+
+    /// If this reads zero, the search that follows the next signal sees all that came before it.
+    #[inline]
+    fn fenced_signal(&self) -> usize {
+        // SeqCst: pairs with the fences in `Gate::shut` and `Depot::unload`.
+        fence(SeqCst);
+        self.signal()
+    }
+
+    fn set_signal(&self, _: &MutexGuard<'_, Locked<T>>, signal: usize) {
+        self.flags.store(self.flags.load(Relaxed) & CHECKS | signal, Relaxed);
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -95,14 +145,17 @@ impl<T> Engine<T> {
         self.store.len()
     }
 
+    pub(crate) fn max_idle(&self) -> Option<usize> {
+        self.store.max_idle()
+    }
+
     /// Whether `max_idle` would let this thread return an object now.
     pub(crate) fn has_idle_room(&self) -> bool {
         self.store.has_room()
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let ledger = &*self.ledger;
-        let waiting = if self.signal() == WAITING { ledger.waiters.lock().unserved() } else { 0 };
-        ledger.counts.stats(ledger.size.load(Relaxed), self.idle(), waiting)
+        let waits = self.locked.lock().waiters.stats();
+        self.counts.stats(self.size.get(), self.idle(), waits)
     }
 }

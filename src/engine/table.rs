@@ -10,11 +10,10 @@
 //! the object out. An object keeps its slot for life, so a warm handle needs no free list.
 
 use super::{Engine, Node};
-use crate::raw::{PerThread, Queue, Segments};
+use crate::raw::{PerThread, Queue, Segments, unique_number};
 use crate::sync::{
     AcqRel, Acquire, AtomicPtr, AtomicU64, AtomicUsize, Relaxed, Release, capacity, load_own,
 };
-use crossbeam::utils::CachePadded;
 use std::marker::PhantomData;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::ptr;
@@ -41,23 +40,23 @@ pub(crate) enum Denied {
 }
 
 /// The sole right to fill a slot of the table of the node that holds it: the slot's index plus one.
-pub(super) struct Seat(NonZeroU32);
+pub(super) struct OwnSlot(NonZeroU32);
 
 pub(super) struct Table<T> {
-    /// Unique in the process.
+    /// Tells this pool's handles from others'.
     id: NonZeroU64,
     slots: Segments<Slot<T>>,
     /// How many slots have been handed to threads.
     claimed: AtomicUsize,
     /// Each thread's next slot. At a multiple of `BLOCK`, it needs a new block.
-    cursors: PerThread<CachePadded<AtomicUsize>>,
-    /// The seats of objects that are gone.
-    vacated: Queue<Seat>,
+    cursors: PerThread<AtomicUsize>,
+    /// The slots of objects that are gone.
+    vacated: Queue<OwnSlot>,
 }
 
 struct Slot<T> {
     state: AtomicU64,
-    /// Written by the seat's holder while the slot owns nothing; from `Box::into_raw`.
+    /// Written by the holder of its `OwnSlot` while the slot owns nothing; from `Box::into_raw`.
     node: AtomicPtr<Node<T>>,
     /// Gives the bounds of a mutex. Sharing needs `T: Sync` as well, which `borrow` demands.
     bounds: PhantomData<std::sync::Mutex<T>>,
@@ -94,7 +93,7 @@ impl<T> Slot<T> {
         let mut state = unborrowed(id.generation);
         while is_live(state, id) {
             let new = change(state).ok_or(Denied::Busy)?;
-            // Acquire: pairs with the Release in `Engine::seat` and `Borrow::end`; receives the
+            // Acquire: pairs with the Release in `Engine::issue` and `Borrow::end`; receives the
             // object.
             match self.state.compare_exchange(state, new, Acquire, Relaxed) {
                 Ok(_) => return Ok(state),
@@ -116,10 +115,8 @@ impl<T> Slot<T> {
 
 impl<T> Table<T> {
     fn new() -> Self {
-        // Only uniqueness matters, so this is std's atomic under loom too.
-        static TABLES: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         Self {
-            id: NonZeroU64::MIN.saturating_add(TABLES.fetch_add(1, Relaxed)),
+            id: unique_number(),
             slots: Segments::new(),
             claimed: AtomicUsize::new(0),
             cursors: PerThread::new(),
@@ -127,14 +124,14 @@ impl<T> Table<T> {
         }
     }
 
-    pub(super) fn vacate(&self, seat: Seat) {
-        self.vacated.push(seat);
+    pub(super) fn vacate(&self, slot: OwnSlot) {
+        self.vacated.push(slot);
     }
 
     #[cold]
-    fn find_seat(&self) -> Seat {
+    fn find_slot(&self) -> OwnSlot {
         self.vacated.pop().unwrap_or_else(|| {
-            let index = match self.cursors.local_or(|| CachePadded::new(AtomicUsize::new(0))) {
+            let index = match self.cursors.local_or(|| AtomicUsize::new(0)) {
                 Some(cursor) => {
                     let next = Some(load_own(&cursor)).filter(|next| next % BLOCK != 0);
                     let index = next.unwrap_or_else(|| self.claimed.fetch_add(BLOCK, Relaxed));
@@ -144,7 +141,7 @@ impl<T> Table<T> {
                 None => self.claimed.fetch_add(BLOCK, Relaxed),
             };
             let number = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
-            Seat(number.expect("the pool has used all of its 2^32 - 1 handle slots"))
+            OwnSlot(number.expect("the pool has used all of its 2^32 - 1 handle slots"))
         })
     }
 
@@ -170,15 +167,15 @@ impl<T> Engine<T> {
 
     /// Puts an object of this engine's into its slot.
     #[inline]
-    pub(crate) fn seat(&self, mut node: Box<Node<T>>) -> Id {
-        assert!(ptr::eq(self, &*node.permit.engine), "a seat is good in one table only");
+    pub(crate) fn issue(&self, mut node: Box<Node<T>>) -> Id {
+        assert!(ptr::eq(self, &*node.permit.engine), "the object is another pool's");
         let table = self.table();
         loop {
-            let index = node.seat.get_or_insert_with(|| table.find_seat()).0.get() - 1;
+            let index = node.slot.get_or_insert_with(|| table.find_slot()).0.get() - 1;
             let slot = &table.slots.run(index as usize, Slot::new)[0];
             // A slot that has had its last generation is never used again.
             let Some(generation) = generation(slot.state.load(Relaxed)).checked_add(1) else {
-                node.seat = None;
+                node.slot = None;
                 continue;
             };
             slot.node.store(Box::into_raw(node), Relaxed);

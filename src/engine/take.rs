@@ -1,11 +1,13 @@
 //! Finding an object or capacity for a take.
 
-use super::waiters::{Joined, Ticket};
-use super::{Engine, Next, Node, Permit, Wake};
-use crate::TakeError;
-use crate::raw::{Mode, unlikely};
-use crate::sync::{Arc, Sleeper};
+use super::request::{Deadline, Request};
+use super::serving::Joined;
+use super::{Engine, Need, Node, Permit, Wake};
+use crate::error::TakeError;
+use crate::raw::unlikely;
+use crate::sync::{Arc, Relaxed, Sleeper};
 use crate::unwind::Deferred;
+use std::future::poll_fn;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -16,99 +18,112 @@ pub(crate) enum Found<T> {
 }
 
 impl<T> Engine<T> {
-    /// The commonest take, and all that callers inline. After `None` they must call `take_warm`.
+    /// The commonest take, and all that callers inline: from this thread's magazine, in a pool with
+    /// no checks to run and no signal set.
     #[inline(always)]
-    pub(crate) fn take_hot(&self) -> Option<Box<Node<T>>> {
-        if self.hooks.run_at_take {
+    pub(crate) fn take_inline(&self) -> Option<Box<Node<T>>> {
+        if self.flags.load(Relaxed) != 0 {
             unlikely();
             return None;
         }
-        self.store.local_if_near()?.pop_if_private()
+        self.store.local_inline()?.pop()
     }
 
-    /// An object from this thread's magazine, with its hooks run.
+    /// An object from this thread's magazine, with its checks run.
     #[inline]
-    pub(crate) fn take_warm(&self) -> Option<Box<Node<T>>> {
-        let magazine = self.store.local()?;
-        let (node, mode) = magazine.pop()?;
-        if mode == Mode::Shared {
-            if self.signal() != 0 {
-                // The object is a waiter's, or the pool is closed.
-                let engine = Arc::clone(&node.permit.engine);
-                Self::follow(&engine, Next::Store(node));
-                return None;
+    fn take_from_magazine(&self) -> Option<Box<Node<T>>> {
+        self.revive((self.signal() == 0).then(|| self.store.take_local())??).ok()
+    }
+
+    /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and
+    /// its capacity is the error.
+    #[inline]
+    pub(super) fn revive(&self, mut node: Box<Node<T>>) -> Result<Box<Node<T>>, Permit<T>> {
+        let used = !std::mem::take(&mut node.unused);
+        let panic = if self.is_too_old(&node, Instant::now) {
+            None
+        } else {
+            let checks = [&self.hooks.validate, if used { &self.hooks.lazy_reset } else { &None }];
+            match checks.into_iter().flatten().find_map(|check| check(&mut node.value)) {
+                Some(rejected) => *rejected.0,
+                None => return Ok(node.activate()),
             }
-            self.tick(magazine);
-        }
-        if self.hooks.run_at_take { self.revive(node).ok() } else { Some(node) }
+        };
+        let mut panics = Deferred::of(panic);
+        let permit = node.empty(&mut panics);
+        panics.resume();
+        Err(permit)
     }
 
-    /// Runs the hooks of a take on an idle object. If it fails them, its capacity is the error.
-    fn revive(&self, mut node: Box<Node<T>>) -> Result<Box<Node<T>>, Permit<T>> {
-        let unused = std::mem::take(&mut node.unused);
-        if let Some(revive) = self.hooks.revive.as_ref().filter(|_| !unused)
-            && let Some(rejected) = revive(&mut node.value)
-        {
-            let mut panics = Deferred::of(*rejected.0);
-            let permit = node.empty(&mut panics);
-            panics.resume();
-            return Err(permit);
-        }
-        Ok(node.activate())
+    #[inline]
+    pub(super) fn is_too_old(&self, node: &Node<T>, now: impl FnOnce() -> Instant) -> bool {
+        self.lifetimes.as_ref().is_some_and(|all| all.is_over(node.birth, now()))
     }
 
-    /// An idle object, with its hooks run.
+    /// An idle object, with its checks run.
     pub(crate) fn take_idle(&self) -> Option<Box<Node<T>>> {
-        let mut elsewhere = std::iter::from_fn(|| self.steal());
-        self.take_warm().or_else(|| elsewhere.find_map(|node| self.revive(node).ok()))
+        std::iter::from_fn(|| self.take_unchecked()).find_map(|node| self.revive(node).ok())
     }
 
-    /// An idle object, with no hook run, unless a waiter has a prior claim.
-    pub(crate) fn steal(&self) -> Option<Box<Node<T>>> {
+    /// An idle object, with no check or hook run, unless a waiter has a prior claim.
+    #[inline]
+    pub(crate) fn take_unchecked(&self) -> Option<Box<Node<T>>> {
         (self.signal() == 0).then(|| self.store.take())?
     }
 
-    /// Like `steal`, and misses only an object that a call in progress is moving.
-    pub(crate) fn steal_thoroughly(this: &Arc<Self>) -> Option<Box<Node<T>>> {
-        if let Joined::Served(Found::Object(node)) = Self::join(this, None) {
-            Some(node)
-        } else {
-            None
+    /// Like `take_unchecked`, and misses only an object that a call in progress is moving.
+    pub(crate) fn search_unchecked(this: &Arc<Self>) -> Option<Box<Node<T>>> {
+        match Self::join(this, Need::Object, None, None) {
+            Joined::Served(Found::Object(node), _) => Some(node),
+            _ => None,
         }
     }
 
     /// Capacity for one more object, unless a waiter has a prior claim.
     pub(crate) fn reserve(this: &Arc<Self>) -> Option<Permit<T>> {
-        // The signal may be set only for a search, which the lock outwaits.
-        let waiters = (this.signal() != 0).then(|| this.ledger.waiters.lock());
-        (this.signal() != super::CLOSED
-            && waiters.as_ref().is_none_or(|queue| queue.unserved() == 0))
-        .then(|| Permit::reserve(this))?
+        match this.signal() {
+            0 => Permit::reserve(this),
+            // The signal may be set only for a search, which the lock outwaits.
+            _ => Self::reserve_locked(this, &this.locked.lock()),
+        }
     }
 
     /// Takes without waiting.
     #[inline]
-    pub(crate) fn try_find(this: &Arc<Self>) -> Result<Found<T>, TakeError> {
-        if let Some(node) = this.take_warm() {
+    pub(crate) fn try_find(this: &Arc<Self>, need: Need) -> Result<Found<T>, TakeError> {
+        if let Some(node) = this.take_from_magazine() {
             return Ok(Found::Object(node));
         }
-        match Request::new(this).poll(|| None) {
+        match Request::new(this, need, Deadline::NEVER).poll(|| None) {
             Poll::Ready(result) => result,
             Poll::Pending => Err(TakeError::Exhausted),
         }
     }
 
-    /// Takes, sleeping for up to `timeout` at `max_size`.
+    /// Takes, sleeping for up to `timeout`.
     #[inline]
-    pub(crate) fn find(this: &Arc<Self>, timeout: Duration) -> Result<Found<T>, TakeError> {
-        this.take_warm().map_or_else(|| Self::wait(this, timeout), |node| Ok(Found::Object(node)))
+    pub(crate) fn find(
+        this: &Arc<Self>,
+        need: Need,
+        timeout: Duration,
+    ) -> Result<Found<T>, TakeError> {
+        let mut deadline = Deadline::After(timeout);
+        // The time that checks take counts too. Any other take reads the clock only if it sleeps.
+        if this.hooks.validate.is_some() {
+            deadline.start();
+        }
+        if !matches!(deadline, Deadline::At(Some(_)))
+            && let Some(node) = this.take_from_magazine()
+        {
+            return Ok(Found::Object(node));
+        }
+        Self::sleep_until_served(Request::new(this, need, deadline))
     }
 
     #[inline(never)]
-    fn wait(this: &Arc<Self>, timeout: Duration) -> Result<Found<T>, TakeError> {
-        let mut request = Request::new(this);
-        // Neither is made unless the take has to wait.
-        let (mut sleeper, mut deadline) = (None, None);
+    fn sleep_until_served(mut request: Request<'_, T>) -> Result<Found<T>, TakeError> {
+        // It is not made unless the take has to wait.
+        let mut sleeper = None;
         let mut in_time = true;
         loop {
             let wake = || Some(Wake::Thread(sleeper.get_or_insert_with(Sleeper::new).clone()));
@@ -117,70 +132,16 @@ impl<T> Engine<T> {
                 Poll::Pending if !in_time => return Err(TakeError::TimedOut),
                 Poll::Pending => {}
             }
-            let deadline = *deadline.get_or_insert_with(|| Instant::now().checked_add(timeout));
-            in_time = sleeper.get_or_insert_with(Sleeper::new).sleep(deadline);
-        }
-    }
-}
-
-/// A take that may have to wait. Dropping it passes on whatever it has been given.
-pub(crate) struct Request<'a, T> {
-    engine: &'a Arc<Engine<T>>,
-    ticket: Option<Ticket>,
-}
-
-impl<'a, T> Request<'a, T> {
-    pub(crate) fn new(engine: &'a Arc<Engine<T>>) -> Self {
-        Self { engine, ticket: None }
-    }
-
-    /// Gives an object with its hooks run, or capacity. When it is pending, the request is in the
-    /// queue if `wake` gave a way to wake it.
-    pub(crate) fn poll(
-        &mut self,
-        mut wake: impl FnMut() -> Option<Wake>,
-    ) -> Poll<Result<Found<T>, TakeError>> {
-        let engine = self.engine;
-        loop {
-            let joined = match self.ticket {
-                Some(ticket) => engine.check(ticket, wake()),
-                None => match Self::find_unlocked(engine) {
-                    Some(found) => Joined::Served(found),
-                    None => Engine::join(engine, wake()),
-                },
-            };
-            let has_waited = self.ticket.take().is_some();
-            let found = match joined {
-                Joined::Waiting(ticket) => {
-                    self.ticket = ticket;
-                    return Poll::Pending;
-                }
-                Joined::Closed => return Poll::Ready(Err(TakeError::Closed)),
-                Joined::Served(Found::Object(node)) => match engine.revive(node) {
-                    Ok(node) => Found::Object(node),
-                    // Keeping the capacity keeps this take ahead of those that came later.
-                    Err(permit) if has_waited || engine.signal() == super::WAITING => {
-                        Found::Capacity(permit)
-                    }
-                    Err(_) => continue,
-                },
-                Joined::Served(capacity) => capacity,
-            };
-            return Poll::Ready(Ok(found));
+            in_time = sleeper.get_or_insert_with(Sleeper::new).sleep(request.deadline.start());
         }
     }
 
-    fn find_unlocked(engine: &Arc<Engine<T>>) -> Option<Found<T>> {
-        let reserve = || (engine.signal() == 0).then(|| Permit::reserve(engine))?;
-        engine.steal().map(Found::Object).or_else(|| reserve().map(Found::Capacity))
-    }
-}
-
-impl<T> Drop for Request<'_, T> {
-    fn drop(&mut self) {
-        if let Some(Found::Object(node)) = self.ticket.and_then(|ticket| self.engine.leave(ticket))
-        {
-            Engine::follow(self.engine, Next::Store(node));
+    /// Takes, waiting for as long as the future lives.
+    pub(crate) async fn find_async(this: &Arc<Self>, need: Need) -> Result<Found<T>, TakeError> {
+        if let Some(node) = this.take_inline().or_else(|| this.take_from_magazine()) {
+            return Ok(Found::Object(node));
         }
+        let mut request = Request::new(this, need, Deadline::NEVER);
+        poll_fn(|context| request.poll(|| Some(Wake::Task(context.waker().clone())))).await
     }
 }

@@ -1,15 +1,12 @@
-//! The queue of takes that wait at `max_size`.
-//!
-//! The first take to find the pool exhausted sets `WAITING` and searches everywhere. From then on,
-//! each call that frees an object or capacity serves one waiter. So while the queue is not empty,
-//! whatever is free belongs to a call that is about to hand it on, and a newcomer need not look.
+//! The takes that wait, and whose turn it is. Everything here runs under the engine's lock.
 
-use super::{CLOSED, Engine, Found, Node, Permit, WAITING};
-use crate::sync::{Arc, Relaxed, SeqCst, Sleeper, fence};
-use crate::unwind::{self, Deferred};
-use std::collections::VecDeque;
-use std::mem;
+use super::Found;
+use crate::raw::{Key, Lists};
+use crate::stats::Stats;
+use crate::sync::Sleeper;
+use std::iter;
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 /// Cloning, waking or dropping a `Waker` runs user code, so none of that happens under the lock.
 pub(crate) enum Wake {
@@ -18,7 +15,7 @@ pub(crate) enum Wake {
 }
 
 impl Wake {
-    fn wake(self) {
+    pub(super) fn wake(self) {
         match self {
             Self::Thread(sleeper) => sleeper.wake(),
             Self::Task(waker) => waker.wake(),
@@ -26,145 +23,135 @@ impl Wake {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
-
-enum State<T> {
-    Waiting(Wake),
-    Served(Found<T>),
+/// What a take can use. Each kind waits in a list of its own, in arrival order.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    ObjectOrCapacity,
+    /// A manual pool's take. Capacity only makes it fail, so once it has waited it gets that only
+    /// when the pool has no object left.
+    ObjectWhileAnyExist,
+    Object,
 }
 
-/// In ticket order. The first `served` have been served, and have yet to collect.
+const UNSERVED: [usize; 3] =
+    [Need::ObjectOrCapacity as usize, Need::ObjectWhileAnyExist as usize, Need::Object as usize];
+/// Those that have yet to collect what they were given, in the order of serving.
+const SERVED: usize = 3;
+const DISMISSED: usize = 4;
+
+/// A take's place in the order. It keeps this if it has to wait again.
+#[derive(Clone, Copy)]
+pub(super) struct Turn {
+    number: u64,
+    since: Instant,
+    /// The part of its wait that is in the totals already.
+    counted: Duration,
+}
+
+pub(super) struct Waiter<T> {
+    need: Need,
+    pub(super) turn: Turn,
+    /// `None` once it has been woken.
+    pub(super) wake: Option<Wake>,
+    pub(super) found: Option<Found<T>>,
+}
+
 pub(super) struct Waiters<T> {
-    queue: VecDeque<(Ticket, State<T>)>,
-    served: usize,
-    issued: u64,
-}
-
-pub(super) enum Joined<T> {
-    Served(Found<T>),
-    /// With no ticket, the take could not wait and is not in the queue.
-    Waiting(Option<Ticket>),
-    Closed,
+    lists: Lists<Waiter<T>, 5>,
+    overtaking: Option<Duration>,
+    waits: u64,
+    wait_time: Duration,
+    timeouts: u64,
 }
 
 impl<T> Waiters<T> {
-    pub(super) fn new() -> Self {
-        Self { queue: VecDeque::new(), served: 0, issued: 0 }
+    pub(super) fn new(overtaking: Option<Duration>) -> Self {
+        Self { lists: Lists::new(), overtaking, waits: 0, wait_time: Duration::ZERO, timeouts: 0 }
     }
 
     pub(super) fn unserved(&self) -> usize {
-        self.queue.len() - self.served
+        UNSERVED.iter().map(|&list| self.lists.len(list)).sum()
     }
 
-    /// `None` if the pool has closed, which empties the queue.
-    fn position(&self, ticket: Ticket) -> Option<usize> {
-        self.queue.binary_search_by_key(&ticket, |&(ticket, _)| ticket).ok()
+    /// The fields that are about waiting.
+    pub(super) fn stats(&self) -> Stats {
+        let Self { waits, wait_time, timeouts, .. } = *self;
+        Stats { waiting: self.unserved(), waits, wait_time, timeouts, ..Stats::default() }
     }
 
-    fn remove(&mut self, position: usize) -> Option<State<T>> {
-        self.served -= usize::from(position < self.served);
-        self.queue.remove(position).map(|(_, state)| state)
-    }
-}
-
-impl<T> Engine<T> {
-    /// Sets the signal, under the lock. What a search then misses, its publisher will report.
-    fn raise(&self, signal: usize) {
-        self.signal.store(signal, Relaxed);
-        self.store.freeze();
-        // SeqCst: pairs with the fence in `Engine::fenced_signal`, and the Release in `Gate::pass`.
-        fence(SeqCst);
+    pub(super) fn oldest(&self) -> Option<Key> {
+        let fronts = UNSERVED.iter().filter_map(|&list| self.lists.front(list));
+        fronts.min_by_key(|&key| self.lists[key].turn.number)
     }
 
-    /// Clears `WAITING`, under the lock, if no one waits.
-    fn lower_if_unneeded(&self, waiters: &Waiters<T>) {
-        if waiters.unserved() == 0 && self.signal() == WAITING {
-            self.signal.store(0, Relaxed);
-            self.store.thaw();
-        }
+    pub(super) fn oldest_with(&self, need: Need) -> Option<Key> {
+        self.lists.front(need as usize)
     }
 
-    /// For a take that has found nothing without the lock.
-    pub(super) fn join(this: &Arc<Self>, mut wake: Option<Wake>) -> Joined<T> {
-        let mut waiters = this.ledger.waiters.lock();
-        let found = match this.signal() {
-            CLOSED => return Joined::Closed,
-            WAITING => None,
-            _ => {
-                this.raise(WAITING);
-                Self::object_or_capacity(this, this.store.search(Some))
-            }
-        };
-        let joined = found.map(Joined::Served).unwrap_or_else(|| {
-            Joined::Waiting(wake.take().map(|wake| {
-                waiters.issued += 1;
-                let ticket = Ticket(waiters.issued);
-                waiters.queue.push_back((ticket, State::Waiting(wake)));
-                ticket
-            }))
+    pub(super) fn get_mut(&mut self, key: Key) -> &mut Waiter<T> {
+        &mut self.lists[key]
+    }
+
+    pub(super) fn add(&mut self, need: Need, turn: Option<Turn>, wake: Wake) -> Key {
+        let has_waited = turn.is_some();
+        let turn = turn.unwrap_or_else(|| {
+            self.waits += 1;
+            Turn { number: self.waits, since: Instant::now(), counted: Duration::ZERO }
         });
-        this.lower_if_unneeded(&waiters);
-        drop(waiters);
-        joined
+        let waiter = Waiter { need, turn, wake: Some(wake), found: None };
+        let key = self.lists.push_back(need as usize, waiter);
+        if has_waited {
+            self.restore_turn(key);
+        }
+        key
     }
 
-    fn object_or_capacity(this: &Arc<Self>, object: Option<Box<Node<T>>>) -> Option<Found<T>> {
-        object.map(Found::Object).or_else(|| Permit::reserve(this).map(Found::Capacity))
+    /// Puts a waiter that was served back among the unserved. Few if any are ahead of it.
+    fn restore_turn(&mut self, key: Key) {
+        let (list, number) = (self.lists[key].need as usize, self.lists[key].turn.number);
+        let mut others = iter::successors(self.lists.front(list), |&other| self.lists.next(other));
+        let later = others.find(|&other| self.lists[other].turn.number > number);
+        self.lists.relink(key, list, later);
     }
 
-    /// Collects what the waiter has been given, or else renews the way to wake it.
-    pub(super) fn check(&self, ticket: Ticket, mut wake: Option<Wake>) -> Joined<T> {
-        let mut waiters = self.ledger.waiters.lock();
-        let Some(position) = waiters.position(ticket) else { return Joined::Closed };
-        if let (State::Waiting(old), Some(new)) = (&mut waiters.queue[position].1, &mut wake) {
-            mem::swap(old, new);
-        }
-        match (position < waiters.served).then(|| waiters.remove(position)) {
-            Some(Some(State::Served(found))) => Joined::Served(found),
-            _ => Joined::Waiting(Some(ticket)),
-        }
+    pub(super) fn serve(&mut self, key: Key, found: Found<T>) -> Option<Wake> {
+        self.lists.relink(key, SERVED, None);
+        self.lists[key].found = Some(found);
+        self.lists[key].wake.take()
     }
 
-    /// Takes a waiter off the queue, and gives what it had been served.
-    pub(super) fn leave(&self, ticket: Ticket) -> Option<Found<T>> {
-        let mut waiters = self.ledger.waiters.lock();
-        let state = waiters.position(ticket).and_then(|position| waiters.remove(position));
-        self.lower_if_unneeded(&waiters);
-        drop(waiters);
-        if let State::Served(found) = state? { Some(found) } else { None }
+    /// Takes back what the last waiter to be served has yet to collect, if `overtaking` allows.
+    pub(super) fn overtake(&mut self, usable: impl Fn(&Found<T>) -> bool) -> Option<Found<T>> {
+        let (patience, key) = (self.overtaking?, self.lists.back(SERVED)?);
+        let passed = self.oldest().into_iter().chain([key]);
+        let since = passed.map(|key| self.lists[key].turn.since).min()?;
+        let found =
+            self.lists[key].found.take_if(|found| usable(found) && since.elapsed() < patience)?;
+        self.restore_turn(key);
+        Some(found)
     }
 
-    /// Gives the oldest waiter an object or capacity, unless another call has beaten this to it.
-    pub(super) fn serve(this: &Arc<Self>) {
-        let mut waiters = this.ledger.waiters.lock();
-        if waiters.unserved() == 0 {
-            return;
-        }
-        let Some(found) = Self::object_or_capacity(this, this.store.take()) else { return };
-        let oldest = waiters.served;
-        let state = mem::replace(&mut waiters.queue[oldest].1, State::Served(found));
-        waiters.served += 1;
-        this.lower_if_unneeded(&waiters);
-        drop(waiters);
-        if let State::Waiting(wake) = state {
-            unwind::guarded(|| wake.wake());
-        }
+    pub(super) fn remove(&mut self, key: Key) -> Waiter<T> {
+        let mut waiter = self.lists.remove(key);
+        let waited = waiter.turn.since.elapsed();
+        self.wait_time = self.wait_time.saturating_add(waited.saturating_sub(waiter.turn.counted));
+        waiter.turn.counted = waited;
+        waiter
     }
 
-    /// Marks the pool closed, wakes every waiter, and destroys what they had not collected.
-    pub(super) fn dismiss_waiters(&self, panics: &mut Deferred) {
-        let mut waiters = self.ledger.waiters.lock();
-        self.raise(CLOSED);
-        waiters.served = 0;
-        let queue = mem::take(&mut waiters.queue);
-        drop(waiters);
-        for (_, state) in queue {
-            panics.run(|| match state {
-                State::Waiting(wake) => wake.wake(),
-                State::Served(Found::Object(node)) => node.destroy(),
-                State::Served(Found::Capacity(permit)) => drop(permit),
-            });
-        }
+    /// Like `remove`, for a take that gives up.
+    pub(super) fn cancel(&mut self, key: Key) -> Waiter<T> {
+        self.timeouts += 1;
+        self.remove(key)
+    }
+
+    /// Ends every wait. Gives each waiter's way to be woken, and what it had yet to collect.
+    pub(super) fn dismiss_all(&mut self) -> Vec<(Option<Wake>, Option<Found<T>>)> {
+        let next = || {
+            let key = self.lists.front(SERVED).or_else(|| self.oldest())?;
+            self.lists.relink(key, DISMISSED, None);
+            Some((self.lists[key].wake.take(), self.lists[key].found.take()))
+        };
+        iter::from_fn(next).collect()
     }
 }

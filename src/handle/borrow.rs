@@ -92,7 +92,7 @@ macro_rules! borrow {
             #[inline]
             fn drop(&mut self) {
                 if let Some(node) = self.borrow.end() {
-                    Engine::give(self.engine, node);
+                    Engine::return_borrowed(self.engine, node);
                 }
             }
         }

@@ -50,7 +50,7 @@ impl<T> Handle<T> {
     /// The reverse of [`to_bits`](Self::to_bits). Any number is safe: one that stands for no live
     /// handle gives a handle that every pool refuses.
     pub fn from_bits(bits: u128) -> Self {
-        // Pools are numbered from one upwards, so none will have the last number.
+        // No pool has the last number.
         let table = NonZeroU64::new((bits >> 64) as u64).unwrap_or(NonZeroU64::MAX);
         Self::new(Id { table, index: (bits >> 32) as u32, generation: bits as u32 })
     }

@@ -14,7 +14,7 @@ impl<T> Pooled<'_, T> {
     #[inline]
     #[must_use = "without its handle, the object is reached only by a pass"]
     pub fn into_handle(this: Self) -> Handle<T> {
-        Handle::new(Self::engine(&this).seat(Self::into_node(this)))
+        Handle::new(Self::engine(&this).issue(Self::into_node(this)))
     }
 }
 
@@ -59,7 +59,7 @@ impl<T, E> Pool<T, E> {
     #[inline]
     pub fn release(&self, handle: Handle<T>) -> Result<(), HandleError> {
         if let Some(node) = self.engine().release(handle.id).map_err(HandleError::of)? {
-            Engine::give(self.engine(), node);
+            Engine::return_borrowed(self.engine(), node);
         }
         Ok(())
     }
@@ -91,7 +91,7 @@ impl<T, E> Pool<T, E> {
         let engine = self.engine();
         Deferred::scope(|panics| {
             engine.release_all(|node| {
-                panics.run(|| Engine::give(engine, node));
+                panics.run(|| Engine::return_borrowed(engine, node));
             })
         })
     }

@@ -3,10 +3,10 @@
 use super::KeyedPool;
 use super::bucket::{Item, Shared};
 use super::capacity::Capacity;
-use crate::engine::{Action, Caps, Test};
+use crate::engine::{Action, Limits, Test};
 use crate::period::Period;
 use crate::stats::Counts;
-use crate::sync::{Arc, Map, Relaxed};
+use crate::sync::{Arc, HeavyFence, Map, Relaxed};
 use crate::{BuildError, NoFactory, Pool};
 use crossbeam::utils::CachePadded;
 use std::fmt;
@@ -24,7 +24,7 @@ pub(super) struct Settings<K, T> {
     on_take: Option<Action<T>>,
     on_return: Option<Action<T>>,
     on_destroy: Option<Sink<K, T>>,
-    per_key: Caps,
+    per_key: Limits,
     idle_timeout: Option<Duration>,
 }
 
@@ -49,8 +49,7 @@ where
             )+};
         }
         pass_on!(keep_if: true, validate: true, on_take: (), on_return: ());
-        (pool.hooks.lazy, pool.caps, pool.idle_timeout) =
-            (self.lazy, self.per_key, self.idle_timeout);
+        (pool.hooks.lazy, pool.limits) = (self.lazy, self.per_key);
         let destroy = |item: Item<K, T>| {
             let claim = &item.unit.0;
             claim.shared.counts.destroyed.fetch_add(1, Relaxed);
@@ -98,13 +97,13 @@ where
             on_take: None,
             on_return: None,
             on_destroy: None,
-            per_key: Caps::default(),
+            per_key: Limits::default(),
             idle_timeout: None,
         };
         Self { settings, max_size: None }
     }
 
-    /// Caps the objects of all keys together. At the cap, another key's idle object makes room.
+    /// Limits the objects of all keys together. At the cap, another key's idle object makes room.
     pub fn max_size(mut self, objects: usize) -> Self {
         self.max_size = Some(objects);
         self
@@ -179,7 +178,8 @@ where
             capacity: Capacity::new(self.max_size),
             counts: CachePadded::new(Counts::new()),
         };
-        crate::store::prepare();
+        // Asked now, so that no take waits for the answer.
+        HeavyFence::request();
         Ok(KeyedPool { shared: Arc::new(shared), period })
     }
 

@@ -72,7 +72,7 @@ impl<K: Hash + Eq + Clone, T> Claim<K, T> {
         let buckets = || self.shared.buckets().filter(&evictable);
         let next_candidate = |candidates: &mut Vec<K>| loop {
             let bucket = self.shared.keys.with(candidates.last()?, Arc::clone).filter(&evictable);
-            if let Some(victim) = bucket.and_then(|bucket| bucket.engine().steal()) {
+            if let Some(victim) = bucket.and_then(|bucket| bucket.engine().take_unchecked()) {
                 return Some(victim);
             }
             candidates.pop();
@@ -92,7 +92,7 @@ impl<K: Hash + Eq + Clone, T> Claim<K, T> {
         // SeqCst: pairs with the fence in `Engine::fenced_signal`, which follows a return. Either
         // the search finds the returned object, or that thread's next take yields to the search.
         fence(SeqCst);
-        let victim = buckets().find_map(|bucket| Engine::steal_thoroughly(bucket.engine()));
+        let victim = buckets().find_map(|bucket| Engine::search_unchecked(bucket.engine()));
         let result = victim.ok_or(capacity.size() < capacity.max_size);
         capacity.searching.store(false, Relaxed);
         result

@@ -114,6 +114,15 @@ impl<K: Hash + Eq, T> KeyedVacantEntry<K, T> {
         self.unit.0.shared.counts.created.fetch_add(1, Relaxed);
         KeyedPooled::new(self.permit.create(Item { value, unit: self.unit }))
     }
+
+    /// Out of line, because its stack frame holds a whole `T`.
+    #[inline(never)]
+    pub(super) fn insert_with<E>(
+        self,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<KeyedPooled<K, T>, E> {
+        Ok(self.insert(make()?))
+    }
 }
 
 impl<K: Hash + Eq + fmt::Debug, T> fmt::Debug for KeyedVacantEntry<K, T> {

@@ -8,8 +8,9 @@ mod guard;
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use crate::engine::{Engine, Found, Node};
-use crate::period::{Clock, Period};
+use crate::engine::{Engine, Found, Need, Node};
+use crate::period::{Clock, Period, Progress};
+use crate::store::Place;
 use crate::sync::{Arc, Relaxed};
 use crate::unwind::Deferred;
 use crate::{Full, Stats, TakeError};
@@ -67,10 +68,9 @@ where
         Q: Hash + Eq + ?Sized,
     {
         self.shared.capacity.yield_to_search();
-        let node = self
-            .shared
-            .keys
-            .with(key, |bucket| bucket.engine().take_hot().or_else(|| bucket.engine().take_idle()));
+        let node = self.shared.keys.with(key, |bucket| {
+            bucket.engine().take_inline().or_else(|| bucket.engine().take_idle())
+        });
         node.flatten().map(KeyedPooled::new)
     }
 
@@ -109,7 +109,7 @@ where
     {
         match self.try_entry(key).map_err(TakeError::widen)? {
             KeyedEntry::Idle(guard) => Ok(guard),
-            KeyedEntry::Vacant(vacant) => Ok(vacant.insert(make().map_err(TakeError::Create)?)),
+            KeyedEntry::Vacant(vacant) => vacant.insert_with(make).map_err(TakeError::Create),
         }
     }
 
@@ -135,7 +135,7 @@ where
     #[cold]
     fn enter(mut claim: Claim<K, T>) -> Result<KeyedEntry<K, T>, TakeError> {
         loop {
-            claim = match Engine::try_find(claim.bucket.engine())? {
+            claim = match Engine::try_find(claim.bucket.engine(), Need::ObjectOrCapacity)? {
                 Found::Object(node) => return Ok(KeyedEntry::Idle(KeyedPooled::new(node))),
                 Found::Capacity(permit) => match claim.reserve() {
                     Ok(unit) => return Ok(KeyedEntry::Vacant(KeyedVacantEntry { permit, unit })),
@@ -177,7 +177,7 @@ where
         };
         self.shared.counts.attached.fetch_add(1, Relaxed);
         let Some(node) = permit.adopt(Item { value, unit }).recycle() else { return Ok(()) };
-        Engine::try_store(engine, node).map_err(|node| {
+        Engine::try_store(engine, node, Place::Magazine).map_err(|node| {
             self.shared.counts.attached.fetch_sub(1, Relaxed);
             Full { value: Node::detach(node).value, cause: "at max_idle_per_key" }
         })
@@ -192,7 +192,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
     /// The counts of all keys together.
     pub fn stats(&self) -> Stats {
-        self.shared.counts.stats(self.shared.capacity.size(), self.idle(), 0)
+        self.shared.counts.stats(self.shared.capacity.size(), self.idle(), Stats::default())
     }
 
     fn idle(&self) -> usize {
@@ -201,8 +201,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
     /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many.
     pub fn trim(&self, keep: usize) -> usize {
-        let idle: usize = self.shared.buckets().map(|bucket| bucket.engine().idle_to_shed()).sum();
-        let surplus = idle.saturating_sub(keep);
+        let surplus = self.idle().saturating_sub(keep);
         Deferred::scope(|panics| {
             let buckets = self.shared.buckets();
             buckets.fold(0, |done, bucket| done + bucket.engine().shed(surplus - done, panics))
@@ -220,10 +219,15 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.period.sweep(clock, |panics| {
-            let buckets = self.shared.buckets();
-            buckets.map(|bucket| bucket.engine().turn_period(0, panics)).sum()
-        })
+        let mut destroyed = 0;
+        Deferred::scope(|panics| {
+            self.period.sweep(clock, || {
+                let buckets = self.shared.buckets();
+                destroyed = buckets.map(|bucket| bucket.engine().turn_period(panics)).sum();
+                Progress::Finished
+            });
+        });
+        destroyed
     }
 }
 

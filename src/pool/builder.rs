@@ -1,7 +1,7 @@
 //! A pool's settings.
 
 use super::{Factory, Pool};
-use crate::engine::{Caps, Engine, HooksBuilder};
+use crate::engine::{Engine, Expiry, HooksBuilder, Limits, Need, Source};
 use crate::period::Period;
 use crate::sync::Arc;
 use crate::{BuildError, NoFactory};
@@ -30,41 +30,63 @@ use std::time::Duration;
 /// ```
 #[must_use]
 pub struct PoolBuilder<T, E = Infallible> {
+    source: Source,
     create: Factory<T, E>,
     pub(crate) hooks: HooksBuilder<T>,
-    pub(crate) caps: Caps,
+    pub(crate) limits: Limits,
     prewarm: usize,
-    pub(crate) idle_timeout: Option<Duration>,
+    idle_timeout: Option<Duration>,
     keep_at_least: usize,
+    sweep_limit: Option<usize>,
 }
 
 impl<T: Send + 'static, E> PoolBuilder<T, E> {
     pub(super) fn new(
+        source: Source,
         create: Factory<T, E>,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> Self {
-        let (hooks, caps) = (HooksBuilder::new(reset), Caps::default());
-        Self { create, hooks, caps, prewarm: 0, idle_timeout: None, keep_at_least: 0 }
+        Self {
+            source,
+            create,
+            hooks: HooksBuilder::new(reset),
+            limits: Limits::default(),
+            prewarm: 0,
+            idle_timeout: None,
+            keep_at_least: 0,
+            sweep_limit: None,
+        }
     }
 
     /// Caps the objects that exist: idle, in use, being made or being destroyed. It reserves no
-    /// memory.
+    /// memory, and [`Pool::set_max_size`] can change it later.
+    ///
+    /// Takes at the cap are served in strict arrival order. If many more threads than `objects` each
+    /// take again as soon as they return, also set [`overtaking`](Self::overtaking). Otherwise one
+    /// exhaustion can leave them queueing for good, with a thread switch for every take.
     pub fn max_size(mut self, objects: usize) -> Self {
-        self.caps.max_size = Some(objects);
+        self.limits.max_size = Some(objects);
+        self
+    }
+
+    /// Lets a new take pass the waiters until the oldest has waited this long. From then on that
+    /// one gets the next object, so none starves. A millisecond suits most programs.
+    ///
+    /// A thread that is running can then use an object while a waiter is still waking up.
+    pub fn overtaking(mut self, patience: Duration) -> Self {
+        self.limits.overtaking = Some(patience);
         self
     }
 
     /// Caps the idle objects, magazines included. A return that finds no room destroys its object.
     ///
-    /// Up to half of the room is set aside for particular threads, so a return may find none when
-    /// only half of `objects` are idle. That cannot happen if `objects` is at least `max_size`.
+    /// That never happens while the pool has no more than `objects` in all.
     pub fn max_idle(mut self, objects: usize) -> Self {
-        self.caps.max_idle = Some(objects);
+        self.limits.max_idle = Some(objects);
         self
     }
 
-    /// Makes this many objects up front. They count as new: their first take neither validates nor
-    /// resets them.
+    /// Makes this many objects up front. Their first take validates them, and does not reset them.
     pub fn prewarm(mut self, objects: usize) -> Self {
         self.prewarm = objects;
         self
@@ -118,29 +140,51 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
         self
     }
 
+    /// Keeps an object from being lent again once it is this old, counted from its creation or
+    /// `attach`. A take that meets it destroys it, and so does a [sweep](Pool::sweep) that finds it
+    /// idle, whatever `keep_at_least` says.
+    ///
+    /// Each take then reads the clock. While any object is too old, one in use included, each sweep
+    /// looks at all the idle ones.
+    pub fn max_lifetime(mut self, age: Duration) -> Self {
+        self.limits.max_lifetime = Some(age);
+        self
+    }
+
+    /// Caps the objects that one [sweep](Pool::sweep) destroys, so that a large surplus costs no
+    /// frame its deadline. The next sweep carries on.
+    pub fn sweep_limit(mut self, objects: usize) -> Self {
+        self.sweep_limit = Some(objects);
+        self
+    }
+
     /// Builds the pool, and prewarms it.
     ///
     /// # Errors
     ///
-    /// If `max_size` is zero, if `prewarm` or `keep_at_least` is above either cap, or if the factory
-    /// fails while prewarming.
+    /// If `max_size` or `sweep_limit` is zero, if `prewarm` or `keep_at_least` is above either cap,
+    /// or if the factory fails while prewarming.
     pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
         self.check()?;
-        let engine = Engine::new(self.hooks.build(), self.caps, self.idle_timeout.is_some());
         let pool = Pool {
-            engine: Arc::new(engine),
+            engine: Arc::new(Engine::new(self.hooks.build(), self.limits, self.source)),
             create: self.create,
-            period: Period::new(self.idle_timeout),
-            keep_at_least: self.keep_at_least,
+            need: match self.source {
+                Source::Infallible | Source::Fallible => Need::ObjectOrCapacity,
+                Source::Manual => Need::ObjectWhileAnyExist,
+            },
+            expiry: Expiry {
+                period: Period::new(self.idle_timeout),
+                keep_at_least: self.keep_at_least,
+                sweep_limit: self.sweep_limit.unwrap_or(usize::MAX),
+            },
         };
-        for permit in (0..self.prewarm).map_while(|_| Engine::reserve(&pool.engine)) {
-            permit.prewarm((pool.create)().map_err(BuildError::Create)?);
-        }
+        pool.make_idle(self.prewarm).map_err(BuildError::Create)?;
         Ok(pool)
     }
 
     fn check(&self) -> Result<(), BuildError<E>> {
-        let caps = [("max_size", self.caps.max_size), ("max_idle", self.caps.max_idle)];
+        let caps = [("max_size", self.limits.max_size), ("max_idle", self.limits.max_idle)];
         for (setting, value) in [("prewarm", self.prewarm), ("keep_at_least", self.keep_at_least)] {
             for (cap, limit) in caps {
                 if let Some(limit) = limit.filter(|&limit| value > limit) {
@@ -148,7 +192,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
                 }
             }
         }
-        BuildError::check_cap("max_size", self.caps.max_size)
+        BuildError::check_cap("sweep_limit", self.sweep_limit)?;
+        BuildError::check_cap("max_size", self.limits.max_size)
     }
 }
 
@@ -179,8 +224,11 @@ impl<T: Send + 'static> PoolBuilder<T, NoFactory> {
 impl<T, E> fmt::Debug for PoolBuilder<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PoolBuilder")
-            .field("max_size", &self.caps.max_size)
-            .field("max_idle", &self.caps.max_idle)
+            .field("max_size", &self.limits.max_size)
+            .field("max_idle", &self.limits.max_idle)
+            .field("overtaking", &self.limits.overtaking)
+            .field("max_lifetime", &self.limits.max_lifetime)
+            .field("sweep_limit", &self.sweep_limit)
             .field("prewarm", &self.prewarm)
             .field("idle_timeout", &self.idle_timeout)
             .field("keep_at_least", &self.keep_at_least)

@@ -3,12 +3,11 @@
 //! Both hold a `Box<Node<T>>`, and so are `Send` for `T: Send` and `Sync` only for `T: Sync`. They
 //! are invariant in `T` because a node reaches hooks that take `&mut T`.
 
-use crate::engine::{Engine, Next, Node};
+use crate::engine::{Engine, Node};
 use crate::forward::forward;
 use crate::sync::Arc;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::ptr;
 
 /// An object in use. Dropping the guard returns it, on whichever thread that happens.
 ///
@@ -83,7 +82,7 @@ impl<T> Drop for Pooled<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        Engine::give(self.engine, unsafe { ManuallyDrop::take(&mut self.node) });
+        Engine::return_borrowed(self.engine, unsafe { ManuallyDrop::take(&mut self.node) });
     }
 }
 
@@ -91,25 +90,7 @@ impl<T> Drop for OwnedPooled<T> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        let Some(node) = unsafe { ManuallyDrop::take(&mut self.node) }.recycle() else { return };
-
-        // SAFETY: the copy is never dropped, and is used only while the engine is alive. The node
-        // keeps it so until the push. Another thread may then destroy the node, but either that
-        // thread holds the pool, whose drop is yet to come, or it is in `Engine::drain`; and
-        // `drain`, which the pool's drop calls too, holds a reference until the pin has ended.
-        let engine = ManuallyDrop::new(unsafe { ptr::read(&node.permit.engine) });
-        let Some(magazine) = engine.magazine() else {
-            return Engine::follow(&Arc::clone(&engine), Next::Store(node));
-        };
-        let pin = magazine.pin();
-        match engine.push(magazine, node, true) {
-            None => pin.end(),
-            Some(next) => {
-                let engine = Arc::clone(&engine);
-                pin.end();
-                Engine::follow(&engine, next);
-            }
-        }
+        Engine::return_owned(unsafe { ManuallyDrop::take(&mut self.node) });
     }
 }
 

@@ -4,19 +4,20 @@ mod builder;
 mod entry;
 #[allow(unsafe_code)]
 mod guard;
+mod manual;
+mod shutdown;
+mod sizing;
 mod upkeep;
 
 pub use builder::PoolBuilder;
 pub use entry::{Entry, VacantEntry};
 pub use guard::{OwnedPooled, Pooled};
 
-use crate::engine::{Engine, Found, Node, Request, Wake};
-use crate::period::Period;
+use crate::engine::{Engine, Expiry, Found, Need, Node, Permit, Source};
 use crate::sync::Arc;
 use crate::{Full, NoFactory, Reset, TakeError};
 use std::convert::Infallible;
 use std::fmt;
-use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
@@ -47,8 +48,9 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 pub struct Pool<T, E = Infallible> {
     engine: Arc<Engine<T>>,
     create: Factory<T, E>,
-    period: Period,
-    keep_at_least: usize,
+    /// What a take that would run the factory can use.
+    need: Need,
+    expiry: Expiry,
 }
 
 impl<T: Send + 'static> Pool<T> {
@@ -65,17 +67,19 @@ impl<T: Send + 'static> Pool<T> {
         create: impl Fn() -> T + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> PoolBuilder<T> {
-        Pool::fallible_builder(move || Ok(create()), reset)
+        PoolBuilder::new(Source::Infallible, Box::new(move || Ok(create())), reset)
     }
 }
 
 impl<T: Send + 'static> Pool<T, NoFactory> {
     /// Starts on a pool with no factory. Objects come through [entries](Self::try_entry) and
-    /// [`attach`](Self::attach). A take that would have to make one fails with [`NoFactory`].
+    /// [`attach`](Self::attach). A take that would have to make one fails with [`NoFactory`], but one
+    /// that is already waiting goes on waiting while the pool has any object. For a fixed set of
+    /// objects, see [`take_idle_timeout`](Self::take_idle_timeout).
     pub fn manual_builder(
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> PoolBuilder<T, NoFactory> {
-        Self::fallible_builder(|| Err(NoFactory), reset)
+        PoolBuilder::new(Source::Manual, Box::new(|| Err(NoFactory)), reset)
     }
 }
 
@@ -93,7 +97,7 @@ impl<T: Send + 'static, E> Pool<T, E> {
         create: impl Fn() -> Result<T, E> + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> PoolBuilder<T, E> {
-        PoolBuilder::new(Box::new(create), reset)
+        PoolBuilder::new(Source::Fallible, Box::new(create), reset)
     }
 }
 
@@ -123,7 +127,7 @@ impl<T> Pool<T> {
     #[inline(always)]
     #[track_caller]
     fn take_node(&self) -> Box<Node<T>> {
-        match self.engine.take_hot() {
+        match self.engine.take_inline() {
             Some(node) => node,
             None => self.take_or_panic(),
         }
@@ -133,7 +137,7 @@ impl<T> Pool<T> {
     #[inline(never)]
     #[track_caller]
     fn take_or_panic(&self) -> Box<Node<T>> {
-        match self.fill(Engine::find(&self.engine, Duration::MAX)) {
+        match self.fill(Engine::find(&self.engine, self.need, Duration::MAX)) {
             Ok(node) => node,
             Err(error) => panic!("take failed: {error}"),
         }
@@ -159,6 +163,9 @@ impl<T, E> Pool<T, E> {
     /// Takes an idle object, or makes one. At `max_size` it sleeps for up to `timeout`, which does
     /// not cover the factory. `Duration::MAX` waits for ever.
     ///
+    /// Time spent in [`validate`](PoolBuilder::validate) counts. Past its deadline the take starts no
+    /// further check, and makes an object in the place of the one that failed.
+    ///
     /// # Errors
     ///
     /// [`TimedOut`](TakeError::TimedOut), [`Closed`](TakeError::Closed), or the factory's error.
@@ -169,16 +176,16 @@ impl<T, E> Pool<T, E> {
 
     #[inline(always)]
     fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        let node = self.engine.take_hot().map_or_else(|| self.take_cold(timeout), Ok)?;
+        let node = self.engine.take_inline().map_or_else(|| self.take_out_of_line(timeout), Ok)?;
         Ok(Pooled::new(&self.engine, node))
     }
 
     #[cold]
     #[inline(never)]
-    fn take_cold(&self, timeout: Option<Duration>) -> Result<Box<Node<T>>, TakeError<E>> {
+    fn take_out_of_line(&self, timeout: Option<Duration>) -> Result<Box<Node<T>>, TakeError<E>> {
         self.fill(match timeout {
-            Some(timeout) => Engine::find(&self.engine, timeout),
-            None => Engine::try_find(&self.engine),
+            Some(timeout) => Engine::find(&self.engine, self.need, timeout),
+            None => Engine::try_find(&self.engine, self.need),
         })
     }
 
@@ -187,10 +194,18 @@ impl<T, E> Pool<T, E> {
     fn fill(&self, found: Result<Found<T>, TakeError>) -> Result<Box<Node<T>>, TakeError<E>> {
         match found.map_err(TakeError::widen)? {
             Found::Object(node) => Ok(node),
-            Found::Capacity(permit) => {
-                Ok(permit.create((self.create)().map_err(TakeError::Create)?))
-            }
+            Found::Capacity(permit) => self.make(permit, Permit::create).map_err(TakeError::Create),
         }
+    }
+
+    /// Out of line, because its stack frame holds a whole `T`.
+    #[inline(never)]
+    fn make(
+        &self,
+        permit: Permit<T>,
+        spend: impl FnOnce(Permit<T>, T) -> Box<Node<T>>,
+    ) -> Result<Box<Node<T>>, E> {
+        Ok(spend(permit, (self.create)()?))
     }
 
     /// Takes an idle object, or makes one. At `max_size` it waits for its turn, counted from the
@@ -211,16 +226,8 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed), or the factory's error.
     pub async fn take_async(&self) -> Result<Pooled<'_, T>, TakeError<E>> {
-        let found = self.find_async().await;
+        let found = Engine::find_async(&self.engine, self.need).await;
         Ok(Pooled::new(&self.engine, self.fill(found)?))
-    }
-
-    async fn find_async(&self) -> Result<Found<T>, TakeError> {
-        if let Some(node) = self.engine.take_warm() {
-            return Ok(Found::Object(node));
-        }
-        let mut request = Request::new(&self.engine);
-        poll_fn(|context| request.poll(|| Some(Wake::Task(context.waker().clone())))).await
     }
 
     /// Takes an idle object. Never makes one, and never waits.
@@ -228,7 +235,7 @@ impl<T, E> Pool<T, E> {
     /// It looks in every magazine, but can miss an object that another thread is moving.
     #[inline]
     pub fn take_idle(&self) -> Option<Pooled<'_, T>> {
-        let node = self.engine.take_hot().or_else(|| self.engine.take_idle())?;
+        let node = self.engine.take_inline().or_else(|| self.engine.take_idle())?;
         Some(Pooled::new(&self.engine, node))
     }
 
@@ -238,7 +245,7 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Exhausted`](TakeError::Exhausted) or [`Closed`](TakeError::Closed).
     pub fn try_entry(&self) -> Result<Entry<'_, T>, TakeError> {
-        Ok(Entry::new(&self.engine, Engine::try_find(&self.engine)?))
+        Ok(Entry::new(&self.engine, Engine::try_find(&self.engine, Need::ObjectOrCapacity)?))
     }
 
     /// Like [`try_entry`](Self::try_entry), and waits as [`take_async`](Self::take_async) does.
@@ -247,7 +254,8 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed).
     pub async fn entry_async(&self) -> Result<Entry<'_, T>, TakeError> {
-        Ok(Entry::new(&self.engine, self.find_async().await?))
+        let found = Engine::find_async(&self.engine, Need::ObjectOrCapacity).await?;
+        Ok(Entry::new(&self.engine, found))
     }
 
     /// Adds an object from outside, as one in use. Of the hooks, only `on_take` runs.

@@ -1,4 +1,4 @@
-//! Shrinking, closing and watching a pool.
+//! Shrinking and watching a pool.
 
 use super::Pool;
 use crate::Stats;
@@ -10,14 +10,15 @@ use std::time::Instant;
 /// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
 impl<T, E> Pool<T, E> {
     /// Destroys idle objects until `keep` are left, and says how many it destroyed.
-    /// `keep_at_least` does not apply.
+    /// `keep_at_least` does not apply. It also frees the bookkeeping of bursts that are over, and of
+    /// threads that have gone.
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).prewarm(10).build();
     /// assert_eq!(pool.trim(3), 7);
     /// ```
     pub fn trim(&self, keep: usize) -> usize {
-        let surplus = self.engine.idle_to_shed().saturating_sub(keep);
+        let surplus = self.engine.idle().saturating_sub(keep);
         Deferred::scope(|panics| self.engine.shed(surplus, panics))
     }
 
@@ -29,14 +30,16 @@ impl<T, E> Pool<T, E> {
         Engine::retain(&self.engine, keep)
     }
 
-    /// Destroys the objects that have outstayed [`idle_timeout`](crate::PoolBuilder::idle_timeout),
-    /// and says how many. Nothing expires except in a sweep.
+    /// Destroys the idle objects that have outstayed
+    /// [`idle_timeout`](crate::PoolBuilder::idle_timeout) or
+    /// [`max_lifetime`](crate::PoolBuilder::max_lifetime), and says how many.
     ///
     /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
-    /// old destroys as many objects as stayed unused throughout it, down to `keep_at_least`, and
-    /// opens the next. Any other sweep only reads the clock, so it is fine to sweep every frame.
+    /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
+    /// the next. A sweep with nothing due only reads the clock, so it is fine to sweep every frame.
     ///
-    /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`.
+    /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`, unless
+    /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
@@ -60,22 +63,7 @@ impl<T, E> Pool<T, E> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.period.sweep(clock, |panics| self.engine.turn_period(self.keep_at_least, panics))
-    }
-
-    /// Closes the pool, as dropping it does.
-    ///
-    /// Idle and handle-held objects are destroyed now, and the others as they return. Waiters and
-    /// later takes get [`Closed`](crate::TakeError::Closed). In a pool with no `max_size`, a
-    /// [`Pooled`](crate::Pooled) that is dropped during this call may leave its object until the
-    /// pool is trimmed or dropped.
-    pub fn close(&self) {
-        self.engine.close();
-    }
-
-    /// Whether [`close`](Self::close) has been called.
-    pub fn is_closed(&self) -> bool {
-        self.engine.is_closed()
+        Engine::sweep(&self.engine, &self.expiry, clock)
     }
 
     /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.

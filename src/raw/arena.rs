@@ -19,7 +19,6 @@ pub(crate) struct Arena<V> {
 }
 
 /// A thread's claim: the `left` cells that end at `end`. Only that thread and `rewind` use it.
-#[repr(align(128))]
 struct Run<V> {
     end: AtomicPtr<UnsafeCell<V>>,
     left: AtomicUsize,
@@ -39,7 +38,7 @@ impl<V: Default> Arena<V> {
     #[allow(clippy::mut_from_ref, reason = "each call gives a different cell")]
     pub(crate) fn next(&self) -> &mut V {
         let cell =
-            self.runs.local_if_near().and_then(Self::advance).unwrap_or_else(|| self.claim_run());
+            self.runs.local_inline().and_then(Self::advance).unwrap_or_else(|| self.claim_run());
         // SAFETY: the frontier gave this cell to this thread alone, which has now passed it. It is
         // lent again only after `rewind`, whose `&mut self` ends this borrow.
         unsafe { &mut *cell.get() }
@@ -49,7 +48,7 @@ impl<V: Default> Arena<V> {
     fn advance(run: Local<'_, Run<V>>) -> Option<&UnsafeCell<V>> {
         let left = load_own(&run.left);
         run.left.store(left.checked_sub(1)?, Relaxed);
-        // SAFETY: `end` closes a run of at least `left` cells, within one segment of the arena that
+        // SAFETY: `end` closes a run of at least `left` cells, within one chunk of the arena that
         // `run` borrows.
         Some(unsafe { &*run.end.load(Relaxed).sub(left) })
     }
@@ -81,13 +80,14 @@ impl<V: Default> Arena<V> {
         &cells[0]
     }
 
-    /// Makes every cell available again, in a time that depends only on the number of threads.
+    /// Makes every cell available again, in a time that depends only on the number of live threads.
     pub(crate) fn rewind(&mut self) {
         self.frontier.store(0, Relaxed);
-        self.runs.for_each(|run| {
+        self.runs.prune(1, |_| true);
+        for run in self.runs.scan().iter() {
             run.left.store(0, Relaxed);
             run.claimed.store(0, Relaxed);
-        });
+        }
     }
 
     /// Rewinds and removes every cell, then makes `values` the first ones to be lent.

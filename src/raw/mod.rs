@@ -1,23 +1,28 @@
-//! Lock-free building blocks that know nothing of hooks or caps, each behind a safe interface.
+//! Building blocks that know nothing of hooks or caps, each behind a safe interface.
 
 #[allow(unsafe_code)]
 mod arena;
+mod lists;
 #[allow(unsafe_code)]
 mod magazine;
 #[allow(unsafe_code)]
 mod once_box;
+#[allow(unsafe_code)]
 mod per_thread;
 mod queue;
 mod segments;
 mod thread_id;
+mod unique;
 
 pub(crate) use arena::Arena;
-pub(crate) use magazine::{BATCH, Batch, Magazine, Mode, SLOTS, Visit, Which};
+pub(crate) use lists::{Key, Lists};
+pub(crate) use magazine::{BATCH, Batch, Magazine, Mode, SLOTS, Visit};
 pub(crate) use once_box::OnceBox;
-pub(crate) use per_thread::{Local, PerThread};
+pub(crate) use per_thread::{Local, PerThread, Scan};
 pub(crate) use queue::Queue;
 pub(crate) use segments::Segments;
-pub(crate) use thread_id::peek as thread_hint;
+pub(crate) use thread_id::hint as thread_hint;
+pub(crate) use unique::unique_number;
 
 /// Moves its caller's branch out of the straight line of a hot path.
 #[cold]

@@ -36,6 +36,7 @@ impl<V> OnceBox<V> {
     }
 
     #[cold]
+    #[inline(never)]
     fn init(&self, make: impl FnOnce() -> V) -> &V {
         let new = Box::into_raw(Box::new(make()));
         // Release: pairs with the Acquire in `get`, and with the one below; publishes the value.

@@ -1,47 +1,63 @@
 //! An array that grows without a lock and never moves an element.
+//!
+//! Threads that race to grow it may each allocate, and all but one then free what they made. So
+//! elements come in small chunks, and only the tables of pointers to chunks double in length.
 
 use super::OnceBox;
 use crate::sync::capacity;
+use std::iter;
 
-/// The first segment's length. Each later one is twice as long as the one before.
-const FIRST: usize = capacity(32, 2);
-const SEGMENTS: usize = capacity((usize::BITS - FIRST.ilog2()) as usize, 8);
+const MAX_CHUNK: usize = capacity(64, 2);
+const MAX_CHUNK_BYTES: usize = 16 << 10;
+const TABLES: usize = capacity(usize::BITS as usize, 8);
 
-pub(crate) struct Segments<V>([OnceBox<Box<[V]>>; SEGMENTS]);
+type Chunk<V> = OnceBox<Box<[V]>>;
 
-/// The segment that holds `index`, and the place in it.
-#[inline]
-fn locate(index: usize) -> (usize, usize) {
-    let segment = (index / FIRST + 1).ilog2() as usize;
-    (segment, index - ((FIRST << segment) - FIRST))
-}
+/// Table `n` has `2ⁿ` chunks.
+pub(crate) struct Segments<V>([OnceBox<Box<[Chunk<V>]>>; TABLES]);
 
 impl<V> Segments<V> {
+    /// A power of two.
+    const CHUNK: usize = match MAX_CHUNK_BYTES / (size_of::<V>() + 1) {
+        0 => 1,
+        fit @ ..MAX_CHUNK => 1 << fit.ilog2(),
+        _ => MAX_CHUNK,
+    };
+
     pub(crate) fn new() -> Self {
         Self(std::array::from_fn(|_| OnceBox::new()))
     }
 
-    /// How many elements there are from `index` to the end of its segment.
+    /// The table that leads to `index`, and the chunk's place in it.
+    #[inline]
+    fn locate(index: usize) -> (usize, usize) {
+        let number = (index / Self::CHUNK).saturating_add(1);
+        let table = number.ilog2() as usize;
+        (table, number - (1 << table))
+    }
+
+    /// How many elements there are from `index` to the end of its chunk.
     pub(crate) fn run_length(index: usize) -> usize {
-        let (segment, offset) = locate(index);
-        (FIRST << segment) - offset
+        Self::CHUNK - index % Self::CHUNK
     }
 
     #[inline]
     pub(crate) fn get(&self, index: usize) -> Option<&V> {
-        let (segment, offset) = locate(index);
-        self.0.get(segment)?.get()?.get(offset)
+        let (table, chunk) = Self::locate(index);
+        self.0.get(table)?.get()?.get(chunk)?.get()?.get(index % Self::CHUNK)
     }
 
-    /// The elements from `index` to the end of its segment, which `fill` makes if it is missing.
+    /// The elements from `index` to the end of its chunk, which `fill` makes if it is missing.
     #[inline]
     pub(crate) fn run(&self, index: usize, fill: impl Fn() -> V) -> &[V] {
-        let (segment, offset) = locate(index);
-        let make = || std::iter::repeat_with(fill).take(FIRST << segment).collect();
-        &self.0[segment].get_or_init(make)[offset..]
+        let (table, chunk) = Self::locate(index);
+        let new_table = || iter::repeat_with(OnceBox::new).take(1 << table).collect();
+        let new_chunk = || iter::repeat_with(fill).take(Self::CHUNK).collect();
+        &self.0[table].get_or_init(new_table)[chunk].get_or_init(new_chunk)[index % Self::CHUNK..]
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.0.iter_mut().filter_map(OnceBox::get_mut).flat_map(|segment| segment.iter_mut())
+        let chunks = self.0.iter_mut().filter_map(OnceBox::get_mut).flatten();
+        chunks.filter_map(OnceBox::get_mut).flatten()
     }
 }

@@ -1,90 +1,150 @@
 //! Small thread ids, handed out without a lock.
 //!
-//! No two live threads hold the same id, and a thread's exit happens before the next use of its
-//! id. So state that belongs to an id has one owner at a time, and passes on when that one exits.
+//! An id has one holder at a time, and each holder's last use of it happens before the next one's
+//! first. So state that belongs to an id has one owner, and passes on when that thread exits.
+//!
+//! A host and its plugin each have a copy of this module's statics, and each numbers threads from
+//! zero. So an id is told by its address, and a container keeps to the [`Ids`] that it began with.
 
 use super::OnceBox;
-use crate::sync::{Acquire, AtomicUsize, Relaxed, Release, capacity, global, local};
+use crate::sync::{Acquire, AtomicBool, AtomicUsize, Relaxed, Release, capacity, global, local};
 use std::cell::Cell;
+use std::{array, iter, ptr};
 
-/// Larger than any id.
-const NONE: usize = usize::MAX;
-const IDS_PER_WORD: usize = capacity(usize::BITS as usize, 2);
+const IDS_PER_PAGE: usize = capacity(64, 2);
 
-/// A set bit is an id in use.
-struct Bitmap {
-    word: AtomicUsize,
-    next: OnceBox<Bitmap>,
+#[derive(Clone, Copy)]
+pub(super) struct Id {
+    number: usize,
+    held: &'static AtomicBool,
 }
 
-impl Bitmap {
-    fn new() -> Self {
-        Self { word: AtomicUsize::new(0), next: OnceBox::new() }
+/// What a thread's values are looked up by.
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    /// Small, and unique within one copy of the crate.
+    pub(super) number: usize,
+    /// Unique in the process, and never zero.
+    pub(super) address: usize,
+}
+
+/// The name of a thread that holds no id. No id has this address.
+const NAMELESS: Name = Name { number: 0, address: 1 };
+
+impl Id {
+    pub(super) fn name(self) -> Name {
+        Name { number: self.number, address: ptr::from_ref(self.held).addr() }
     }
 
-    fn words(&self) -> impl Iterator<Item = &AtomicUsize> {
-        // Lazy on purpose: a word is added only when the caller asks for it.
-        let mut last: Option<&Self> = None;
-        std::iter::repeat_with(move || {
-            &last.insert(last.map_or(self, |page| page.next.get_or_init(Self::new))).word
-        })
+    /// Holds the id, unless someone else does.
+    pub(super) fn try_hold(self) -> Option<Hold> {
+        // Acquire: pairs with the Release in `Hold::drop`; receives the last holder's state.
+        let free = self.held.fetch_update(Acquire, Relaxed, |held| (!held).then_some(true));
+        free.ok().map(|_| Hold(self))
     }
+}
+
+pub(super) struct Hold(Id);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // Release: pairs with the Acquire in `Id::try_hold`; publishes this holder's state.
+        self.0.held.store(false, Release);
+    }
+}
+
+struct Page {
+    held: [AtomicBool; IDS_PER_PAGE],
+    next: OnceBox<Page>,
+}
+
+impl Page {
+    fn new() -> Self {
+        Self { held: array::from_fn(|_| AtomicBool::new(false)), next: OnceBox::new() }
+    }
+}
+
+/// The ids of one copy of the crate.
+pub(super) struct Ids {
+    first: Page,
+    exits: AtomicUsize,
+    /// This thread's name, read by the copy that these ids belong to.
+    pub(super) name: fn() -> Name,
+    /// This thread's id, claimed on first use. `None` once the exiting thread has given it back.
+    pub(super) claim: fn() -> Option<Id>,
 }
 
 // Leaked, because loom drops its statics before the last thread has exited.
-global! { static IDS: &'static Bitmap = Box::leak(Box::new(Bitmap::new())); }
+global! {
+    static IDS: &'static Ids =
+        Box::leak(Box::new(Ids { first: Page::new(), exits: AtomicUsize::new(0), name, claim }));
+}
 
-// `ID` has no destructor, which makes reading it a single load. `LEASE` gives the id back.
-local! { const ID: Cell<usize> = Cell::new(NONE); }
+// `NAME` has no destructor, which makes reading it a plain load. `LEASE` gives the id back.
+local! { const NAME: Cell<Name> = Cell::new(NAMELESS); }
 local! { static LEASE: Lease = Lease::lowest_free(); }
 
+impl Ids {
+    pub(super) fn of_this_copy() -> &'static Self {
+        *IDS
+    }
+
+    /// How many threads have given their ids back. It orders nothing, and wraps.
+    pub(super) fn exits(&self) -> usize {
+        self.exits.load(Relaxed)
+    }
+}
+
 struct Lease {
-    id: usize,
-    ids: &'static Bitmap,
+    /// `None` only during the drop.
+    hold: Option<Hold>,
+    ids: &'static Ids,
 }
 
 impl Lease {
     fn lowest_free() -> Self {
-        let ids = *IDS;
-        let set_lowest_clear = |bits: usize| {
-            ((bits.trailing_ones() as usize) < IDS_PER_WORD).then(|| bits | (bits + 1))
-        };
-        let id = ids.words().enumerate().find_map(|(index, word)| {
-            // Acquire: pairs with the Release in `Lease::drop`; receives the last owner's state.
-            let before = word.fetch_update(Acquire, Relaxed, set_lowest_clear).ok()?;
-            Some(index * IDS_PER_WORD + before.trailing_ones() as usize)
+        let ids = Ids::of_this_copy();
+        // Lazy on purpose: a page is added only when those before it are full.
+        let mut last: Option<&Page> = None;
+        let pages = iter::repeat_with(|| {
+            *last.insert(last.map_or(&ids.first, |page| page.next.get_or_init(Page::new)))
         });
-        Self { id: id.expect("the bitmap is endless"), ids }
+        let mut all = pages.flat_map(|page| &page.held).enumerate();
+        Self { hold: all.find_map(|(number, held)| Id { number, held }.try_hold()), ids }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        let hold = self.hold.take();
         // Only loom drops thread-locals during a panic, when a model has failed and its atomics
         // are gone. A second panic would abort the user's whole test run.
         if std::thread::panicking() {
-            return;
+            return std::mem::forget(hold);
         }
-        let _ = ID.try_with(|id| id.set(NONE));
-        let word = self.ids.words().nth(self.id / IDS_PER_WORD).expect("the bitmap is endless");
-        // Release: pairs with the Acquire in `Lease::lowest_free`; publishes this thread's state.
-        word.fetch_and(!(1 << (self.id % IDS_PER_WORD)), Release);
+        let _ = NAME.try_with(|name| name.set(NAMELESS));
+        drop(hold);
+        self.ids.exits.fetch_add(1, Relaxed);
     }
 }
 
-/// Builds the bitmap, which may wait for another thread, so that `claim` never has to.
-pub(super) fn prepare() {
-    let _: &Bitmap = *IDS;
-}
-
-/// This thread's id if it has claimed one, and otherwise a number larger than any id.
+/// This thread's name in this copy of the crate.
 #[inline]
-pub(crate) fn peek() -> usize {
-    ID.try_with(Cell::get).unwrap_or(NONE)
+pub(super) fn name() -> Name {
+    NAME.try_with(Cell::get).unwrap_or(NAMELESS)
 }
 
-/// This thread's id, claimed on first use. `None` once the exiting thread has given it back.
-pub(super) fn claim() -> Option<usize> {
-    let lease = |id: &Cell<usize>| LEASE.try_with(|lease| id.set(lease.id)).map(|()| id.get());
-    ID.try_with(lease).ok()?.ok()
+/// A small number that tends to differ from other threads'.
+#[inline]
+pub(crate) fn hint() -> usize {
+    name().number
+}
+
+fn claim() -> Option<Id> {
+    let claim = |name: &Cell<Name>| {
+        let id = LEASE.try_with(|lease| Some(lease.hold.as_ref()?.0)).ok()??;
+        name.set(id.name());
+        Some(id)
+    };
+    NAME.try_with(claim).ok()?
 }

@@ -89,7 +89,8 @@ fn add<I: Hash + Eq + Clone + Send + Sync, P: Registrable>(
 impl Registry {
     /// An empty registry.
     pub fn new() -> Self {
-        crate::store::prepare();
+        // Asked now, so that no take waits for the answer.
+        crate::sync::HeavyFence::request();
         Self { members: Arc::new(Members { by_type: Map::new(), by_name: Map::new() }) }
     }
 

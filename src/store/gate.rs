@@ -1,40 +1,58 @@
-//! Lets a search for the last idle object rule out batches on the move.
+//! Lets a search for the last idle object rule out objects that move in bulk.
 
-use crate::sync::{AtomicUsize, Relaxed, Release, thread};
+use crate::sync::{Acquire, AtomicBool, AtomicUsize, Relaxed, Release, SeqCst, fence, thread};
 
-const SHUT: usize = 1;
-const MOVER: usize = 2;
+/// Movers never wait: when the gate is shut, they move one object instead, or none.
+pub(super) struct Gate {
+    shut: AtomicBool,
+}
 
-/// Whether it is shut, plus a count of the threads that are moving a batch. Movers never wait:
-/// when refused, they move one object instead.
-pub(super) struct Gate(AtomicUsize);
+/// A count of the threads that are past the gate. Each lane has its own, to spread the writes.
+pub(super) struct Movers(AtomicUsize);
 
-impl Gate {
+impl Movers {
     pub(super) fn new() -> Self {
         Self(AtomicUsize::new(0))
     }
+}
 
-    /// Runs `f`, which must not panic, unless the gate is shut.
-    #[inline]
-    pub(super) fn pass<R>(&self, f: impl FnOnce() -> R) -> Option<R> {
-        let enter = |state| (state & SHUT == 0).then_some(state + MOVER);
-        self.0.fetch_update(Relaxed, Relaxed, enter).ok()?;
-        let result = f();
-        // Release: pairs with the fence in `Engine::raise`, after `shut`; publishes where the
-        // batch went.
-        self.0.fetch_sub(MOVER, Release);
-        Some(result)
+impl Gate {
+    pub(super) fn new() -> Self {
+        Self { shut: AtomicBool::new(false) }
     }
 
-    /// Waits for the movers to finish. A fence after this receives what they did.
-    pub(super) fn shut(&self) {
-        self.0.fetch_or(SHUT, Relaxed);
-        while self.0.load(Relaxed) != SHUT {
-            thread::yield_now();
+    /// If this says true, whoever shuts the gate next sees all that this thread has done so far.
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        // SeqCst: pairs with the fence in `shut`.
+        fence(SeqCst);
+        !self.shut.load(Relaxed)
+    }
+
+    /// Runs `f`, which must not panic or run user code, unless the gate is shut.
+    #[inline]
+    pub(super) fn pass<R>(&self, movers: &Movers, f: impl FnOnce() -> R) -> Option<R> {
+        movers.0.fetch_add(1, Relaxed);
+        let result = self.is_open().then(f);
+        // Release: pairs with the Acquire in `shut`; publishes where the objects went.
+        movers.0.fetch_sub(1, Release);
+        result
+    }
+
+    /// Waits for the movers to finish.
+    pub(super) fn shut<'a>(&self, all: impl Iterator<Item = &'a Movers>) {
+        self.shut.store(true, Relaxed);
+        // SeqCst: pairs with the fences in `is_open` and `Engine::fenced_signal`.
+        fence(SeqCst);
+        for movers in all {
+            // Acquire: pairs with the Release in `pass`; receives where the objects went.
+            while movers.0.load(Acquire) != 0 {
+                thread::yield_now();
+            }
         }
     }
 
     pub(super) fn open(&self) {
-        self.0.fetch_and(!SHUT, Relaxed);
+        self.shut.store(false, Relaxed);
     }
 }

@@ -1,201 +1,164 @@
-//! One lane of the depot: its queues, and the count that expiry goes by.
+//! One lane of the depot: its queues, and the counts that let a thread pass over an empty one.
 
-use super::gate::Gate;
-use crate::raw::{BATCH, Batch, Local, Magazine, Queue, Which};
-use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
+use super::gate::Movers;
+use crate::raw::{BATCH, Batch, Local, Magazine, Queue};
+use crate::sync::{AtomicUsize, Relaxed, RwLock};
+use std::iter;
+use std::ops::Deref;
 
-#[repr(align(64))]
+/// A lane shrinks when its queues have room for this many times the pool's objects.
+const OVERSIZE: usize = 4;
+
+/// Everything in a lane is on one of two sides, `0` and `1`, which the depot gives their meaning.
+pub(super) type Side = usize;
+
+#[repr(align(128))]
 pub(super) struct Lane<N> {
-    pub(super) gate: Gate,
-    batches: Queue<Box<Batch<N>>>,
+    pub(super) movers: Movers,
+    // Each is counted before it is pushed, and until after it is popped.
+    objects: [AtomicUsize; 2],
+    batches: [AtomicUsize; 2],
+    /// No one waits for this lock. Only `shrink` writes, and meanwhile others use other lanes.
+    queues: RwLock<Queues<N>>,
+}
+
+struct Queues<N> {
+    singles: [Queue<Box<N>>; 2],
+    batches: [Queue<Box<Batch<N>>>; 2],
     /// Emptied batches. Reusing boxes is faster than copying arrays through the queue.
     empties: Queue<Box<Batch<N>>>,
-    singles: Queue<Box<N>>,
-    /// A packed [`Count`]. An object is counted before it is pushed and until after it is popped.
-    count: AtomicU64,
-    /// Whether objects can carry stale marks.
-    expires: bool,
 }
 
-/// The queues are first-in first-out, so under any load every object gets used. What expires is
-/// therefore a number: `stale` is the lane's low-water mark for the period.
-#[derive(Clone, Copy)]
-struct Count {
-    stale: usize,
-    fresh: usize,
-}
-
-impl Count {
-    fn unpack(bits: u64) -> Self {
-        Self { stale: (bits >> 32) as usize, fresh: bits as u32 as usize }
-    }
-
-    fn pack(self) -> u64 {
-        ((self.stale as u64) << 32) + self.fresh as u64
-    }
-
-    /// The part of this count that `objects` leaving the lane stand for.
-    fn share(self, objects: usize, which: Which) -> Self {
-        let stale = match which {
-            Which::Any | Which::Fresh => objects.saturating_sub(self.fresh),
-            Which::Stale => objects.min(self.stale),
-        };
-        Self { stale, fresh: objects - stale }
-    }
+/// A lane whose queues will not be freed while this lives.
+pub(super) struct OpenLane<'a, N, Q> {
+    lane: &'a Lane<N>,
+    queues: Q,
+    side: Side,
 }
 
 impl<N> Lane<N> {
-    pub(super) fn new(expires: bool) -> Self {
-        Self {
-            gate: Gate::new(),
-            batches: Queue::new(),
+    pub(super) fn new() -> Self {
+        let queues = Queues {
+            singles: [Queue::new(), Queue::new()],
+            batches: [Queue::new(), Queue::new()],
             empties: Queue::new(),
-            singles: Queue::new(),
-            count: AtomicU64::new(0),
-            expires,
-        }
-    }
-
-    fn count(&self) -> Count {
-        Count::unpack(self.count.load(Relaxed))
-    }
-
-    fn uncount(&self, objects: usize, which: Which) {
-        let less =
-            |bits: u64| Some(bits.wrapping_sub(Count::unpack(bits).share(objects, which).pack()));
-        let _ = self.count.fetch_update(Relaxed, Relaxed, less);
-    }
-
-    pub(super) fn len(&self) -> usize {
-        let count = self.count();
-        count.stale + count.fresh
-    }
-
-    pub(super) fn mark(&self) {
-        let _ = self.count.fetch_update(Relaxed, Relaxed, |bits| {
-            let Count { stale, fresh } = Count::unpack(bits);
-            Some(Count { stale: stale + fresh, fresh: 0 }.pack())
-        });
-    }
-
-    pub(super) fn push(&self, object: Box<N>) {
-        self.count.fetch_add(1, Relaxed);
-        self.singles.push(object);
-    }
-
-    /// Pops a single, for which `break_batch` may make more.
-    #[inline]
-    pub(super) fn pop(&self, which: Which, break_batch: impl Fn(&Self) -> bool) -> Option<Box<N>> {
-        let wanted = match which {
-            Which::Any => true,
-            Which::Stale => self.count().stale > 0,
-            Which::Fresh => self.count().fresh > 0,
         };
-        if !wanted {
-            return None;
-        }
-        loop {
-            if let Some(object) = self.singles.pop() {
-                self.uncount(1, which);
-                return Some(object);
-            }
-            if !break_batch(self) {
-                return None;
-            }
+        Self {
+            movers: Movers::new(),
+            objects: [0, 0].map(AtomicUsize::new),
+            batches: [0, 0].map(AtomicUsize::new),
+            queues: RwLock::new(queues),
         }
     }
 
-    /// Whether there is a batch to refill from. Stale objects leave only one at a time, as they are
-    /// needed, so that a move is never mistaken for a use.
-    pub(super) fn has_batch(&self) -> bool {
-        !self.batches.is_empty()
-            && (!self.expires || self.count().stale == 0 || self.count().fresh >= BATCH)
+    pub(super) fn len(&self, side: Side) -> usize {
+        self.objects[side].load(Relaxed)
+    }
+
+    pub(super) fn has_batch(&self, side: Side) -> bool {
+        self.batches[side].load(Relaxed) > 0
+    }
+
+    /// `None` while the lane is shrinking.
+    #[inline]
+    pub(super) fn open(&self, side: Side) -> Option<OpenLane<'_, N, impl Access<N>>> {
+        Some(OpenLane { lane: self, queues: self.queues.try_read().ok()?, side })
+    }
+
+    pub(super) fn is_oversized_for(&self, objects: usize) -> bool {
+        self.queues.try_read().is_ok_and(|queues| {
+            let batches = queues.batches.iter().map(|queue| queue.capacity() * BATCH);
+            let mut room = queues.singles.iter().map(Queue::capacity).chain(batches);
+            room.any(|room| room.div_ceil(OVERSIZE) > objects)
+        })
+    }
+
+    /// Frees the memory that the objects do not need, unless someone is using the lane.
+    pub(super) fn shrink(&self) {
+        if let Ok(mut queues) = self.queues.try_write() {
+            queues.singles.iter_mut().for_each(Queue::shrink);
+            queues.batches.iter_mut().for_each(Queue::shrink);
+            queues.empties = Queue::new();
+        }
+    }
+}
+
+#[allow(private_bounds, reason = "it hides the guard's type, which differs under loom")]
+pub(super) trait Access<N>: Deref<Target = Queues<N>> {}
+
+impl<N, G: Deref<Target = Queues<N>>> Access<N> for G {}
+
+impl<N, Q: Access<N>> OpenLane<'_, N, Q> {
+    pub(super) fn push(&self, object: Box<N>) {
+        self.lane.objects[self.side].fetch_add(1, Relaxed);
+        self.queues.singles[self.side].push(object);
+    }
+
+    /// Pops an object that is in no batch.
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Box<N>> {
+        let object = self.queues.singles[self.side].pop()?;
+        self.lane.objects[self.side].fetch_sub(1, Relaxed);
+        Some(object)
+    }
+
+    #[inline]
+    fn pop_batch(&self) -> Option<Box<Batch<N>>> {
+        let batch = self.queues.batches[self.side].pop()?;
+        self.lane.batches[self.side].fetch_sub(1, Relaxed);
+        Some(batch)
     }
 
     /// Moves a batch out of the magazine, and says how many objects were in it.
     #[inline]
     pub(super) fn spill(&self, magazine: Local<'_, Magazine<N>>) -> usize {
-        let mut batch = self.empty_batch();
+        let mut batch = self.queues.empties.pop().unwrap_or_else(|| Box::new(Batch::new()));
         magazine.pop_batch(&mut batch);
-        let mut stale = 0;
-        if self.expires {
-            // The marks that stay behind go too. The magazine is emptied before the lane is, so
-            // they would be cleared while these unmarked objects sat unused.
-            stale = batch.unmark();
-            stale += magazine.unmark(batch.len() - stale);
-        }
-        self.push_batch(batch, stale)
-    }
-
-    /// Adds all the objects, in batches. They count as fresh.
-    pub(super) fn extend(&self, mut objects: impl Iterator<Item = Box<N>>) {
-        loop {
-            let mut batch = self.empty_batch();
-            batch.fill(&mut objects);
-            if self.push_batch(batch, 0) < BATCH {
-                return;
-            }
-            // SeqCst: pairs with the fence in `Store::level`; publishes this batch to whoever finds
-            // the next one's slots empty.
-            fence(SeqCst);
-        }
-    }
-
-    #[inline]
-    fn empty_batch(&self) -> Box<Batch<N>> {
-        self.empties.pop().unwrap_or_else(|| Box::new(Batch::new()))
-    }
-
-    /// Gives the batch's length.
-    #[inline]
-    fn push_batch(&self, batch: Box<Batch<N>>, stale: usize) -> usize {
         let len = batch.len();
-        self.count.fetch_add(Count { stale, fresh: len - stale }.pack(), Relaxed);
-        if len > 0 { &self.batches } else { &self.empties }.push(batch);
+        if len == 0 {
+            self.queues.empties.push(batch);
+        } else {
+            self.lane.objects[self.side].fetch_add(len, Relaxed);
+            self.lane.batches[self.side].fetch_add(1, Relaxed);
+            self.queues.batches[self.side].push(batch);
+        }
         len
     }
 
     /// Moves a batch into the magazine, but for one object. Gives that, and the batch's length.
     #[inline]
     pub(super) fn refill(&self, magazine: Local<'_, Magazine<N>>) -> Option<(Box<N>, usize)> {
-        let mut batch = self.batches.pop()?;
+        let mut batch = self.pop_batch()?;
         let len = batch.len();
-        self.uncount(len, Which::Any);
+        self.lane.objects[self.side].fetch_sub(len, Relaxed);
         let object = batch.pop();
         magazine.push_batch(&mut batch);
-        self.empties.push(batch);
+        self.queues.empties.push(batch);
         Some((object?, len))
     }
 
     /// Turns one batch into singles. False if there is none.
     pub(super) fn break_batch(&self) -> bool {
-        let Some(mut batch) = self.batches.pop() else { return false };
-        while let Some(object) = batch.pop() {
-            self.singles.push(object);
-        }
-        self.empties.push(batch);
+        let Some(mut batch) = self.pop_batch() else { return false };
+        iter::from_fn(|| batch.pop())
+            .for_each(|object| self.queues.singles[self.side].push(object));
+        self.queues.empties.push(batch);
         true
     }
 
-    /// Like `break_batch`, unless the gate is shut.
-    pub(super) fn try_break_batch(&self) -> bool {
-        !self.batches.is_empty() && self.gate.pass(|| self.break_batch()) == Some(true)
-    }
-
-    /// Tests each object with `keep`, and then calls `done`, with the object if it failed.
-    pub(super) fn inspect(
+    /// Tests each single once, with other threads quiet. After each test `done` gets the object, if
+    /// it failed.
+    pub(super) fn retain(
         &self,
         mut keep: impl FnMut(&N) -> bool,
         mut done: impl FnMut(Option<Box<N>>),
     ) {
-        // Bounded, since other threads may keep adding batches.
-        (0..self.len()).take_while(|_| self.try_break_batch()).for_each(drop);
-        self.singles.rotate(|object, put_back| {
+        self.queues.singles[self.side].rotate(|object, put_back| {
             if keep(&object) {
                 put_back(object);
                 done(None);
             } else {
-                self.uncount(1, Which::Stale);
+                self.lane.objects[self.side].fetch_sub(1, Relaxed);
                 done(Some(object));
             }
         });

@@ -1,6 +1,7 @@
 //! Where idle objects live: the magazines and the depot behind them.
 //!
-//! This layer runs no user code and takes no lock. It keeps `max_idle`; `max_size` is the pool's.
+//! This layer runs no user code and waits for no lock. It keeps `max_idle`; `max_size` is the
+//! engine's.
 
 mod depot;
 mod gate;
@@ -8,28 +9,45 @@ mod lane;
 mod room;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
-use crate::raw::{BATCH, Local, Magazine, Mode, PerThread, SLOTS, Visit, Which};
-use crate::sync::{Barrier, SeqCst, fence};
+use crate::raw::{BATCH, Local, Magazine, PerThread, SLOTS, Scan};
+use crate::sync::{HeavyFence, SeqCst, capacity, fence};
 use depot::Depot;
-use lane::Lane;
 use std::iter;
 
+/// A look at every magazine first clears away those of threads that have gone, once so many have.
+const EXITS_PER_PRUNE: usize = capacity(8, 2);
+
+// In this order, so that the warm paths read only the start.
+#[repr(C)]
 pub(crate) struct Store<N> {
     magazines: PerThread<Magazine<N>>,
+    heavy_fence: Option<HeavyFence>,
     depot: Depot<N>,
-    expires: bool,
 }
 
-/// Asks the kernel for the heavy fence now, so that no take or return waits for the answer.
-pub(crate) fn prepare() {
-    Barrier::available();
+/// Where an idle object should go.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    /// This thread's magazine, if possible.
+    Magazine,
+    Depot,
 }
 
 impl<N> Store<N> {
-    pub(crate) fn new(max_idle: Option<usize>, expires: bool) -> Self {
-        prepare();
-        Self { magazines: PerThread::new(), depot: Depot::new(max_idle, expires), expires }
+    /// Asks the kernel for the heavy fence now, so that no take or return waits for the answer.
+    pub(crate) fn new(max_idle: Option<usize>) -> Self {
+        let heavy_fence = HeavyFence::request();
+        Self { magazines: PerThread::new(), heavy_fence, depot: Depot::new(max_idle) }
+    }
+
+    pub(crate) fn max_idle(&self) -> Option<usize> {
+        self.depot.room.max_idle()
+    }
+
+    pub(crate) fn can_turn_private(&self) -> bool {
+        self.heavy_fence.is_some()
     }
 
     /// This thread's magazine, if it has one.
@@ -38,186 +56,147 @@ impl<N> Store<N> {
         self.magazines.local()
     }
 
-    /// Like `local`, and smaller, but `None` for a thread with a high id.
+    /// Like `local`, and smaller, but `None` in a plugin's copy of the crate.
     #[inline(always)]
-    pub(crate) fn local_if_near(&self) -> Option<Local<'_, Magazine<N>>> {
-        self.magazines.local_if_near()
+    pub(crate) fn local_inline(&self) -> Option<Local<'_, Magazine<N>>> {
+        self.magazines.local_inline()
     }
 
     fn local_or_new(&self) -> Option<Local<'_, Magazine<N>>> {
-        let local = self.magazines.local_or(Magazine::new)?;
-        if local.limit() == 0 && !self.depot.room.is_limited() {
-            local.set_limit(SLOTS);
-        }
-        Some(local)
+        self.magazines.local_or(|| Magazine::new(if self.max_idle().is_some() { 0 } else { SLOTS }))
     }
 
-    /// An object from this thread's magazine, passing over slots that visitors have emptied.
-    pub(crate) fn take_local(&self) -> Option<(Box<N>, Mode)> {
+    pub(crate) fn magazines(&self) -> Scan<'_, Magazine<N>> {
+        self.magazines.scan()
+    }
+
+    /// Lets the magazine turn private if it is time to, and the store is not frozen.
+    pub(crate) fn end_countdown(&self, magazine: Local<'_, Magazine<N>>) {
+        magazine.end_countdown(|| self.heavy_fence.filter(|_| self.depot.gate.is_open()));
+    }
+
+    /// An object from this thread's magazine. After `None`, no slot of that is in use.
+    #[inline]
+    pub(crate) fn take_local(&self) -> Option<Box<N>> {
         let local = self.local()?;
-        (0..local.len()).find_map(|_| local.pop())
+        while local.height() > 0 {
+            if let Some(object) = local.pop() {
+                return Some(object);
+            }
+            local.skip_stolen();
+        }
+        None
     }
 
     /// An object from this thread's magazine, or else the depot, or else another magazine. It can
     /// miss one that is on the move.
     pub(crate) fn take(&self) -> Option<Box<N>> {
-        let local = self.take_local().map(|(object, _)| object);
-        // If stale objects came first, a load that crosses threads would use them all in turn while
-        // fresh ones sat in the returner's magazine, and nothing would ever expire.
-        let order = if self.expires { &[Which::Fresh, Which::Any][..] } else { &[Which::Any] };
-        local.or_else(|| self.refill()).or_else(|| {
-            order.iter().find_map(|&which| self.depot.pop(which).or_else(|| self.steal(which)))
+        self.take_local().or_else(|| {
+            let [fresh, stale] = self.depot.sides();
+            let fresh_object = self.refill(fresh).or_else(|| self.depot.pop(fresh));
+            // A magazine may have been unloaded since the first try of the depot. Stale objects come
+            // last and one at a time, so that no more of them are used than the load needs.
+            let rest = || self.depot.pop(fresh).or_else(|| self.depot.pop(stale));
+            fresh_object.or_else(|| self.steal()).or_else(rest)
         })
     }
 
-    fn steal(&self, which: Which) -> Option<Box<N>> {
-        // Deep magazines come last, because one that has been unloaded is slow to look through.
-        let mut any_deep = false;
-        let stolen = self.magazines.find_map(&mut |magazine| {
-            if magazine.is_deep() {
-                any_deep = true;
-                return None;
+    fn refill(&self, side: lane::Side) -> Option<Box<N>> {
+        let local = self.depot.has_batch(side).then(|| self.local_or_new())??;
+        // A magazine that this thread has only now inherited may not be empty.
+        let object = self.take_local().or_else(|| self.depot.refill(side, local))?;
+        if local.count_down(BATCH) {
+            self.end_countdown(local);
+        }
+        Some(object)
+    }
+
+    fn steal(&self) -> Option<Box<N>> {
+        self.prune(EXITS_PER_PRUNE);
+        let magazines = self.magazines();
+        let mut stocked = magazines.iter().filter(|magazine| !magazine.is_empty());
+        stocked.find_map(|magazine| magazine.visit(self.local()).steal().next())
+    }
+
+    /// Makes the object idle, or refuses it if `max_idle` leaves no room. With other threads quiet,
+    /// that means that `max_idle` objects are idle.
+    pub(crate) fn put(&self, mut object: Box<N>, place: Place) -> Result<(), Box<N>> {
+        loop {
+            let refused = match place {
+                Place::Magazine => self.put_local(object),
+                Place::Depot => Err(object),
+            };
+            match refused.or_else(|object| self.depot.push(object)) {
+                Err(refused) if self.reclaim_room() => object = refused,
+                result => return result,
             }
-            magazine.peek(which).next()?;
-            magazine.visit().steal(which).next()
-        });
-        // Another thief may have unloaded it since this take tried the depot.
-        stolen.or_else(|| any_deep.then(|| self.steal_all().or_else(|| self.depot.pop(which)))?)
-    }
-
-    /// Steals one object, and moves the rest of its magazine to the depot. Stealing thousands one
-    /// at a time would be slow.
-    fn steal_all(&self) -> Option<Box<N>> {
-        self.magazines.find_map(&mut |magazine| {
-            magazine.peek(Which::Any).next()?;
-            let visit = magazine.visit();
-            let object = visit.steal(Which::Any).next()?;
-            self.depot.unload(&visit);
-            Some(object)
-        })
-    }
-
-    fn refill(&self) -> Option<Box<N>> {
-        let local = self.depot.has_batch().then(|| self.local_or_new())??;
-        // A deep magazine would need grants under `max_idle`, and would make expiry later.
-        if !self.expires && !self.depot.room.is_limited() {
-            local.adapt();
         }
-        (local.len() + BATCH <= local.limit()).then(|| self.depot.refill(local))?
     }
 
-    /// Makes the object idle, or refuses it if `max_idle` leaves no room.
-    pub(crate) fn put(&self, object: Box<N>) -> Result<(), Box<N>> {
-        let Some(local) = self.local_or_new() else { return self.put_in_depot(object) };
-        if local.limit() >= SLOTS {
-            while local.len() >= local.limit() && self.depot.spill(local) {}
-        } else if local.len() == local.limit() && self.depot.room.grant_slot() {
-            local.set_limit(local.limit() + 1);
+    fn put_local(&self, object: Box<N>) -> Result<(), Box<N>> {
+        let Some(local) = self.local_or_new() else { return Err(object) };
+        local.skip_stolen();
+        let (len, limit, room) = (local.height(), local.limit(), &self.depot.room);
+        if len == SLOTS {
+            self.depot.spill(local);
+        } else if len >= limit
+            && let Some(slots) = room.reserve_some(len + 1 - limit..=SLOTS - limit)
+        {
+            room.free(slots - local.raise_limit(slots));
         }
-        local.push(object).map(drop).or_else(|object| self.put_in_depot(object))
+        local.push(object)?;
+        if self.max_idle().is_none() {
+            return Ok(());
+        }
+        // SeqCst: pairs with the fence in `Depot::unload`.
+        fence(SeqCst);
+        Self::take_back(local).map_or(Ok(()), Err)
     }
 
-    pub(crate) fn put_in_depot(&self, object: Box<N>) -> Result<(), Box<N>> {
-        self.depot.push(object)
+    /// Follows a push and a fence. Gives the object back if its room has been revoked meanwhile.
+    pub(crate) fn take_back(magazine: Local<'_, Magazine<N>>) -> Option<Box<N>> {
+        magazine.is_over_limit().then(|| magazine.pop())?
+    }
+
+    /// Frees the room that some magazine holds and does not fill. False if there is none.
+    fn reclaim_room(&self) -> bool {
+        let magazines = self.magazines();
+        let slack = magazines.iter().find(|magazine| magazine.limit() > magazine.count());
+        slack.is_some_and(|magazine| self.depot.unload(&magazine.visit(self.local())))
     }
 
     /// Whether a `put` now would succeed.
     pub(crate) fn has_room(&self) -> bool {
-        self.local().is_some_and(|local| local.len() < local.limit()) || self.depot.room.has_room()
+        !self.depot.room.is_full() || Some(self.len()) < self.max_idle()
     }
 
-    /// Stops batches from moving, and waits for those that are. After a fence and until `thaw`,
-    /// each call in progress hides one object at most from `search`.
+    /// Stops objects from moving in bulk and magazines from turning private, waits for the objects
+    /// that are moving, and fences. Until `thaw`, each call in progress hides one object at most
+    /// from `search`.
     pub(crate) fn freeze(&self) {
-        self.depot.lanes().for_each(|lane| lane.gate.shut());
+        self.depot.freeze();
     }
 
     pub(crate) fn thaw(&self) {
-        self.depot.lanes().for_each(|lane| lane.gate.open());
+        self.depot.gate.open();
     }
 
     /// Removes each object of a frozen store and gives it to `found`, until that says `Some`.
     ///
     /// If it never does, every magazine has been visited and so is in shared mode.
     pub(crate) fn search<R>(&self, mut found: impl FnMut(Box<N>) -> Option<R>) -> Option<R> {
-        iter::from_fn(|| self.depot.pop_frozen()).find_map(&mut found).or_else(|| {
-            self.magazines
-                .find_map(&mut |magazine| magazine.visit().steal(Which::Any).find_map(&mut found))
+        let in_depot = |side| iter::from_fn(move || self.depot.pop_frozen(side));
+        self.depot.sides().into_iter().flat_map(in_depot).find_map(&mut found).or_else(|| {
+            let magazines = self.magazines();
+            let visits = Magazine::visit_all(magazines.iter(), self.local());
+            visits.iter().flat_map(|visit| visit.steal()).find_map(found)
         })
-    }
-
-    pub(crate) fn wait_until_unpinned(&self) {
-        self.magazines.for_each(Magazine::wait_until_unpinned);
-    }
-
-    /// Unloads the deep magazines. A pass over all objects starts with this, or a thief could move
-    /// thousands from ahead of it to behind it.
-    pub(crate) fn level(&self) {
-        self.magazines.for_each(|magazine| {
-            if !magazine.is_deep() {
-                return;
-            }
-            if magazine.peek(Which::Any).next().is_some() {
-                self.depot.unload(&magazine.visit());
-            }
-            // SeqCst: pairs with the fence in `Lane::extend`; receives what a thief has unloaded.
-            fence(SeqCst);
-        });
-    }
-
-    /// Visits each magazine that holds an object, for as long as `f` says true.
-    fn visit_stocked(&self, mut f: impl FnMut(&Visit<'_, N>) -> bool) {
-        self.magazines.find_map(&mut |magazine| {
-            magazine.peek(Which::Any).next()?;
-            (!f(&magazine.visit())).then_some(())
-        });
-    }
-
-    /// Removes up to `limit` objects, one at a time and the depot's first. Says how many.
-    pub(crate) fn remove(&self, which: Which, limit: usize, mut f: impl FnMut(Box<N>)) -> usize {
-        let mut removed = iter::from_fn(|| self.depot.pop(which)).take(limit).map(&mut f).count();
-        if removed < limit {
-            self.visit_stocked(|visit| {
-                removed += visit.steal(which).take(limit - removed).map(&mut f).count();
-                removed < limit
-            });
-        }
-        removed
-    }
-
-    /// Marks every idle object as stale.
-    pub(crate) fn mark(&self) {
-        self.depot.lanes().for_each(Lane::mark);
-        self.visit_stocked(|visit| {
-            visit.mark();
-            true
-        });
-    }
-
-    /// Tests each object, one at a time, with `keep`, which must not panic. After each test `done`
-    /// gets the verdict, and the object unless it is idle again.
-    pub(crate) fn inspect(
-        &self,
-        mut keep: impl FnMut(&N) -> bool,
-        mut done: impl FnMut(bool, Option<Box<N>>),
-    ) {
-        self.level();
-        for lane in self.depot.lanes() {
-            lane.inspect(&mut keep, |rejected| {
-                self.depot.room.free(usize::from(rejected.is_some()));
-                done(rejected.is_none(), rejected);
-            });
-        }
-        self.visit_stocked(|visit| {
-            visit.inspect(&mut keep, &mut done);
-            true
-        });
     }
 
     /// How many objects are idle. It is exact when the store is quiet.
     pub(crate) fn len(&self) -> usize {
-        let mut len = self.depot.lanes().map(Lane::len).sum();
-        self.magazines.for_each(|magazine| len += magazine.peek(Which::Any).count());
-        len
+        self.prune(EXITS_PER_PRUNE);
+        let in_depot: usize = self.depot.sides().map(|side| self.depot.len(side)).iter().sum();
+        in_depot + self.magazines().iter().map(Magazine::count).sum::<usize>()
     }
 }

@@ -1,46 +1,39 @@
 //! Keeps `max_idle` without a shared counter on the warm paths.
 //!
-//! One count covers the objects in the depot plus the slots granted to magazines, full or not.
-//! Grants stop at half of `max_idle`, so when room runs out the depot holds the other half.
+//! One count covers the objects in the depot plus each magazine's limit, filled or not. When it runs
+//! out, `Store::reclaim_room` takes back the limits that are not filled.
 
 use crate::sync::{AtomicUsize, Relaxed};
+use std::ops::RangeInclusive;
+
+/// Beyond its need, a magazine gets at most one part in this many of the free room.
+const SHARE: usize = 8;
 
 pub(super) struct Room {
     max_idle: Option<usize>,
     used: AtomicUsize,
-    granted: AtomicUsize,
-}
-
-fn add_within(count: &AtomicUsize, amount: usize, max: usize) -> bool {
-    let add = |now: usize| now.checked_add(amount).filter(|&sum| sum <= max);
-    count.fetch_update(Relaxed, Relaxed, add).is_ok()
 }
 
 impl Room {
     pub(super) fn new(max_idle: Option<usize>) -> Self {
-        Self { max_idle, used: AtomicUsize::new(0), granted: AtomicUsize::new(0) }
+        Self { max_idle, used: AtomicUsize::new(0) }
     }
 
-    /// Whether a magazine may fill only the slots that it has been granted.
-    pub(super) fn is_limited(&self) -> bool {
-        self.max_idle.is_some()
+    pub(super) fn max_idle(&self) -> Option<usize> {
+        self.max_idle
     }
 
-    /// Grants a magazine one more slot, for good.
-    pub(super) fn grant_slot(&self) -> bool {
-        if !self.max_idle.is_some_and(|max| add_within(&self.granted, 1, max / 2)) {
-            return false;
-        }
-        let reserved = self.reserve(1);
-        if !reserved {
-            self.granted.fetch_sub(1, Relaxed);
-        }
-        reserved
+    /// Reserves as much of `wanted` as is fair, and says how much.
+    pub(super) fn reserve_some(&self, wanted: RangeInclusive<usize>) -> Option<usize> {
+        let (least, most) = wanted.into_inner();
+        let Some(max) = self.max_idle else { return Some(most) };
+        let amount = |used: usize| ((max - used) / SHARE).clamp(least, most);
+        let add = |used| (least <= max - used).then(|| used + amount(used));
+        self.used.fetch_update(Relaxed, Relaxed, add).ok().map(amount)
     }
 
-    /// Reserves room in the depot.
     pub(super) fn reserve(&self, objects: usize) -> bool {
-        self.max_idle.is_none_or(|max| add_within(&self.used, objects, max))
+        self.reserve_some(objects..=objects).is_some()
     }
 
     pub(super) fn free(&self, objects: usize) {
@@ -49,7 +42,7 @@ impl Room {
         }
     }
 
-    pub(super) fn has_room(&self) -> bool {
-        self.max_idle.is_none_or(|max| self.used.load(Relaxed) < max)
+    pub(super) fn is_full(&self) -> bool {
+        self.max_idle == Some(self.used.load(Relaxed))
     }
 }

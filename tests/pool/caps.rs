@@ -136,14 +136,14 @@ fn max_idle_bounds_all_magazines_together() {
 }
 
 #[test]
-fn a_parked_thread_can_tie_up_only_half_of_max_idle() {
+fn a_parked_thread_ties_up_none_of_max_idle() {
     let census = Census::default();
     let pool = census.builder().max_idle(10).build();
     with_parked_thread(
         || burst(&pool, 10),
         || {
             burst(&pool, 10);
-            assert_eq!(census.alive(), 5);
+            assert_eq!((census.created(), census.alive()), (10, 10));
         },
     );
 }

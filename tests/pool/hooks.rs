@@ -59,7 +59,7 @@ fn eager_order() {
 fn lazy_order_in_both_modes() {
     let (pool, log) = logged(true, 1);
     drop(pool.take());
-    assert_eq!(log.take(), "create on_take on_return keep_if");
+    assert_eq!(log.take(), "create validate on_take on_return keep_if");
     for _ in 0..WARM {
         drop(pool.take_owned());
         assert_eq!(log.take(), "validate reset on_take on_return keep_if");

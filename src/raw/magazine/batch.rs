@@ -1,6 +1,5 @@
 //! Objects on their way between a magazine and the depot.
 
-use super::{STALE, untagged};
 use crate::sync::capacity;
 use std::ptr;
 
@@ -9,7 +8,7 @@ pub(crate) const BATCH: usize = capacity(96, 2);
 /// Dropping a batch leaks what is in it.
 pub(crate) struct Batch<N> {
     pub(super) len: usize,
-    /// The first `len` are owned pointers from `Box::into_raw`, perhaps tagged `STALE`.
+    /// The first `len` are owned pointers from `Box::into_raw`.
     pub(super) pointers: [*mut N; BATCH],
 }
 
@@ -39,27 +38,9 @@ impl<N> Batch<N> {
         self.len
     }
 
-    /// Adds objects until the batch is full or there are no more.
-    pub(crate) fn fill(&mut self, objects: impl Iterator<Item = Box<N>>) {
-        for object in objects.take(BATCH - self.len) {
-            self.pointers[self.len] = Box::into_raw(object);
-            self.len += 1;
-        }
-    }
-
     pub(crate) fn pop(&mut self) -> Option<Box<N>> {
         self.len = self.len.checked_sub(1)?;
         // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.
-        Some(unsafe { Box::from_raw(untagged(self.pointers[self.len])) })
-    }
-
-    /// Clears the stale marks, and says how many there were.
-    pub(crate) fn unmark(&mut self) -> usize {
-        let mut marked = 0;
-        for pointer in &mut self.pointers[..self.len] {
-            marked += pointer.addr() & STALE;
-            *pointer = untagged(*pointer);
-        }
-        marked
+        Some(unsafe { Box::from_raw(self.pointers[self.len]) })
     }
 }

@@ -3,7 +3,7 @@
 //! ```text
 //!           0       1       2       3      len
 //! slots: [ ptr  | null  | ptr   | ptr   | garbage ...
-//!          stale  stolen          top
+//!                 stolen          top
 //! ```
 //!
 //! Only the owner fills slots and moves `len`. Any other access is a [`Visit`], which may empty
@@ -15,42 +15,35 @@
 //!   fence, and then reads `len`. So either the owner sees the visitor and acts as in shared mode,
 //!   or the visitor sees the new `len` and keeps off the slots that the owner is emptying.
 //!
-//! A magazine starts shared. Its owner makes it private after a long spell with no visit, so the
-//! heavy fence is rare however often threads steal. Neither side ever waits for the other.
+//! A magazine starts shared. Where there is a heavy fence, its owner makes it private after a
+//! countdown with no visit, so that fence is rare however often threads steal. Neither side ever
+//! waits for the other.
 //!
 //! Dropping a magazine leaks what is in it. A pool's objects keep its magazines alive.
 
 mod batch;
-mod depth;
 mod owner;
 mod visit;
 
 pub(crate) use batch::{BATCH, Batch};
-pub(crate) use depth::SLOTS;
-pub(crate) use visit::{Visit, Which};
+pub(crate) use visit::Visit;
 
-use super::OnceBox;
-use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Barrier, Relaxed, capacity, load_own, thread};
-use depth::{DeepSlots, empty_slots};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicUsize, Barrier, Relaxed, capacity};
 use std::marker::PhantomData;
-use std::ptr;
+use std::{array, ptr};
 
-/// How many operations in shared mode make one spell. A spell with no visit ends that mode.
-const SPELL: usize = capacity(1024, 2);
+pub(crate) const SLOTS: usize = capacity(192, 2);
+
+/// How many objects must arrive in shared mode, with no visit, to end that mode.
+const COUNTDOWN: usize = capacity(1024, 2);
 
 // `state` is zero, or these flags plus a count of the visitors present.
 const PRIVATE: usize = 0;
 /// The owner has stopped using plain loads: a visitor needs no heavy fence.
 const SHARED: usize = 1;
-/// There has been a visit during this spell.
+/// There has been a visit during this countdown.
 const VISITED: usize = 2;
 const VISITOR: usize = 4;
-
-// Tags in the low bits of a slot's pointer.
-/// The object has not been taken since a sweep marked it.
-const STALE: usize = 1;
-/// A visitor has the object, and means to put it back. To everyone else the slot is empty.
-const HELD: usize = 2;
 
 /// The mode in which an operation of the owner's ran.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,91 +53,69 @@ pub(crate) enum Mode {
     Shared,
 }
 
-// Aligned so that no two threads' magazines share a pair of cache lines.
-#[repr(C, align(128))]
+#[repr(C)]
 pub(crate) struct Magazine<N> {
-    /// Written by the owner.
+    /// Written by the owner. Never above `SLOTS`.
     len: AtomicUsize,
-    /// How many of `slots()` the owner may fill. Only the owner uses it.
+    /// How many slots the owner may fill. It raises this, never above `SLOTS`; a visitor may make it
+    /// zero.
     limit: AtomicUsize,
-    /// The first of `slots()`, once `limit` has been above zero. Only the owner uses it.
-    bottom: AtomicPtr<AtomicPtr<N>>,
     /// Changed by visitors. Only the owner brings it back to `PRIVATE`.
     state: AtomicUsize,
-    /// Operations left in this spell. Only the owner uses it.
-    spell: AtomicUsize,
-    /// Set to one by the owner while it needs the magazine's memory to stay alive.
-    pinned: AtomicUsize,
+    /// Only the owner uses it.
+    countdown: AtomicUsize,
+    /// Belongs to `engine::pin`. It is here for its place on the owner's cache line.
+    pub(crate) pinned: AtomicBool,
     barrier: Barrier,
-    shallow: [AtomicPtr<N>; SLOTS],
-    /// Replaces `shallow` for good. The owner sets it while `len` is zero.
-    deep: OnceBox<DeepSlots<N>>,
-    /// Batches that have left and arrived since the owner last noticed a visit. Only it uses them.
-    spills: AtomicUsize,
-    refills: AtomicUsize,
+    /// Below `len`, each is null or owns a pointer from `Box::into_raw`.
+    slots: [AtomicPtr<N>; SLOTS],
     /// Gives the bounds of a mutex: objects pass between threads, and are never shared.
     bounds: PhantomData<std::sync::Mutex<Box<N>>>,
 }
 
 impl<N> Magazine<N> {
-    /// Its limit is zero.
-    pub(crate) fn new() -> Self {
-        const { assert!(align_of::<N>() > (STALE | HELD), "the tags need two spare bits") };
+    pub(crate) fn new(limit: usize) -> Self {
         Self {
             len: AtomicUsize::new(0),
-            limit: AtomicUsize::new(0),
-            bottom: AtomicPtr::new(ptr::null_mut()),
+            limit: AtomicUsize::new(limit.min(SLOTS)),
             state: AtomicUsize::new(SHARED),
-            spell: AtomicUsize::new(SPELL),
-            pinned: AtomicUsize::new(0),
+            countdown: AtomicUsize::new(COUNTDOWN),
+            pinned: AtomicBool::new(false),
             barrier: Barrier::new(),
-            shallow: empty_slots(),
-            deep: OnceBox::new(),
-            spills: AtomicUsize::new(0),
-            refills: AtomicUsize::new(0),
+            slots: array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
             bounds: PhantomData,
         }
     }
 
-    /// One item for each such object, read without a visit. It is exact if the magazine is quiet.
-    pub(crate) fn peek(&self, which: Which) -> impl Iterator<Item = ()> {
-        let (len, slots) = (self.len.load(Relaxed), self.slots());
-        let slots = trim_top(&slots[..len.min(slots.len())]).iter().rev();
-        slots.filter(move |slot| which.is_in(slot.load(Relaxed))).map(drop)
+    #[inline]
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.load(Relaxed)
     }
 
-    /// Waits for the owner to end a pin. No user code runs during one.
-    pub(crate) fn wait_until_unpinned(&self) {
-        // Acquire: pairs with the Release in `Pin::end`; the owner is done with this memory.
-        while self.pinned.load(Acquire) != 0 {
-            thread::yield_now();
-        }
+    /// One item for each object, read without a visit. It is exact if the magazine is quiet.
+    fn peek(&self) -> impl Iterator<Item = ()> {
+        let slots = trim_top(&self.slots[..self.len.load(Relaxed)]).iter().rev();
+        slots.filter(|slot| !slot.load(Relaxed).is_null()).map(drop)
     }
-}
 
-impl<N> Drop for Magazine<N> {
-    fn drop(&mut self) {
-        debug_assert!(thread::panicking() || load_own(&self.pinned) == 0, "freed while pinned");
+    /// Exact if the magazine is quiet.
+    pub(crate) fn count(&self) -> usize {
+        self.peek().count()
+    }
+
+    /// Exact if the magazine is quiet.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.peek().next().is_none()
     }
 }
 
 /// Drops most of the nulls that steals leave at the top, several times faster than a search would
 /// pass them.
 fn trim_top<N>(mut slots: &[AtomicPtr<N>]) -> &[AtomicPtr<N>] {
-    while let Some((below, top)) = slots.split_last_chunk::<{ capacity(16, 3) }>()
+    while let Some((below, top)) = slots.split_last_chunk::<16>()
         && top.iter().fold(0, |bits, slot| bits | slot.load(Relaxed).addr()) == 0
     {
         slots = below;
     }
     slots
-}
-
-#[inline]
-fn holds_object<N>(slot: *mut N) -> bool {
-    !slot.is_null() && slot.addr() & HELD == 0
-}
-
-#[inline]
-fn untagged<N>(slot: *mut N) -> *mut N {
-    slot.map_addr(|address| address & !STALE)
 }

@@ -1,70 +1,53 @@
 //! What only a magazine's owner may do. All of it is wait-free.
 
-use super::{
-    BATCH, Batch, Magazine, Mode, PRIVATE, SHARED, SPELL, VISITED, holds_object, untagged,
-};
+use super::{BATCH, Batch, COUNTDOWN, Magazine, Mode, PRIVATE, SHARED, SLOTS, VISITED, VISITOR};
 use crate::raw::{Local, unlikely};
-use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Barrier, Relaxed, Release, load_own};
+use crate::sync::{Acquire, AtomicPtr, Barrier, HeavyFence, Relaxed, Release, SeqCst};
+use crate::sync::{fence, load_own};
 use std::ptr;
 
-impl<'a, N> Local<'a, Magazine<N>> {
+impl<N> Local<'_, Magazine<N>> {
     /// The slots in use, including those that visitors have emptied.
     #[inline]
-    pub(crate) fn len(self) -> usize {
+    pub(crate) fn height(self) -> usize {
         load_own(&self.len)
     }
 
     /// Moves the top of the stack, and learns whether a visitor may have missed the move.
     #[inline(always)]
     fn set_len(self, len: usize) -> Mode {
-        // Release: pairs with the Acquire in `Magazine::visit`; publishes `deep` and the slots
-        // below `len`, so that a visitor never mistakes their old garbage for an object.
+        // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
+        // that a visitor never mistakes their old garbage for an object.
         self.len.store(len, Release);
-        // Pairs with the heavy fence in `Magazine::visit`.
+        // Pairs with the heavy fence in `Magazine::admit`.
         self.barrier.light();
-        if self.state.load(Relaxed) == PRIVATE { Mode::Private } else { Mode::Shared }
+        if Barrier::POSSIBLE && self.state.load(Relaxed) == PRIVATE {
+            Mode::Private
+        } else {
+            Mode::Shared
+        }
     }
 
     /// Empties a slot that `set_len` has just left above the top. Null if it held nothing.
     #[inline(always)]
     fn claim(slot: &AtomicPtr<N>, mode: Mode) -> *mut N {
-        if mode == Mode::Private {
-            return slot.load(Relaxed);
+        // Relaxed: the owner stored the pointer itself.
+        match mode {
+            Mode::Private => slot.load(Relaxed),
+            Mode::Shared => slot.swap(ptr::null_mut(), Relaxed),
         }
-        // Acquire: pairs with the Release in `Visit::inspect`; the visitor has finished.
-        let pointer = slot.swap(ptr::null_mut(), Acquire);
-        if holds_object(pointer) { pointer } else { ptr::null_mut() }
     }
 
     /// Pops the top slot. `None` if there is none, or if a visitor has emptied it.
     #[inline(always)]
-    pub(crate) fn pop(self) -> Option<(Box<N>, Mode)> {
-        let top = self.len().checked_sub(1)?;
-        // SAFETY: the index is below `len`.
-        let slot = unsafe { self.slot(top) };
-        let mode = self.set_len(top);
-        let pointer = ptr::NonNull::new(Self::claim(slot, mode))?.as_ptr();
-        // SAFETY: the slot owned the object. In shared mode the swap took it from the slot. In
-        // private mode no visitor is present, and any later one sees a `len` that excludes it.
-        Some((unsafe { Box::from_raw(untagged(pointer)) }, mode))
-    }
-
-    /// Like `pop`, in few enough instructions to inline anywhere, but only in private mode.
-    ///
-    /// In shared mode it hides the top slot for a moment, so the caller must go on to `pop`.
-    #[inline(always)]
-    pub(crate) fn pop_if_private(self) -> Option<Box<N>> {
-        if let Some(top) = self.len().checked_sub(1) {
-            // SAFETY: the index is below `len`.
-            let slot = unsafe { self.slot(top) };
-            if self.set_len(top) == Mode::Shared {
-                unlikely();
-                self.set_len(top + 1);
-                return None;
-            }
-            let pointer = untagged(slot.load(Relaxed));
+    pub(crate) fn pop(self) -> Option<Box<N>> {
+        if let Some(top) = self.height().checked_sub(1) {
+            // SAFETY: `len` is never above `SLOTS`.
+            let slot = unsafe { self.slots.get_unchecked(top) };
+            let pointer = Self::claim(slot, self.set_len(top));
             if !pointer.is_null() {
-                // SAFETY: as in `pop`.
+                // SAFETY: the slot owned the object. In shared mode the swap took it from the slot.
+                // In private mode no visitor is present, and a later one sees a `len` without it.
                 return Some(unsafe { Box::from_raw(pointer) });
             }
         }
@@ -72,83 +55,100 @@ impl<'a, N> Local<'a, Magazine<N>> {
         None
     }
 
+    /// Lowers the top past the slots that visitors have emptied.
+    pub(crate) fn skip_stolen(self) {
+        let slots = &self.slots[..self.height()];
+        let stolen = slots.iter().rev().take_while(|slot| slot.load(Relaxed).is_null()).count();
+        if stolen > 0 {
+            self.set_len(slots.len() - stolen);
+        }
+    }
+
     /// Pushes the object, unless the magazine is at its limit.
     #[inline(always)]
     pub(crate) fn push(self, object: Box<N>) -> Result<Mode, Box<N>> {
-        let len = self.len();
+        let len = self.height();
         if len >= self.limit() {
             unlikely();
             return Err(object);
         }
-        // SAFETY: the index is below `limit`.
-        let slot = unsafe { self.slot(len) };
-        // Release: pairs with the Acquire in `Visit::claim`; publishes the holder's writes to a
-        // visitor whose `len` dates from before this slot was last emptied.
+        // SAFETY: `limit` is never above `SLOTS`.
+        let slot = unsafe { self.slots.get_unchecked(len) };
+        // Release: pairs with the Acquire on the slot in `Visit::steal`; publishes the holder's
+        // writes to a visitor whose `len` dates from before this slot was last emptied.
         slot.store(Box::into_raw(object), Release);
         Ok(self.set_len(len + 1))
+    }
+
+    /// Whether a visitor has revoked the limit that the last push went by.
+    #[inline]
+    pub(crate) fn is_over_limit(self) -> bool {
+        self.height() > self.limit()
+    }
+
+    /// Raises the limit by up to `slots`, and says by how much.
+    pub(crate) fn raise_limit(self, slots: usize) -> usize {
+        let gain = |limit| slots.min(SLOTS - limit);
+        // Release: pairs with the Acquire in `Visit::revoke_limit`; publishes the objects that the
+        // new slots stand for.
+        self.limit.fetch_update(Release, Relaxed, |limit| Some(limit + gain(limit))).map_or(0, gain)
     }
 
     /// Moves the top `BATCH` slots, which there must be, into an empty batch.
     #[inline]
     pub(crate) fn pop_batch(self, batch: &mut Batch<N>) {
-        let base = self.len() - BATCH;
-        let (slots, to) = (&self.slots()[base..][..BATCH], &mut batch.pointers);
+        let base = self.height() - BATCH;
+        let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
+        // A full fence does for a shared magazine what the light one does for a private one, and
+        // costs far less than a swap for each slot.
+        let unvisited = || {
+            // SeqCst: pairs with the fence in `Magazine::admit`.
+            fence(SeqCst);
+            // Acquire: pairs with the Release in `Visit::drop`; plain loads will see its steals.
+            self.state.load(Acquire) < VISITOR
+        };
         // Each pointer becomes the batch's for the reasons given in `pop`.
-        let mode = self.set_len(base);
-        // There is a loop for each mode so that the private one is a plain copy.
-        match mode {
-            Mode::Private => pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Private)),
-            Mode::Shared => pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Shared)),
+        if self.set_len(base) == Mode::Private || unvisited() {
+            pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Private));
+        } else {
+            pair_up(slots, to, |slot, to| *to = Self::claim(slot, Mode::Shared));
         }
         batch.close_gaps();
-        self.count_spill();
     }
 
-    /// Empties the batch into the magazine, which must have room for it within its limit.
+    /// Empties the batch into the magazine, which must have the slots. It does not heed the limit.
     #[inline]
     pub(crate) fn push_batch(self, batch: &mut Batch<N>) {
-        let (len, count) = (self.len(), std::mem::take(&mut batch.len));
-        // Release: pairs with the Acquire in `Visit::claim`, as in `push`.
+        let (len, count) = (self.height(), std::mem::take(&mut batch.len));
+        // Release: pairs with the Acquire on the slot in `Visit::steal`, as in `push`.
         let fill = |slot: &AtomicPtr<N>, pointer: &mut _| slot.store(*pointer, Release);
-        pair_up(&self.slots()[..self.limit()][len..][..count], &mut batch.pointers[..count], fill);
+        pair_up(&self.slots[len..][..count], &mut batch.pointers[..count], fill);
         self.set_len(len + count);
     }
 
-    /// Clears up to `limit` stale marks, and says how many.
-    pub(crate) fn unmark(self, limit: usize) -> usize {
-        let clear = |p: *mut N| (holds_object(p) && p != untagged(p)).then(|| untagged(p));
-        let slots = self.slots()[..self.len()].iter();
-        slots.filter(|slot| slot.fetch_update(Relaxed, Relaxed, clear).is_ok()).take(limit).count()
-    }
-
-    /// Counts an operation in shared mode. At the end of a spell with no visit, the magazine turns
-    /// private if `allowed` agrees.
-    #[inline]
-    pub(crate) fn tick(self, allowed: impl FnOnce() -> bool) {
-        match load_own(&self.spell) {
-            1 => self.end_spell(allowed),
-            left => self.spell.store(left - 1, Relaxed),
+    /// Counts objects that have arrived. If it says true, call `end_countdown`.
+    #[inline(always)]
+    pub(crate) fn count_down(self, objects: usize) -> bool {
+        Barrier::POSSIBLE && {
+            let left = load_own(&self.countdown).saturating_sub(objects);
+            self.countdown.store(left, Relaxed);
+            left == 0
         }
     }
 
-    #[cold]
-    fn end_spell(self, allowed: impl FnOnce() -> bool) {
-        self.spell.store(SPELL, Relaxed);
+    /// If the countdown is over, starts another. If it saw no visit, the magazine turns private,
+    /// provided that `allowed` then gives proof of the heavy fence.
+    pub(crate) fn end_countdown(self, allowed: impl FnOnce() -> Option<HeavyFence>) {
+        if load_own(&self.countdown) != 0 {
+            return;
+        }
+        self.countdown.store(COUNTDOWN, Relaxed);
         if self.state.load(Relaxed) & VISITED != 0 {
             self.state.fetch_and(!VISITED, Relaxed);
-            self.notice_visit();
-        } else if Barrier::available() && allowed() {
-            // Acquire: pairs with the Release in `Visit::drop`; plain loads will see the emptied
-            // slots.
+        } else if allowed().is_some() {
+            // Acquire: pairs with the Release in `Visit::drop`; plain loads will see its steals.
             let _ = self.state.compare_exchange(SHARED, PRIVATE, Acquire, Relaxed);
         }
-    }
-
-    /// Begins a pin. Whoever gets an object that is pushed during it can see the pin.
-    #[inline]
-    pub(crate) fn pin(self) -> Pin<'a> {
-        self.pinned.store(1, Relaxed);
-        Pin(&self.get().pinned)
     }
 }
 
@@ -161,17 +161,4 @@ fn pair_up<A, B>(left: &[A], right: &mut [B], f: impl Fn(&A, &mut B)) {
         left.iter().zip(right).for_each(|(a, b)| f(a, b));
     }
     left_rest.iter().zip(right_rest).for_each(|(a, b)| f(a, b));
-}
-
-/// Holds up [`Magazine::wait_until_unpinned`].
-#[must_use]
-pub(crate) struct Pin<'a>(&'a AtomicUsize);
-
-impl Pin<'_> {
-    /// The magazine may be freed as soon as this has stored, so it takes no reference to it.
-    #[inline]
-    pub(crate) fn end(self) {
-        // Release: pairs with the Acquire in `Magazine::wait_until_unpinned`.
-        self.0.store(0, Release);
-    }
 }

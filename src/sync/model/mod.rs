@@ -3,8 +3,10 @@
 mod map;
 mod queue;
 
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
-pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
+pub(crate) use loom::sync::atomic::{
+    AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
+};
+pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard, RwLock};
 pub(crate) use loom::thread;
 pub(crate) use map::Map;
 pub(crate) use queue::ArrayQueue;
@@ -47,22 +49,34 @@ pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
 pub(crate) struct Barrier(AtomicUsize);
 
 impl Barrier {
+    pub(crate) const POSSIBLE: bool = cfg!(feature = "membarrier");
+
     pub(crate) fn new() -> Self {
         Self(AtomicUsize::new(0))
     }
 
-    pub(crate) fn available() -> bool {
-        cfg!(feature = "membarrier")
-    }
-
     pub(crate) fn light(&self) {
-        if Self::available() {
+        if Self::POSSIBLE {
             self.0.fetch_add(0, AcqRel);
         }
     }
 
-    pub(crate) fn heavy(&self) {
-        self.0.fetch_add(0, AcqRel);
+    pub(crate) fn heavy<'a>(partners: impl Iterator<Item = &'a Self>) {
+        partners.for_each(|partner| _ = partner.0.fetch_add(0, AcqRel));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HeavyFence(());
+
+impl HeavyFence {
+    pub(crate) fn request() -> Option<Self> {
+        Barrier::POSSIBLE.then_some(Self(()))
+    }
+
+    /// A model makes no system call.
+    pub(crate) fn avoid() -> bool {
+        true
     }
 }
 

@@ -4,11 +4,13 @@
 mod barrier;
 mod map;
 
-pub(crate) use barrier::Barrier;
+pub(crate) use barrier::{Barrier, HeavyFence};
 pub(crate) use crossbeam::queue::ArrayQueue;
 pub(crate) use map::Map;
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
-pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
+};
+pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard, RwLock};
 pub(crate) use std::thread;
 
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,0 +1,86 @@
+//! Closing a pool, and waiting for its last object to go.
+
+use super::{CLOSED, Engine, Found, Wake};
+use crate::raw::Key;
+use crate::unwind::Deferred;
+use std::iter;
+use std::task::Poll;
+
+impl<T> Engine<T> {
+    /// Dismisses the waiters, and destroys the idle and handle-held objects.
+    pub(crate) fn close(&self) {
+        let mut locked = self.locked.lock();
+        self.raise(&locked, CLOSED);
+        self.size.close();
+        let dismissed = locked.waiters.dismiss_all();
+        let watched = locked.watchers.len(0) > 0;
+        drop(locked);
+        Deferred::scope(|panics| {
+            for (wake, found) in dismissed {
+                panics.run(|| wake.map(Wake::wake));
+                panics.run(|| match found {
+                    Some(Found::Object(node)) => node.destroy(),
+                    other => drop(other),
+                });
+            }
+            self.release_all(|node| node.destroy_deferring(panics));
+            panics.run(|| self.drain());
+            if watched {
+                self.wake_watchers(panics);
+            }
+        });
+    }
+
+    /// Destroys the idle objects of a closed pool.
+    pub(super) fn drain(&self) {
+        Deferred::scope(|panics| {
+            self.store.search(|node| {
+                node.destroy_deferring(panics);
+                None::<()>
+            });
+            self.wait_for_pins();
+        });
+    }
+
+    pub(super) fn wake_watchers(&self, panics: &mut Deferred) {
+        let mut locked = self.locked.lock();
+        let watchers = &mut locked.watchers;
+        let keys: Vec<_> = iter::successors(watchers.front(0), |&key| watchers.next(key)).collect();
+        let wakes: Vec<_> = keys.into_iter().filter_map(|key| watchers[key].take()).collect();
+        drop(locked);
+        wakes.into_iter().for_each(|wake| _ = panics.run(|| wake.wake()));
+    }
+}
+
+/// A wait for the pool to be closed and empty.
+pub(crate) struct Drained<'a, T> {
+    engine: &'a Engine<T>,
+    key: Option<Key>,
+}
+
+impl<'a, T> Drained<'a, T> {
+    pub(crate) fn new(engine: &'a Engine<T>) -> Self {
+        Self { engine, key: None }
+    }
+
+    pub(crate) fn poll(&mut self, wake: Wake) -> Poll<()> {
+        let engine = self.engine;
+        let mut locked = engine.locked.lock();
+        if engine.size.is_drained() {
+            drop(locked);
+            return Poll::Ready(());
+        }
+        let key = *self.key.get_or_insert_with(|| locked.watchers.push_back(0, None));
+        let old = locked.watchers[key].replace(wake);
+        drop(locked);
+        drop(old);
+        Poll::Pending
+    }
+}
+
+impl<T> Drop for Drained<'_, T> {
+    fn drop(&mut self) {
+        let wake = self.key.map(|key| self.engine.locked.lock().watchers.remove(key));
+        drop(wake);
+    }
+}

@@ -1,0 +1,45 @@
+//! When each object was made, for a pool with `max_lifetime`.
+
+use crate::sync::Mutex;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+/// Nanoseconds since the pool was built. No two of a pool's objects have the same.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Birth(u64);
+
+pub(super) struct Lifetimes {
+    max: Duration,
+    epoch: Instant,
+    /// Lets a sweep see at a glance that no object is too old.
+    births: Mutex<BTreeSet<Birth>>,
+}
+
+impl Lifetimes {
+    pub(super) fn new(max: Duration) -> Self {
+        Self { max, epoch: Instant::now(), births: Mutex::new(BTreeSet::new()) }
+    }
+
+    pub(super) fn begin(&self) -> Birth {
+        let now = self.epoch.elapsed().as_nanos() as u64;
+        let mut births = self.births.lock();
+        // A coarse clock gives the same time twice.
+        let birth = Birth(births.last().map_or(now, |last| now.max(last.0 + 1)));
+        births.insert(birth);
+        birth
+    }
+
+    pub(super) fn end(&self, birth: Birth) {
+        self.births.lock().remove(&birth);
+    }
+
+    pub(super) fn is_over(&self, birth: Birth, now: Instant) -> bool {
+        let since_epoch = now.saturating_duration_since(self.epoch);
+        since_epoch.saturating_sub(Duration::from_nanos(birth.0)) >= self.max
+    }
+
+    /// Whether any object, idle or not, is too old.
+    pub(super) fn any_over(&self, now: Instant) -> bool {
+        self.births.lock().first().is_some_and(|&oldest| self.is_over(oldest, now))
+    }
+}

@@ -1,0 +1,116 @@
+//! A take that may have to wait.
+
+use super::serving::Joined;
+use super::waiters::Turn;
+use super::{Engine, Found, Need, Permit, WANTED, Wake};
+use crate::error::TakeError;
+use crate::raw::Key;
+use crate::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy)]
+pub(super) enum Deadline {
+    /// The clock has not been read yet.
+    After(Duration),
+    At(Option<Instant>),
+}
+
+impl Deadline {
+    pub(super) const NEVER: Self = Self::At(None);
+
+    /// Starts the clock, unless that has been done. Gives the deadline, if there is one.
+    #[inline]
+    pub(super) fn start(&mut self) -> Option<Instant> {
+        let at = match *self {
+            Self::After(Duration::MAX) => None,
+            Self::After(timeout) => Instant::now().checked_add(timeout),
+            Self::At(at) => at,
+        };
+        *self = Self::At(at);
+        at
+    }
+
+    fn has_passed(self) -> bool {
+        matches!(self, Self::At(Some(at)) if Instant::now() >= at)
+    }
+}
+
+/// Dropping it passes on whatever it has been given.
+pub(super) struct Request<'a, T> {
+    engine: &'a Arc<Engine<T>>,
+    need: Need,
+    pub(super) deadline: Deadline,
+    /// Set while it is in the queue.
+    key: Option<Key>,
+    /// Set once it has been served after a wait.
+    turn: Option<Turn>,
+}
+
+impl<'a, T> Request<'a, T> {
+    pub(super) fn new(engine: &'a Arc<Engine<T>>, need: Need, deadline: Deadline) -> Self {
+        Self { engine, need, deadline, key: None, turn: None }
+    }
+
+    /// Gives an object with its checks run, or capacity. When it is pending, the request is in the
+    /// queue if `wake` gave a way to wake it.
+    pub(super) fn poll(
+        &mut self,
+        mut wake: impl FnMut() -> Option<Wake>,
+    ) -> Poll<Result<Found<T>, TakeError>> {
+        let engine = self.engine;
+        loop {
+            let joined = match self.key {
+                Some(_) => engine.collect(&mut self.key, wake()),
+                None => match self.find_unlocked() {
+                    Some(found) => Joined::Served(found, self.turn),
+                    None => Engine::join(engine, self.need, self.turn, wake()),
+                },
+            };
+            let found = match joined {
+                Joined::Waiting(key) => {
+                    self.key = key;
+                    return Poll::Pending;
+                }
+                Joined::Closed => return Poll::Ready(Err(TakeError::Closed)),
+                Joined::Served(found, turn) => (self.turn = turn, found).1,
+            };
+            let permit = match found {
+                Found::Capacity(permit) => Some(permit),
+                Found::Object(node) => match engine.revive(node) {
+                    Ok(node) => return Poll::Ready(Ok(Found::Object(node))),
+                    Err(permit) => Some(permit).filter(|_| self.replaces_failed_object()),
+                },
+            };
+            // A pool that is shrinking makes nothing.
+            if let Some(permit) = permit.filter(|_| engine.size.excess() == 0) {
+                return Poll::Ready(Ok(Found::Capacity(permit)));
+            }
+            if self.deadline.has_passed() {
+                return Poll::Ready(Err(TakeError::TimedOut));
+            }
+        }
+    }
+
+    fn find_unlocked(&self) -> Option<Found<T>> {
+        let engine = self.engine;
+        let may_reserve = || engine.signal() == 0 && engine.can_use_capacity(self.need, self.turn);
+        let capacity = || may_reserve().then(|| Permit::reserve(engine))?;
+        engine.take_unchecked().map(Found::Object).or_else(|| capacity().map(Found::Capacity))
+    }
+
+    /// Whether to make an object in the place of one that has failed its checks, rather than look
+    /// for another. Doing so keeps this take ahead of later ones, and within its time.
+    fn replaces_failed_object(&self) -> bool {
+        self.engine.can_use_capacity(self.need, self.turn)
+            && (self.turn.is_some() || self.engine.signal() == WANTED || self.deadline.has_passed())
+    }
+}
+
+impl<T> Drop for Request<'_, T> {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            Engine::leave(self.engine, key);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Returning an object.
+//!
+//! Whoever makes an object idle first publishes it, then fences, then reads the signal. Whoever
+//! sets the signal then fences, and then searches. So one of the two finds the other. A private
+//! magazine needs no fence, because the search would have made it shared.
+
+use super::hooks::Rejected;
+use super::{CLOSED, Engine, Node, WANTED};
+use crate::raw::{Local, Magazine, Mode, unlikely};
+use crate::store::{Place, Store};
+use crate::sync::{Arc, thread};
+use crate::unwind::Deferred;
+use std::mem::ManuallyDrop;
+
+/// What is left of a return that a push could not finish.
+pub(super) enum Unfinished<T> {
+    /// The magazine has no room for the object.
+    Refused(Box<Node<T>>),
+    /// The object is in the magazine, but the signal, the limit or the countdown needs attention.
+    Pushed,
+}
+
+impl<T> Node<T> {
+    /// Runs the hooks of a return. Destroys the object, and gives `None`, if it fails them.
+    #[inline(always)]
+    pub(crate) fn recycle(mut self: Box<Self>) -> Option<Box<Self>> {
+        let Some(rejected) = (self.permit.engine.hooks.recycle)(&mut self.value) else {
+            return Some(self);
+        };
+        self.reject(*rejected.0);
+        None
+    }
+}
+
+impl<T> Engine<T> {
+    /// Returns an object, for a caller that keeps the engine alive.
+    ///
+    /// This is all that callers inline, so it leaves all but the push to a single call.
+    #[inline(always)]
+    pub(crate) fn return_borrowed(this: &Arc<Self>, node: Box<Node<T>>) {
+        // Nothing here unwinds. `ManuallyDrop` keeps out the code for that, which would make this
+        // too large to inline.
+        let (engine, mut node) = (&**this, ManuallyDrop::new(node));
+        let rejected = ManuallyDrop::new((engine.hooks.recycle)(&mut node.value));
+        let node = if rejected.is_none()
+            && let Some(magazine) = engine.store.local_inline()
+        {
+            match magazine.push(ManuallyDrop::into_inner(node)) {
+                Ok(mode) if engine.is_finished(magazine, mode) => return,
+                Ok(_) => None,
+                Err(node) => Some(node),
+            }
+        } else {
+            unlikely();
+            Some(ManuallyDrop::into_inner(node))
+        };
+        Self::finish_borrowed(this, node, ManuallyDrop::into_inner(rejected));
+    }
+
+    /// Gets the object, unless that has been pushed.
+    #[cold]
+    #[inline(never)]
+    fn finish_borrowed(this: &Arc<Self>, node: Option<Box<Node<T>>>, rejected: Option<Rejected>) {
+        match (node, rejected) {
+            (Some(node), Some(rejected)) => node.reject(*rejected.0),
+            (node, _) => Self::finish(this, node.map_or(Unfinished::Pushed, Unfinished::Refused)),
+        }
+    }
+
+    /// Whether a borrowed guard's push leaves nothing to do.
+    #[inline(always)]
+    fn is_finished(&self, magazine: Local<'_, Magazine<Node<T>>>, mode: Mode) -> bool {
+        match mode {
+            Mode::Private => true,
+            Mode::Shared if self.fenced => self.is_finished_after_fence(magazine),
+            // Only a close can set this pool's signal, and the pool's drop will find an object that
+            // the close misses. That is not worth a fence on every return.
+            Mode::Shared => self.signal() == 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_finished_after_fence(&self, magazine: Local<'_, Magazine<Node<T>>>) -> bool {
+        self.fenced_signal() == 0 && !magazine.is_over_limit() && !magazine.count_down(1)
+    }
+
+    /// The slow part of a return. The hooks have run.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn finish(this: &Arc<Self>, unfinished: Unfinished<T>) {
+        let node = match unfinished {
+            Unfinished::Refused(node) => Some(node),
+            Unfinished::Pushed => this.store.local().and_then(|magazine| {
+                this.store.end_countdown(magazine);
+                Store::take_back(magazine)
+            }),
+        };
+        match (node, this.signal()) {
+            (Some(node), _) => Self::store_or_destroy(this, node),
+            (None, WANTED) => this.pass_on_idle(),
+            (None, CLOSED) => Deferred::scope(|panics| {
+                while let Some(node) = this.store.take_local() {
+                    node.destroy_deferring(panics);
+                }
+            }),
+            (None, _) => {}
+        }
+    }
+
+    pub(super) fn store_or_destroy(this: &Arc<Self>, node: Box<Node<T>>) {
+        Self::try_store(this, node, Place::Magazine).unwrap_or_else(Node::destroy);
+    }
+
+    /// Makes an object idle or passes it on, unless the pool is closed or at `max_idle`.
+    pub(crate) fn try_store(
+        this: &Arc<Self>,
+        mut node: Box<Node<T>>,
+        place: Place,
+    ) -> Result<(), Box<Node<T>>> {
+        loop {
+            if this.signal() == WANTED {
+                let Some(unwanted) = this.pass_on(node) else { return Ok(()) };
+                node = unwanted;
+            }
+            if this.is_closed() {
+                return Err(node);
+            }
+            let Err(refused) = this.store.put(node, place) else { break };
+            if this.max_idle().is_some_and(|max| this.size.get() > max) {
+                return Err(refused);
+            }
+            // There is room for every object, so another thread is in the middle of freeing some.
+            node = refused;
+            thread::yield_now();
+        }
+        Self::published(this);
+        Ok(())
+    }
+
+    /// Follows any slow path that has made an object idle.
+    pub(super) fn published(this: &Arc<Self>) {
+        match this.fenced_signal() {
+            WANTED => this.pass_on_idle(),
+            CLOSED => this.drain(),
+            _ => {}
+        }
+    }
+}

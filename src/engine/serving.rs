@@ -1,0 +1,186 @@
+//! Joining the waiters, and passing them what comes free.
+//!
+//! The first take to find nothing sets `WANTED` and searches everywhere. From then on, each call
+//! that frees an object or capacity passes on one. So while the signal is set, whatever a waiter
+//! could use belongs to a call that is about to pass it on, and a newcomer need not look.
+
+use super::size::Left;
+use super::waiters::{Need, Turn, Wake};
+use super::{CLOSED, Engine, Found, Locked, Node, Permit, WANTED};
+use crate::raw::Key;
+use crate::sync::{Arc, MutexGuard};
+use crate::unwind::{self, Deferred};
+use std::mem;
+
+pub(super) enum Joined<T> {
+    /// With the take's turn, if it has waited.
+    Served(Found<T>, Option<Turn>),
+    /// With no key, the take could not wait and is not in the queue.
+    Waiting(Option<Key>),
+    Closed,
+}
+
+/// Who gets the next object that comes free.
+enum Taker {
+    /// The pool is above its `max_size`, so the object is destroyed.
+    Shrink,
+    Waiter(Key),
+}
+
+impl<T> Engine<T> {
+    /// Sets the signal. What a search then misses, its publisher will report.
+    pub(super) fn raise(&self, locked: &MutexGuard<'_, Locked<T>>, signal: usize) {
+        self.set_signal(locked, signal);
+        self.store.freeze();
+    }
+
+    /// Clears `WANTED` if nothing is, and unlocks.
+    pub(super) fn unlock(&self, locked: MutexGuard<'_, Locked<T>>) {
+        if self.signal() == WANTED && locked.waiters.unserved() == 0 && self.surplus(&locked) == 0 {
+            self.set_signal(&locked, 0);
+            self.store.thaw();
+        }
+    }
+
+    /// Whether a take with this need and turn has a use for capacity.
+    pub(super) fn can_use_capacity(&self, need: Need, turn: Option<Turn>) -> bool {
+        match need {
+            Need::ObjectOrCapacity => true,
+            Need::ObjectWhileAnyExist => turn.is_none() || self.size.get() == 0,
+            Need::Object => false,
+        }
+    }
+
+    /// For a take that has found nothing without the lock.
+    pub(super) fn join(
+        this: &Arc<Self>,
+        need: Need,
+        turn: Option<Turn>,
+        mut wake: Option<Wake>,
+    ) -> Joined<T> {
+        let mut locked = this.locked.lock();
+        let object = match this.signal() {
+            CLOSED => return Joined::Closed,
+            WANTED => None,
+            _ => {
+                this.raise(&locked, WANTED);
+                this.store.search(Some)
+            }
+        };
+        let can_use_capacity = this.can_use_capacity(need, turn);
+        let capacity = || can_use_capacity.then(|| Self::reserve_locked(this, &locked))?;
+        let found = object.map(Found::Object).or_else(|| capacity().map(Found::Capacity));
+        let usable =
+            |found: &_| matches!(found, Found::Object(_)) || need == Need::ObjectOrCapacity;
+        let joined = match found.or_else(|| locked.waiters.overtake(usable)) {
+            Some(found) => Joined::Served(found, turn),
+            None => Joined::Waiting(wake.take().map(|wake| locked.waiters.add(need, turn, wake))),
+        };
+        this.unlock(locked);
+        joined
+    }
+
+    /// Capacity for one more object, unless a waiter has a prior claim.
+    pub(super) fn reserve_locked(this: &Arc<Self>, locked: &Locked<T>) -> Option<Permit<T>> {
+        locked
+            .waiters
+            .oldest_with(Need::ObjectOrCapacity)
+            .is_none()
+            .then(|| Permit::reserve(this))?
+    }
+
+    /// Collects what the waiter has been given, or else renews the way to wake it.
+    /// `place` is cleared if the waiter leaves the queue, before any waker's drop can panic.
+    pub(super) fn collect(&self, place: &mut Option<Key>, mut wake: Option<Wake>) -> Joined<T> {
+        let key = place.expect("the take is in the queue");
+        let mut locked = self.locked.lock();
+        let waiter = locked.waiters.get_mut(key);
+        if waiter.found.is_none() && !self.is_closed() {
+            mem::swap(&mut waiter.wake, &mut wake);
+            return Joined::Waiting(Some(key));
+        }
+        let waiter = locked.waiters.remove(key);
+        *place = None;
+        drop(locked);
+        waiter.found.map_or(Joined::Closed, |found| Joined::Served(found, Some(waiter.turn)))
+    }
+
+    /// Takes a waiter that gives up off the queue, and passes on what it had been given.
+    pub(super) fn leave(this: &Arc<Self>, key: Key) {
+        let mut locked = this.locked.lock();
+        let waiters = &mut locked.waiters;
+        let waiter = if this.is_closed() { waiters.remove(key) } else { waiters.cancel(key) };
+        this.unlock(locked);
+        if let Some(Found::Object(node)) = waiter.found {
+            Self::store_or_destroy(this, node);
+        }
+    }
+
+    fn next_taker(&self, locked: &Locked<T>) -> Option<Taker> {
+        let shrink = (self.surplus(locked) > 0).then_some(Taker::Shrink);
+        shrink.or_else(|| locked.waiters.oldest().map(Taker::Waiter)).filter(|_| !self.is_closed())
+    }
+
+    /// Passes on an idle object, unless another call has beaten this one to it.
+    pub(super) fn pass_on_idle(&self) {
+        let locked = self.locked.lock();
+        if let Some(taker) = self.next_taker(&locked)
+            && let Some(node) = self.store.take()
+        {
+            self.hand_over(locked, taker, node);
+        }
+    }
+
+    /// Passes on the object, or gives it back if it is not wanted after all.
+    pub(super) fn pass_on(&self, node: Box<Node<T>>) -> Option<Box<Node<T>>> {
+        let locked = self.locked.lock();
+        let Some(taker) = self.next_taker(&locked) else { return Some(node) };
+        self.hand_over(locked, taker, node);
+        None
+    }
+
+    fn hand_over(&self, mut locked: MutexGuard<'_, Locked<T>>, taker: Taker, node: Box<Node<T>>) {
+        match taker {
+            Taker::Waiter(key) => self.serve(locked, key, Found::Object(node)),
+            Taker::Shrink => {
+                locked.condemned += 1;
+                self.unlock(locked);
+                Deferred::scope(|panics| Self::destroy_condemned(node, panics));
+            }
+        }
+    }
+
+    /// Follows the end of a permit.
+    pub(super) fn permit_ended(this: &Arc<Self>, left: Left) {
+        match left {
+            Left::NoneForGood => Deferred::scope(|panics| this.wake_watchers(panics)),
+            Left::Some if this.size.is_capped() && this.fenced_signal() == WANTED => {
+                Self::pass_on_capacity(this);
+            }
+            Left::Some => {}
+        }
+    }
+
+    /// Gives capacity to the oldest waiter that can use it. False if there is none of either.
+    pub(super) fn pass_on_capacity(this: &Arc<Self>) -> bool {
+        let locked = this.locked.lock();
+        let oldest = |need| locked.waiters.oldest_with(need);
+        let doomed = || oldest(Need::ObjectWhileAnyExist).filter(|_| this.size.get() == 0);
+        if let Some(key) = oldest(Need::ObjectOrCapacity).or_else(doomed)
+            && let Some(permit) = Permit::reserve(this)
+        {
+            this.serve(locked, key, Found::Capacity(permit));
+            return true;
+        }
+        this.unlock(locked);
+        false
+    }
+
+    fn serve(&self, mut locked: MutexGuard<'_, Locked<T>>, key: Key, found: Found<T>) {
+        let wake = locked.waiters.serve(key, found);
+        self.unlock(locked);
+        if let Some(wake) = wake {
+            unwind::guarded(|| wake.wake());
+        }
+    }
+}
