@@ -44,7 +44,7 @@ pub fn in_both_modes(preemptions: usize, run: fn(&Census, Mode)) {
 pub fn stock(pool: &Pool<Object>, objects: usize, mode: Mode) {
     drop((0..objects).map(|_| pool.take()).collect::<Vec<_>>());
     if mode == Mode::Private {
-        drop(pool.take());
+        (0..2).for_each(|_| drop(pool.take()));
     }
 }
 

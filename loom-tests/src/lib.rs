@@ -1,7 +1,7 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
-//! Under loom a magazine has two slots, a batch two objects, and a spell two operations. One spill
-//! and one refill deepen a magazine to four slots.
+//! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A page has
+//! two thread ids, a directory starts with one slot, and two exits call for a prune.
 
 #[cfg(not(loom))]
 compile_error!(
@@ -17,8 +17,6 @@ mod assets;
 mod caps;
 #[cfg(test)]
 mod closing;
-#[cfg(test)]
-mod depth;
 #[cfg(test)]
 mod handles;
 #[cfg(test)]

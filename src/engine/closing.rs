@@ -1,10 +1,14 @@
 //! Closing a pool, and waiting for its last object to go.
 
-use super::{CLOSED, Engine, Found, Wake};
+use super::{CLOSED, Engine, FENCED, Found, Wake};
 use crate::raw::Key;
 use crate::unwind::Deferred;
 use std::iter;
 use std::task::Poll;
+use std::time::{Duration, Instant};
+
+/// Far longer than a core takes to make a store visible to the others.
+const GRACE: Duration = Duration::from_millis(1);
 
 impl<T> Engine<T> {
     /// Dismisses the waiters, and destroys the idle and handle-held objects.
@@ -56,11 +60,24 @@ impl<T> Engine<T> {
 pub(crate) struct Drained<'a, T> {
     engine: &'a Engine<T>,
     key: Option<Key>,
+    /// When this first saw the pool closed, if its returns do not fence.
+    closed_since: Option<Instant>,
 }
 
 impl<'a, T> Drained<'a, T> {
     pub(crate) fn new(engine: &'a Engine<T>) -> Self {
-        Self { engine, key: None }
+        Self { engine, key: None, closed_since: None }
+    }
+
+    /// A return with no fence can miss the close while the close misses its object. So this looks
+    /// again, after a grace. False if it is too early for that.
+    fn drain_again(&mut self) -> bool {
+        let engine = self.engine;
+        if engine.has_any(FENCED) || !engine.is_closed() || engine.size.is_drained() {
+            return true;
+        }
+        let is_time = self.closed_since.get_or_insert_with(Instant::now).elapsed() >= GRACE;
+        is_time.then(|| engine.drain()).is_some()
     }
 
     pub(crate) fn poll(&mut self, wake: Wake) -> Poll<()> {
@@ -74,6 +91,10 @@ impl<'a, T> Drained<'a, T> {
         let old = locked.watchers[key].replace(wake);
         drop(locked);
         drop(old);
+        if !self.drain_again() {
+            let wake = engine.locked.lock().watchers[key].take();
+            wake.into_iter().for_each(Wake::wake);
+        }
         Poll::Pending
     }
 }

@@ -32,7 +32,7 @@ pub(crate) use waiters::{Need, Wake};
 use crate::raw::{Lists, OnceBox};
 use crate::stats::{Counts, Stats};
 use crate::store::Store;
-use crate::sync::{AtomicUsize, Mutex, MutexGuard, Relaxed, SeqCst, fence};
+use crate::sync::{AtomicUsize, MODEL, Mutex, MutexGuard, Relaxed, SeqCst, fence};
 use lifetime::Lifetimes;
 use size::Size;
 use spares::Spares;
@@ -44,18 +44,23 @@ use waiters::Waiters;
 /// Each object that comes free is wanted: by a waiter, or to get down to a lowered `max_size`.
 const WANTED: usize = 1;
 const CLOSED: usize = 2;
-/// Set for life beside the signal if a take has checks to run, so that one load tests for both.
+const SIGNAL: usize = WANTED | CLOSED;
+
+// These are set for life beside the signal, so that one load tests for both.
+/// A take has checks to run.
 const CHECKS: usize = 4;
+/// A borrowed guard's return in shared mode must fence before it reads the signal. Where it need
+/// not, only a close sets the signal, and `Drained` or the pool's drop finds what the close misses.
+const FENCED: usize = 8;
+const OVERTAKING: usize = 16;
 
 // In this order, so that the warm paths read only the first two cache lines, up to the start of the
 // store, and the slow paths write only what follows.
 #[repr(C, align(64))]
 pub(crate) struct Engine<T> {
-    /// The signal and `CHECKS`. Written under the lock. While the signal is set, the store is frozen
+    /// The signal and the settings above. Written under the lock. While the signal is set, the store is frozen
     /// and, once the writer has searched the store, every magazine stays in shared mode.
     flags: AtomicUsize,
-    /// Whether a return in shared mode must fence before it reads the signal.
-    fenced: bool,
     hooks: Hooks<T>,
     table: OnceBox<Table<T>>,
     lifetimes: Option<Box<Lifetimes>>,
@@ -100,10 +105,13 @@ impl<T> Engine<T> {
         let store = Store::new(max_idle);
         let checks = hooks.run_at_take() || max_lifetime.is_some();
         let may_wait = max_size.is_some() || source != Source::Infallible;
+        // Where shared mode is only a passing state, the fence costs next to nothing.
+        let fenced = may_wait || max_idle.is_some() || store.can_turn_private() || MODEL;
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let flags =
+            flag(checks, CHECKS) | flag(fenced, FENCED) | flag(overtaking.is_some(), OVERTAKING);
         Self {
-            flags: AtomicUsize::new(if checks { CHECKS } else { 0 }),
-            // Where shared mode is only a passing state, the fence costs next to nothing.
-            fenced: may_wait || max_idle.is_some() || store.can_turn_private(),
+            flags: AtomicUsize::new(flags),
             hooks,
             store,
             table: OnceBox::new(),
@@ -122,7 +130,12 @@ impl<T> Engine<T> {
 
     #[inline]
     fn signal(&self) -> usize {
-        self.flags.load(Relaxed) & !CHECKS
+        self.flags.load(Relaxed) & SIGNAL
+    }
+
+    #[inline(always)]
+    fn has_any(&self, flags: usize) -> bool {
+        self.flags.load(Relaxed) & flags != 0
     }
 
     /// If this reads zero, the search that follows the next signal sees all that came before it.
@@ -134,7 +147,7 @@ impl<T> Engine<T> {
     }
 
     fn set_signal(&self, _: &MutexGuard<'_, Locked<T>>, signal: usize) {
-        self.flags.store(self.flags.load(Relaxed) & CHECKS | signal, Relaxed);
+        self.flags.store(self.flags.load(Relaxed) & !SIGNAL | signal, Relaxed);
     }
 
     pub(crate) fn is_closed(&self) -> bool {

@@ -30,7 +30,7 @@ impl<T> Engine<T> {
         // push, thanks to the node, and then until the pin ends, as argued above.
         let engine = ManuallyDrop::new(unsafe { ptr::read(&node.permit.engine) });
         let Some(magazine) = engine.store.local_inline() else {
-            return Self::finish(&Arc::clone(&engine), Unfinished::Refused(node));
+            return Arc::clone(&engine).finish(Unfinished::Refused(node));
         };
         // Relaxed: the push publishes it.
         magazine.pinned.store(true, Relaxed);
@@ -43,7 +43,7 @@ impl<T> Engine<T> {
         // Release: pairs with the Acquire in `wait_for_pins`; this is done with the magazine.
         magazine.pinned.store(false, Release);
         if let Some((engine, unfinished)) = unfinished {
-            Self::finish(&engine, unfinished);
+            engine.finish(unfinished);
         }
     }
 

@@ -43,9 +43,7 @@ impl<T> Engine<T> {
         let test = |node: &Node<T>| panics.borrow_mut().run(|| keep(node)) == Some(true);
         this.store.retain_in_depot(test, |rejected| {
             destroyed += usize::from(rejected.is_some());
-            panics
-                .borrow_mut()
-                .run(|| rejected.map_or_else(|| Self::published(this), Node::destroy));
+            panics.borrow_mut().run(|| rejected.map_or_else(|| this.published(), Node::destroy));
         });
         this.shrink_bookkeeping();
         destroyed

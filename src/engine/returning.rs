@@ -5,10 +5,10 @@
 //! magazine needs no fence, because the search would have made it shared.
 
 use super::hooks::Rejected;
-use super::{CLOSED, Engine, Node, WANTED};
+use super::{CLOSED, Engine, FENCED, Node, SIGNAL, WANTED};
 use crate::raw::{Local, Magazine, Mode, unlikely};
 use crate::store::{Place, Store};
-use crate::sync::{Arc, thread};
+use crate::sync::{Barrier, thread};
 use crate::unwind::Deferred;
 use std::mem::ManuallyDrop;
 
@@ -37,16 +37,16 @@ impl<T> Engine<T> {
     ///
     /// This is all that callers inline, so it leaves all but the push to a single call.
     #[inline(always)]
-    pub(crate) fn return_borrowed(this: &Arc<Self>, node: Box<Node<T>>) {
+    pub(crate) fn return_borrowed(&self, node: Box<Node<T>>) {
         // Nothing here unwinds. `ManuallyDrop` keeps out the code for that, which would make this
         // too large to inline.
-        let (engine, mut node) = (&**this, ManuallyDrop::new(node));
-        let rejected = ManuallyDrop::new((engine.hooks.recycle)(&mut node.value));
+        let mut node = ManuallyDrop::new(node);
+        let rejected = ManuallyDrop::new((self.hooks.recycle)(&mut node.value));
         let node = if rejected.is_none()
-            && let Some(magazine) = engine.store.local_inline()
+            && let Some(magazine) = self.store.local_inline()
         {
             match magazine.push(ManuallyDrop::into_inner(node)) {
-                Ok(mode) if engine.is_finished(magazine, mode) => return,
+                Ok(mode) if self.is_finished(magazine, mode) => return,
                 Ok(_) => None,
                 Err(node) => Some(node),
             }
@@ -54,29 +54,31 @@ impl<T> Engine<T> {
             unlikely();
             Some(ManuallyDrop::into_inner(node))
         };
-        Self::finish_borrowed(this, node, ManuallyDrop::into_inner(rejected));
+        self.finish_borrowed(node, ManuallyDrop::into_inner(rejected));
     }
 
     /// Gets the object, unless that has been pushed.
     #[cold]
     #[inline(never)]
-    fn finish_borrowed(this: &Arc<Self>, node: Option<Box<Node<T>>>, rejected: Option<Rejected>) {
+    fn finish_borrowed(&self, node: Option<Box<Node<T>>>, rejected: Option<Rejected>) {
         match (node, rejected) {
             (Some(node), Some(rejected)) => node.reject(*rejected.0),
-            (node, _) => Self::finish(this, node.map_or(Unfinished::Pushed, Unfinished::Refused)),
+            (Some(node), None) => self.finish(Unfinished::Refused(node)),
+            (None, _) => {
+                if !self.store.local().is_some_and(|own| self.is_finished_after_fence(own)) {
+                    self.finish(Unfinished::Pushed);
+                }
+            }
         }
     }
 
     /// Whether a borrowed guard's push leaves nothing to do.
     #[inline(always)]
     fn is_finished(&self, magazine: Local<'_, Magazine<Node<T>>>, mode: Mode) -> bool {
-        match mode {
-            Mode::Private => true,
-            Mode::Shared if self.fenced => self.is_finished_after_fence(magazine),
-            // Only a close can set this pool's signal, and the pool's drop will find an object that
-            // the close misses. That is not worth a fence on every return.
-            Mode::Shared => self.signal() == 0,
-        }
+        // Beside a private mode, the fence would make a return too large to inline.
+        mode == Mode::Private
+            || !self.has_any(SIGNAL | FENCED)
+            || (!Barrier::POSSIBLE && self.is_finished_after_fence(magazine))
     }
 
     #[inline(always)]
@@ -87,19 +89,19 @@ impl<T> Engine<T> {
     /// The slow part of a return. The hooks have run.
     #[cold]
     #[inline(never)]
-    pub(super) fn finish(this: &Arc<Self>, unfinished: Unfinished<T>) {
+    pub(super) fn finish(&self, unfinished: Unfinished<T>) {
         let node = match unfinished {
             Unfinished::Refused(node) => Some(node),
-            Unfinished::Pushed => this.store.local().and_then(|magazine| {
-                this.store.end_countdown(magazine);
+            Unfinished::Pushed => self.store.local().and_then(|magazine| {
+                self.store.end_countdown(magazine);
                 Store::take_back(magazine)
             }),
         };
-        match (node, this.signal()) {
-            (Some(node), _) => Self::store_or_destroy(this, node),
-            (None, WANTED) => this.pass_on_idle(),
+        match (node, self.signal()) {
+            (Some(node), _) => self.store_or_destroy(node),
+            (None, WANTED) => self.pass_on_idle(),
             (None, CLOSED) => Deferred::scope(|panics| {
-                while let Some(node) = this.store.take_local() {
+                while let Some(node) = self.store.take_local() {
                     node.destroy_deferring(panics);
                 }
             }),
@@ -107,41 +109,41 @@ impl<T> Engine<T> {
         }
     }
 
-    pub(super) fn store_or_destroy(this: &Arc<Self>, node: Box<Node<T>>) {
-        Self::try_store(this, node, Place::Magazine).unwrap_or_else(Node::destroy);
+    pub(super) fn store_or_destroy(&self, node: Box<Node<T>>) {
+        self.try_store(node, Place::Magazine).unwrap_or_else(Node::destroy);
     }
 
     /// Makes an object idle or passes it on, unless the pool is closed or at `max_idle`.
     pub(crate) fn try_store(
-        this: &Arc<Self>,
+        &self,
         mut node: Box<Node<T>>,
         place: Place,
     ) -> Result<(), Box<Node<T>>> {
         loop {
-            if this.signal() == WANTED {
-                let Some(unwanted) = this.pass_on(node) else { return Ok(()) };
+            if self.signal() == WANTED {
+                let Some(unwanted) = self.pass_on(node) else { return Ok(()) };
                 node = unwanted;
             }
-            if this.is_closed() {
+            if self.is_closed() {
                 return Err(node);
             }
-            let Err(refused) = this.store.put(node, place) else { break };
-            if this.max_idle().is_some_and(|max| this.size.get() > max) {
+            let Err(refused) = self.store.put(node, place) else { break };
+            if self.max_idle().is_some_and(|max| self.size.get() > max) {
                 return Err(refused);
             }
             // There is room for every object, so another thread is in the middle of freeing some.
             node = refused;
             thread::yield_now();
         }
-        Self::published(this);
+        self.published();
         Ok(())
     }
 
     /// Follows any slow path that has made an object idle.
-    pub(super) fn published(this: &Arc<Self>) {
-        match this.fenced_signal() {
-            WANTED => this.pass_on_idle(),
-            CLOSED => this.drain(),
+    pub(super) fn published(&self) {
+        match self.fenced_signal() {
+            WANTED => self.pass_on_idle(),
+            CLOSED => self.drain(),
             _ => {}
         }
     }

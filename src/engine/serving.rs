@@ -112,7 +112,7 @@ impl<T> Engine<T> {
         let waiter = if this.is_closed() { waiters.remove(key) } else { waiters.cancel(key) };
         this.unlock(locked);
         if let Some(Found::Object(node)) = waiter.found {
-            Self::store_or_destroy(this, node);
+            this.store_or_destroy(node);
         }
     }
 

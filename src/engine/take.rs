@@ -2,10 +2,10 @@
 
 use super::request::{Deadline, Request};
 use super::serving::Joined;
-use super::{Engine, Need, Node, Permit, Wake};
+use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, Wake};
 use crate::error::TakeError;
 use crate::raw::unlikely;
-use crate::sync::{Arc, Relaxed, Sleeper};
+use crate::sync::{Arc, Sleeper, thread};
 use crate::unwind::Deferred;
 use std::future::poll_fn;
 use std::task::Poll;
@@ -22,7 +22,7 @@ impl<T> Engine<T> {
     /// no checks to run and no signal set.
     #[inline(always)]
     pub(crate) fn take_inline(&self) -> Option<Box<Node<T>>> {
-        if self.flags.load(Relaxed) != 0 {
+        if self.has_any(SIGNAL | CHECKS) {
             unlikely();
             return None;
         }
@@ -117,11 +117,21 @@ impl<T> Engine<T> {
         {
             return Ok(Found::Object(node));
         }
-        Self::sleep_until_served(Request::new(this, need, deadline))
+        this.sleep_until_served(Request::new(this, need, deadline))
     }
 
     #[inline(never)]
-    fn sleep_until_served(mut request: Request<'_, T>) -> Result<Found<T>, TakeError> {
+    fn sleep_until_served(&self, mut request: Request<'_, T>) -> Result<Found<T>, TakeError> {
+        // A convoy lasts while each thread that leaves the queue goes straight back in. Where order
+        // allows it, a thread first gives its core to those that have an object and wait to run.
+        if self.has_any(OVERTAKING) {
+            if let Poll::Ready(result) = request.poll(|| None) {
+                return result;
+            }
+            if request.deadline.start().is_none_or(|at| Instant::now() < at) {
+                thread::yield_now();
+            }
+        }
         // It is not made unless the take has to wait.
         let mut sleeper = None;
         let mut in_time = true;

@@ -92,7 +92,7 @@ macro_rules! borrow {
             #[inline]
             fn drop(&mut self) {
                 if let Some(node) = self.borrow.end() {
-                    Engine::return_borrowed(self.engine, node);
+                    self.engine.return_borrowed(node);
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! What a pool does with handles.
 
 use super::{Handle, HandleError, Ref, RefMut};
-use crate::engine::Engine;
 use crate::unwind::Deferred;
 use crate::{Pool, Pooled};
 
@@ -59,7 +58,7 @@ impl<T, E> Pool<T, E> {
     #[inline]
     pub fn release(&self, handle: Handle<T>) -> Result<(), HandleError> {
         if let Some(node) = self.engine().release(handle.id).map_err(HandleError::of)? {
-            Engine::return_borrowed(self.engine(), node);
+            self.engine().return_borrowed(node);
         }
         Ok(())
     }
@@ -91,7 +90,7 @@ impl<T, E> Pool<T, E> {
         let engine = self.engine();
         Deferred::scope(|panics| {
             engine.release_all(|node| {
-                panics.run(|| Engine::return_borrowed(engine, node));
+                panics.run(|| engine.return_borrowed(node));
             })
         })
     }

@@ -177,7 +177,7 @@ where
         };
         self.shared.counts.attached.fetch_add(1, Relaxed);
         let Some(node) = permit.adopt(Item { value, unit }).recycle() else { return Ok(()) };
-        Engine::try_store(engine, node, Place::Magazine).map_err(|node| {
+        engine.try_store(node, Place::Magazine).map_err(|node| {
             self.shared.counts.attached.fetch_sub(1, Relaxed);
             Full { value: Node::detach(node).value, cause: "at max_idle_per_key" }
         })

@@ -72,7 +72,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// Lets a new take pass the waiters until the oldest has waited this long. From then on that
     /// one gets the next object, so none starves. A millisecond suits most programs.
     ///
-    /// A thread that is running can then use an object while a waiter is still waking up.
+    /// A thread that is running can then use an object while a waiter is still waking up. A blocking
+    /// take that finds nothing yields its core once, and its wait counts from then.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self

@@ -2,7 +2,6 @@
 
 use super::Pooled;
 use crate::engine::{Engine, Found, Permit};
-use crate::sync::Arc;
 use std::fmt;
 
 /// An idle object, or capacity for a new one.
@@ -31,7 +30,7 @@ pub enum Entry<'a, T> {
 }
 
 impl<'a, T> Entry<'a, T> {
-    pub(super) fn new(engine: &'a Arc<Engine<T>>, found: Found<T>) -> Self {
+    pub(super) fn new(engine: &'a Engine<T>, found: Found<T>) -> Self {
         match found {
             Found::Object(node) => Self::Idle(Pooled::new(engine, node)),
             Found::Capacity(permit) => Self::Vacant(VacantEntry { engine, permit }),
@@ -51,7 +50,7 @@ impl<'a, T> Entry<'a, T> {
 /// ```
 #[must_use]
 pub struct VacantEntry<'a, T> {
-    engine: &'a Arc<Engine<T>>,
+    engine: &'a Engine<T>,
     permit: Permit<T>,
 }
 

@@ -5,7 +5,6 @@
 
 use crate::engine::{Engine, Node};
 use crate::forward::forward;
-use crate::sync::Arc;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
@@ -25,7 +24,7 @@ use std::ops::{Deref, DerefMut};
 #[must_use = "dropping the guard returns the object at once"]
 pub struct Pooled<'a, T> {
     node: ManuallyDrop<Box<Node<T>>>,
-    engine: &'a Arc<Engine<T>>,
+    engine: &'a Engine<T>,
 }
 
 /// An object in use, with no tie to the pool's lifetime. If the pool is gone when the guard drops,
@@ -49,12 +48,12 @@ pub struct OwnedPooled<T> {
 
 impl<'a, T> Pooled<'a, T> {
     #[inline]
-    pub(crate) fn new(engine: &'a Arc<Engine<T>>, node: Box<Node<T>>) -> Self {
+    pub(crate) fn new(engine: &'a Engine<T>, node: Box<Node<T>>) -> Self {
         Self { node: ManuallyDrop::new(node), engine }
     }
 
     #[inline]
-    pub(crate) fn engine(this: &Self) -> &'a Arc<Engine<T>> {
+    pub(crate) fn engine(this: &Self) -> &'a Engine<T> {
         this.engine
     }
 
@@ -82,7 +81,7 @@ impl<T> Drop for Pooled<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        Engine::return_borrowed(self.engine, unsafe { ManuallyDrop::take(&mut self.node) });
+        self.engine.return_borrowed(unsafe { ManuallyDrop::take(&mut self.node) });
     }
 }
 

@@ -11,6 +11,9 @@ impl<T, E> Pool<T, E> {
     ///
     /// Idle and handle-held objects are destroyed now, and the others as they return. Waiters and
     /// later takes get [`Closed`](crate::TakeError::Closed).
+    ///
+    /// Without `membarrier`, a pool with no caps can miss a borrowed guard that returns at the same
+    /// moment. [`drained`](Self::drained), a trim or the pool's drop destroys that object.
     pub fn close(&self) {
         self.engine.close();
     }

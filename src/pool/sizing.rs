@@ -60,7 +60,7 @@ impl<T, E> Pool<T, E> {
         for made in 0..objects {
             let Some(permit) = Engine::reserve(&self.engine) else { return Ok(made) };
             let node = self.make(permit, Permit::prewarm)?;
-            if let Err(refused) = Engine::try_store(&self.engine, node, Place::Depot) {
+            if let Err(refused) = self.engine.try_store(node, Place::Depot) {
                 refused.destroy();
                 return Ok(made);
             }

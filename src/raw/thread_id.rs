@@ -22,18 +22,29 @@ pub(super) struct Id {
 /// What a thread's values are looked up by.
 #[derive(Clone, Copy)]
 pub(super) struct Name {
-    /// Small, and unique within one copy of the crate.
-    pub(super) number: usize,
+    /// The id's number times `STRIDE`, which saves each lookup a shift.
+    pub(super) offset: usize,
     /// Unique in the process, and never zero.
     pub(super) address: usize,
 }
 
+impl Name {
+    /// The size of a directory's slot.
+    pub(super) const STRIDE: usize = 16;
+
+    /// Small, and unique within one copy of the crate.
+    #[inline]
+    pub(super) fn number(self) -> usize {
+        self.offset / Self::STRIDE
+    }
+}
+
 /// The name of a thread that holds no id. No id has this address.
-const NAMELESS: Name = Name { number: 0, address: 1 };
+const NAMELESS: Name = Name { offset: 0, address: 1 };
 
 impl Id {
     pub(super) fn name(self) -> Name {
-        Name { number: self.number, address: ptr::from_ref(self.held).addr() }
+        Name { offset: self.number * Name::STRIDE, address: ptr::from_ref(self.held).addr() }
     }
 
     /// Holds the id, unless someone else does.
@@ -137,7 +148,7 @@ pub(super) fn name() -> Name {
 /// A small number that tends to differ from other threads'.
 #[inline]
 pub(crate) fn hint() -> usize {
-    name().number
+    name().number()
 }
 
 fn claim() -> Option<Id> {

@@ -56,7 +56,7 @@ impl<N> Store<N> {
         self.magazines.local()
     }
 
-    /// Like `local`, and smaller, but `None` in a plugin's copy of the crate.
+    /// Like `local`, and smaller, but it can miss.
     #[inline(always)]
     pub(crate) fn local_inline(&self) -> Option<Local<'_, Magazine<N>>> {
         self.magazines.local_inline()

@@ -12,9 +12,12 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, 
 
 use std::sync::{PoisonError, TryLockError};
 
+/// Whether this is a loom build.
+pub(crate) const MODEL: bool = cfg!(all(loom, feature = "loom"));
+
 /// A capacity: `real` in a normal build, `model` under loom.
 pub(crate) const fn capacity(real: usize, model: usize) -> usize {
-    if cfg!(all(loom, feature = "loom")) { model } else { real }
+    if MODEL { model } else { real }
 }
 
 /// A mutex that ignores poisoning: no critical section here leaves its data half changed.

@@ -21,11 +21,13 @@ impl<N> Local<'_, Magazine<N>> {
         self.len.store(len, Release);
         // Pairs with the heavy fence in `Magazine::admit`.
         self.barrier.light();
-        if Barrier::POSSIBLE && self.state.load(Relaxed) == PRIVATE {
-            Mode::Private
-        } else {
-            Mode::Shared
+        if Barrier::POSSIBLE {
+            if self.state.load(Relaxed) == PRIVATE {
+                return Mode::Private;
+            }
+            unlikely();
         }
+        Mode::Shared
     }
 
     /// Empties a slot that `set_len` has just left above the top. Null if it held nothing.

@@ -6,17 +6,21 @@
 
 use crate::raw::thread_id::Name;
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release, capacity, global, load_own};
-use std::{iter, ptr};
+use std::iter;
+use std::ptr::{self, NonNull};
 
 const SHORTEST: usize = capacity(8, 1);
 /// Unused slots at each end, which keep other data off a table's cache lines.
 const MARGIN: usize = capacity(4, 0);
 
+#[repr(align(16))]
 struct Slot {
-    /// A name's address, or zero. In the slot that heads a table, the table's length less one.
+    /// A name's address, or zero. In the slot that heads a table, the offset of the table's last slot.
     word: AtomicUsize,
     pointer: AtomicPtr<()>,
 }
+
+const _: () = assert!(size_of::<Slot>() == Name::STRIDE);
 
 impl Slot {
     fn new() -> Self {
@@ -25,8 +29,8 @@ impl Slot {
 
     // Relaxed: only the holder of the name's id reads the pointer. It wrote the slot itself, or got
     // it with the id, or got it with the table.
-    fn fill(&self, name: Name, pointer: *mut ()) {
-        self.pointer.store(pointer, Relaxed);
+    fn fill(&self, name: Name, pointer: NonNull<()>) {
+        self.pointer.store(pointer.as_ptr(), Relaxed);
         self.word.store(name.address, Relaxed);
     }
 }
@@ -34,8 +38,12 @@ impl Slot {
 // Leaked, because loom drops its statics before the last thread has exited.
 global! { static EMPTY: &'static [Slot; 2] = Box::leak(Box::new([Slot::new(), Slot::new()])); }
 
-/// The head of the newest table.
-pub(super) struct Directory(AtomicPtr<Slot>);
+pub(super) struct Directory {
+    /// The head of the newest table.
+    head: AtomicPtr<Slot>,
+    /// A copy of the head's word, which may lag. It saves `guess` a load that others depend on.
+    last: AtomicUsize,
+}
 
 /// The memory of one directory's tables. Whoever has `&mut` to it may change that directory.
 #[derive(Default)]
@@ -44,7 +52,7 @@ pub(super) struct Tables(Vec<Vec<Slot>>);
 impl Tables {
     fn slot(&self, name: Name) -> Option<&Slot> {
         let (head, slots) = self.0.last()?[MARGIN..].split_first()?;
-        Some(&slots[name.number & load_own(&head.word)])
+        Some(&slots[(name.offset & load_own(&head.word)) / Name::STRIDE])
     }
 
     pub(super) fn remove(&mut self, name: Name) {
@@ -54,43 +62,77 @@ impl Tables {
 
 impl Directory {
     pub(super) fn new() -> Self {
-        Self(AtomicPtr::new(EMPTY.as_ptr().cast_mut()))
+        Self { head: AtomicPtr::new(EMPTY.as_ptr().cast_mut()), last: AtomicUsize::new(0) }
     }
 
     /// # Safety
     ///
     /// The `Tables` given to `insert` have not been dropped.
+    #[inline]
+    pub(super) unsafe fn get(&self, name: Name) -> Option<NonNull<()>> {
+        let head = self.head();
+        // SAFETY: the caller keeps the table alive, and its head says where it ends.
+        unsafe { probe(head, load_own(&(*head).word), name) }
+    }
+
+    /// Like `get`, and quicker, but it can miss while a new table is taking over.
+    ///
+    /// # Safety
+    ///
+    /// As for `get`.
     #[inline(always)]
-    pub(super) unsafe fn get(&self, name: Name) -> Option<*mut ()> {
-        // Acquire: pairs with the Release in `insert`; receives the table.
-        let head = self.0.load(Acquire);
-        // SAFETY: a table is a head, and then one slot more than the head says.
-        let slot = unsafe { &*head.add(1 + (name.number & load_own(&(*head).word))) };
-        (slot.word.load(Relaxed) == name.address).then(|| slot.pointer.load(Relaxed))
+    pub(super) unsafe fn guess(&self, name: Name) -> Option<NonNull<()>> {
+        // Acquire: pairs with the Release on `last` in `insert`; receives a head that goes with it.
+        let last = self.last.load(Acquire);
+        // SAFETY: the table is the one that `last` belongs to, or a newer and so longer one.
+        unsafe { probe(self.head(), last, name) }
+    }
+
+    #[inline(always)]
+    fn head(&self) -> *const Slot {
+        // Acquire: pairs with the Release on `head` in `insert`; receives the table.
+        self.head.load(Acquire)
     }
 
     /// `others` are the names that are there already. Each has a number of its own.
     pub(super) fn insert(
         &self,
         tables: &mut Tables,
-        (name, pointer): (Name, *mut ()),
-        others: impl Iterator<Item = (Name, *mut ())> + Clone,
+        (name, pointer): (Name, NonNull<()>),
+        others: impl Iterator<Item = (Name, NonNull<()>)> + Clone,
     ) {
         if let Some(slot) = tables.slot(name).filter(|slot| slot.word.load(Relaxed) == 0) {
             return slot.fill(name, pointer);
         }
-        let parting = |(other, _): (Name, _)| 2 << (other.number ^ name.number).trailing_zeros();
+        let parting =
+            |(other, _): (Name, _)| 2 << (other.number() ^ name.number()).trailing_zeros();
         let length = others.clone().map(parting).fold(SHORTEST, usize::max);
+        assert!(tables.0.last().is_none_or(|old| old.len() < 1 + length + 2 * MARGIN));
         let memory: Vec<_> = iter::repeat_with(Slot::new).take(1 + length + 2 * MARGIN).collect();
-        memory[MARGIN].word.store(length - 1, Relaxed);
+        let last = (length - 1) * Name::STRIDE;
+        memory[MARGIN].word.store(last, Relaxed);
         let head = memory[MARGIN..].as_ptr().cast_mut();
         tables.0.push(memory);
         for (name, pointer) in others.chain([(name, pointer)]) {
             tables.slot(name).expect("a table has just been added").fill(name, pointer);
         }
-        // Release: pairs with the Acquire in `get`; publishes the table.
-        self.0.store(head, Release);
+        // Release: pairs with the Acquire in `head`; publishes the table.
+        self.head.store(head, Release);
+        // Release: pairs with the Acquire in `guess`; publishes the head.
+        self.last.store(last, Release);
     }
+}
+
+/// # Safety
+///
+/// `head` heads a live table, which has a slot at the offset `last`.
+#[inline(always)]
+unsafe fn probe(head: *const Slot, last: usize, name: Name) -> Option<NonNull<()>> {
+    // SAFETY: the offset is a multiple of a slot's size, and at most `last`.
+    let slot = unsafe { &*head.add(1).byte_add(name.offset & last) };
+    // SAFETY: `fill` put a pointer beside the address.
+    let pointer = || unsafe { NonNull::new_unchecked(slot.pointer.load(Relaxed)) };
+    (slot.word.load(Relaxed) == name.address).then(pointer)
 }
 
 #[cfg(test)]
@@ -103,7 +145,8 @@ mod tests {
             let mut numbers: Vec<usize> = (0..2000).collect();
             fastrand::Rng::with_seed(seed).shuffle(&mut numbers);
             let entry = |&number: &usize| {
-                (Name { number, address: 2 + number }, ptr::without_provenance_mut(number))
+                let pointer = NonNull::new(ptr::without_provenance_mut(1 + number)).unwrap();
+                (Name { offset: number * Name::STRIDE, address: 2 + number }, pointer)
             };
             let (directory, mut tables) = (Directory::new(), Tables::default());
             for at in 0..count {
@@ -113,8 +156,9 @@ mod tests {
             for (at, (name, pointer)) in numbers.iter().map(entry).enumerate() {
                 let from_another_copy = Name { address: 5000, ..name };
                 // SAFETY: `tables` is still here.
-                let found = [name, from_another_copy].map(|name| unsafe { directory.get(name) });
-                assert_eq!(found, [(1..count).contains(&at).then_some(pointer), None]);
+                let find = |name| unsafe { [directory.get(name), directory.guess(name)] };
+                assert_eq!(find(name), [(1..count).contains(&at).then_some(pointer); 2]);
+                assert_eq!(find(from_another_copy), [None; 2]);
             }
             assert!(tables.0.last().unwrap().len() <= 1 + longest + 2 * MARGIN);
         }

@@ -33,19 +33,25 @@ impl<V> PerThread<V> {
     }
 
     /// `name` is this thread's.
-    #[inline(always)]
+    #[inline]
     fn find(&self, name: Name) -> Option<Local<'_, V>> {
         // SAFETY: the roster keeps the tables until `self` drops. The pointer is to an entry that
         // `local_or` added, and `prune` cannot remove that while this thread holds its id.
-        let entry = unsafe { &*self.directory.get(name)?.cast::<Entry<V>>() };
+        let entry = unsafe { self.directory.get(name)?.cast::<Entry<V>>().as_ref() };
         Some(Local(&entry.value, PhantomData))
     }
 
-    /// Like `local`, in few enough instructions to inline anywhere. It finds nothing when it runs
-    /// in another copy of the crate than the one that made `self`.
+    /// Like `local`, in few enough instructions to inline anywhere. It can miss during another
+    /// thread's first use, and always does in another copy of the crate than the one that made `self`.
     #[inline(always)]
     pub(crate) fn local_inline(&self) -> Option<Local<'_, V>> {
-        self.find(thread_id::name()).or_else(|| (unlikely(), None).1)
+        // SAFETY: as in `find`.
+        let Some(entry) = (unsafe { self.directory.guess(thread_id::name()) }) else {
+            unlikely();
+            return None;
+        };
+        // SAFETY: as in `find`.
+        Some(Local(&unsafe { entry.cast::<Entry<V>>().as_ref() }.value, PhantomData))
     }
 
     /// This thread's value, if it has one. Wait-free.

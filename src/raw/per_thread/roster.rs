@@ -7,8 +7,9 @@ use super::directory::{Directory, Tables};
 use crate::raw::thread_id::Id;
 use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release};
 use crate::sync::{load_exclusive, load_own_pointer};
+use std::iter;
 use std::marker::PhantomData;
-use std::{iter, ptr};
+use std::ptr::{self, NonNull};
 
 // Aligned so that no two threads' values share a pair of cache lines.
 #[repr(C, align(128))]
@@ -21,7 +22,7 @@ pub(super) struct Entry<V> {
 // Aligned because each scan writes to it.
 #[repr(align(64))]
 pub(super) struct Roster<V> {
-    /// Each link is null or from `Box::into_raw`, and is written under the `changes` lock.
+    /// Each link is null or from a leaked `Box`, and is written under the `changes` lock.
     first: AtomicPtr<Entry<V>>,
     scans: AtomicUsize,
     /// The count of thread exits at the last prune that left nothing to do.
@@ -45,7 +46,7 @@ unsafe impl<V: Send> Send for Removed<V> {}
 
 impl<V> Drop for Removed<V> {
     fn drop(&mut self) {
-        // SAFETY: the pointer is from `Box::into_raw`, and is dropped only once no scan can see it.
+        // SAFETY: the pointer is from a leaked `Box`, and is dropped only once no scan can see it.
         drop(unsafe { Box::from_raw(self.0) });
     }
 }
@@ -64,12 +65,12 @@ impl<V> Roster<V> {
     /// # Safety
     ///
     /// While it uses the entries, the caller holds the `changes` lock or is counted in `scans`.
-    unsafe fn entries(&self) -> impl Iterator<Item = (&Entry<V>, *mut Entry<V>)> + Clone {
+    unsafe fn entries(&self) -> impl Iterator<Item = (&Entry<V>, NonNull<Entry<V>>)> + Clone {
         let follow = |link: &AtomicPtr<Entry<V>>| {
             // Acquire: pairs with the Release in `link`; receives the entry.
-            let pointer = link.load(Acquire);
+            let pointer = NonNull::new(link.load(Acquire))?;
             // SAFETY: entries are freed only under the lock, and while there is no scan.
-            Some((unsafe { pointer.as_ref() }?, pointer))
+            Some((unsafe { pointer.as_ref() }, pointer))
         };
         iter::successors(follow(&self.first), move |(entry, _)| follow(&entry.next))
     }
@@ -83,11 +84,11 @@ impl<V> Roster<V> {
     pub(super) fn try_add(&self, directory: &Directory, id: Id, make: impl FnOnce() -> V) {
         let Some(mut changes) = self.changes.try_lock() else { return };
         let next = AtomicPtr::new(load_own_pointer(&self.first));
-        let entry = Box::into_raw(Box::new(Entry { value: make(), id, next }));
+        let entry = NonNull::from(Box::leak(Box::new(Entry { value: make(), id, next })));
         // SAFETY: this holds the lock.
         let others = unsafe { self.entries() }.map(|(other, at)| (other.id.name(), at.cast()));
         directory.insert(&mut changes.tables, (id.name(), entry.cast()), others);
-        Self::link(&self.first, entry);
+        Self::link(&self.first, entry.as_ptr());
     }
 
     #[inline]
@@ -107,7 +108,7 @@ impl<V> Roster<V> {
             if hold.is_some() && vacate(&entry.value) {
                 changes.tables.remove(entry.id.name());
                 Self::link(link, load_own_pointer(&entry.next));
-                changes.removed.push(Removed(pointer));
+                changes.removed.push(Removed(pointer.as_ptr()));
             } else {
                 done &= hold.is_none();
                 link = &entry.next;
