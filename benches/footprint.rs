@@ -35,16 +35,14 @@ fn memory() -> String {
     let first = pool.take();
     let ((), per_thread) = bytes_kept(|| drop(first));
     let ((), objects) = bytes_kept(|| drop((0..OBJECTS).map(|_| pool.take()).collect::<Vec<_>>()));
-    let crowded = Pool::<Vec<u8>>::default();
-    let crowd = || drop((0..200).map(|_| crowded.take()).collect::<Vec<_>>());
-    crowd();
-    let ((), per_crowd) = bytes_kept(crowd);
+    let (_, freed) = bytes_kept(|| pool.trim(0));
     format!(
         "| Memory | Bytes |\n|---|--:|\n| An empty pool | {per_pool} |\n\
          | Each thread that returns to it | {per_thread} |\n\
-         | More, once that thread spills to the depot and takes from it again | {per_crowd} |\n\
-         | Each idle object, with its 24-byte `Vec` header | {} |\n",
-        objects / OBJECTS
+         | Each idle object, with its 24-byte `Vec` header | {} |\n\
+         | Left of {OBJECTS} objects after `trim(0)` | {} |\n",
+        objects / OBJECTS,
+        objects + freed
     )
 }
 

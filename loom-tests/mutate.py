@@ -21,7 +21,7 @@ from typing import Iterator, NamedTuple, Optional
 
 ROOT = Path(__file__).resolve().parent.parent
 WEAKER = {"Acquire": ["Relaxed"], "Release": ["Relaxed"], "AcqRel": ["Acquire", "Release"]}
-FENCE = re.compile(r"\bfence\(SeqCst\);|self\.barrier\.(light|heavy)\(\);")
+FENCE = re.compile(r"\bfence\(SeqCst\);|self\.barrier\.light\(\);|Barrier::heavy\(.*\);")
 ORDERING = re.compile(r"\b(Acquire|Release|AcqRel)\b")
 # Comments and imports name orderings too.
 NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
@@ -95,7 +95,7 @@ def main() -> int:
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"))
         models = quickest_first(build(copy))
         # `sync` holds the stand-ins, and the system call that loom does not run.
-        paths = [path for path in sorted((copy / "src").rglob("*.rs")) if "sync" not in path.relative_to(copy).parts]
+        paths = [path for path in sorted((copy / "src").rglob("*.rs")) if not {"sync", "tests.rs"} & set(path.relative_to(copy).parts)]
         print("| Place | Change | Caught by |\n|---|---|---|")
         for path in paths:
             name = path.relative_to(copy / "src").as_posix()

@@ -155,7 +155,9 @@ impl<T: Default + Reset + Send + 'static> Default for FramePool<T> {
 
 impl<T> Drop for FramePool<T> {
     fn drop(&mut self) {
-        self.trim(0);
+        Deferred::scope(|panics| {
+            self.cells.iter_mut().for_each(|cell| _ = panics.run(|| *cell = Cell::Empty));
+        });
     }
 }
 

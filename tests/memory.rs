@@ -7,6 +7,8 @@ mod common;
 use allocator::bytes_kept;
 use common::*;
 use magpool::{FramePool, KeyedPool, Pool, PoolBuilder, Pooled, Registry};
+use std::sync::Barrier;
+use std::time::Duration;
 
 fn buffers() -> PoolBuilder<Vec<u8>> {
     Pool::builder(|| Vec::with_capacity(64), Vec::clear)
@@ -82,4 +84,51 @@ fn a_key_costs_at_most_4_kib_and_gives_it_back() {
     assert!(used / KEYS <= 4096, "{} bytes a key", used / KEYS);
     let (_, freed) = bytes_kept(|| pool.trim(0));
     assert!(used + freed < used / 10, "{} of {used} bytes are left", used + freed);
+}
+
+#[test]
+fn an_unused_pool_is_small() {
+    drop(buffers().build());
+    let before = allocator::calls();
+    let (_pool, bytes) = bytes_kept(|| buffers().build());
+    assert_eq!(allocator::calls() - before, 1);
+    assert!(bytes <= 1024, "{bytes} bytes");
+}
+
+#[test]
+fn an_emptied_pool_gives_its_bookkeeping_back() {
+    let ways: [fn(&Pool<Vec<u8>>) -> usize; 4] = [
+        |pool| pool.trim(1),
+        |pool| pool.retain(|_| false),
+        |pool| pool.sweep() + pool.sweep(),
+        |pool| (pool.set_max_size(1), 99_999).1,
+    ];
+    for (index, empty) in ways.into_iter().enumerate() {
+        let pool = buffers().max_size(usize::MAX).idle_timeout(Duration::ZERO).build();
+        let (destroyed, kept) = bytes_kept(|| (burst(&pool, 100_000), empty(&pool)).1);
+        assert!(destroyed >= 99_999 && kept < 16 << 10, "way {index} kept {kept} bytes");
+    }
+}
+
+#[test]
+fn a_queue_that_has_gone_gives_its_memory_back() {
+    let pool = buffers().max_size(1).build();
+    let _held = pool.take();
+    let queue = || (0..10_000).map(|_| pending(pool.take_async())).collect::<Vec<_>>();
+    let ((), kept) = bytes_kept(|| drop(queue()));
+    assert!(kept < 16 << 10, "{kept} bytes");
+}
+
+/// A thread frees only what it allocated in a race that it lost.
+#[test]
+fn threads_that_race_to_grow_waste_little() {
+    let (frame, start) = (FramePool::new(|| [0_u64; 8], |_| ()), Barrier::new(16));
+    let counts = on_threads(16, |_| {
+        start.wait();
+        let freed = allocator::freed();
+        let ((), kept) = bytes_kept(|| (0..20_000).for_each(|_| frame.take()[0] = 1));
+        [kept as usize, allocator::freed() - freed]
+    });
+    let [kept, wasted] = [0, 1].map(|at| counts.iter().map(|count| count[at]).sum::<usize>());
+    assert!(wasted < kept / 4, "{wasted} bytes wasted for {kept}");
 }

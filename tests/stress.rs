@@ -24,7 +24,9 @@ struct World {
     census: Census,
     /// At most the objects that count towards `max_size`, which detached ones do not.
     inside: Arc<AtomicI64>,
+    /// The most that `set_max_size` is given.
     max_size: usize,
+    max_idle: usize,
     mail: Mutex<Vec<OwnedPooled<Object>>>,
     handles: Mutex<Vec<Handle<Object>>>,
 }
@@ -50,15 +52,23 @@ impl World {
         };
         let mut builder = Pool::fallible_builder(create, |object| (may_panic(), object.clean()).0)
             .on_destroy(move |_| (left.fetch_sub(1, Relaxed), may_panic()).1);
-        // Only the magazines of a pool with no timeout can deepen.
         if rng.bool() {
             builder = builder.idle_timeout(Duration::from_micros(200));
         }
+        builder = match rng.u8(..6) {
+            0 => builder.max_lifetime(Duration::from_millis(5)),
+            1 => builder.sweep_limit(7),
+            2..4 => builder.overtaking(Duration::from_micros(10)),
+            _ => builder,
+        };
         if max_size != usize::MAX {
             builder = builder.max_size(max_size);
         }
-        builder = match rng.u8(..5) {
-            0 => builder.max_idle(rng.usize(..400)),
+        let max_idle = if rng.u8(..3) == 0 { rng.usize(..400) } else { usize::MAX };
+        if max_idle != usize::MAX {
+            builder = builder.max_idle(max_idle);
+        }
+        builder = match rng.u8(1..5) {
             1 => builder
                 .lazy_reset()
                 .validate(|_| (may_panic(), !rarely()).1)
@@ -67,7 +77,15 @@ impl World {
             _ => builder,
         };
         let pool = builder.try_build().unwrap();
-        Self { pool, census, inside, max_size, mail: Mutex::default(), handles: Mutex::default() }
+        Self {
+            pool,
+            census,
+            inside,
+            max_size,
+            max_idle,
+            mail: Mutex::default(),
+            handles: Mutex::default(),
+        }
     }
 
     fn take(&self, rng: &mut Rng) -> Option<Pooled<'_, Object>> {
@@ -92,11 +110,10 @@ impl World {
         Some(object)
     }
 
-    /// Holds many objects at a time, for long enough to deepen an undisturbed magazine. Says how
-    /// many it took.
+    /// Holds many objects at a time, so that batches pass through the depot. Says how many it took.
     fn hoard(&self) -> u64 {
         let mut taken = 0;
-        for _ in 0..60 {
+        for _ in 0..10 {
             let mut held = Vec::new();
             (0..700).for_each(|_| _ = booms(|| held.extend(self.pool.try_take().ok())));
             taken += held.len() as u64;
@@ -113,7 +130,9 @@ impl World {
             1 => _ = pool.retain(|object| (may_panic(), object.id % 5 != 0).1),
             2 => _ = pool.release_all(),
             3 => pool.for_each(|object| (assert!(object.dirty), RefMut::release(object)).0),
-            4..8 => _ = (pool.sweep(), pool.stats()),
+            4 => _ = pool.prewarm(rng.usize(..50)),
+            5 => _ = pool.set_max_size(rng.usize(1..=self.max_size.min(1000))),
+            6..8 => _ = (pool.sweep(), pool.stats()),
             8..10 => return (0..300).map(|_| self.take(rng)).collect::<Vec<_>>().len() as u64,
             // Long enough for the magazine to turn private.
             10 => {
@@ -207,12 +226,14 @@ fn every_object_is_accounted_for() {
             chains.into_iter().map(|chain| chain.join().unwrap()).sum::<u64>()
         });
 
-        let World { pool, census, mail, .. } = world;
+        let World { pool, census, mail, max_idle, .. } = world;
         let (stats, mut mail) = (pool.stats(), mail.into_inner().unwrap());
         assert_eq!(
             (stats.size, stats.in_use),
             (census.alive(), mail.len() + pool.handles().count())
         );
+        assert!(pool.max_size().is_none_or(|max| stats.size <= max || stats.idle == 0));
+        assert!(stats.idle <= max_idle && stats.waiting == 0 && stats.timeouts <= stats.waits);
         assert_eq!(
             stats.created + stats.attached,
             stats.size as u64 + stats.destroyed + stats.detached
@@ -221,7 +242,14 @@ fn every_object_is_accounted_for() {
             mail.extend(std::iter::from_fn(|| pool.take_idle()).take(200).map(Pooled::into_owned))
         });
         thread::scope(|scope| {
-            scope.spawn(|| booms(|| drop(pool)));
+            let (census, waits) = (&census, rng.bool());
+            scope.spawn(move || {
+                if waits {
+                    booms(|| pool.close());
+                    assert!(pool.wait_drained(60 * SECOND) && census.alive() == 0);
+                }
+                booms(|| drop(pool));
+            });
             mail.into_iter().for_each(|object| _ = booms(|| drop(object)));
         });
         assert_eq!(census.alive(), 0);

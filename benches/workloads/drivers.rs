@@ -66,6 +66,12 @@ pub fn cycle<C: Contender>(threads: usize, peak: usize, ops: u64) -> Duration {
     race(threads, ops, 1, |_| move || take_and_return(pool))
 }
 
+/// Like `cycle`, and runs several times as long, so that each of many threads does more than start.
+pub fn crowd<C: Contender>(threads: usize, ops: u64) -> Duration {
+    const STRETCH: u32 = 5;
+    cycle::<C>(threads, threads, ops * u64::from(STRETCH)) / STRETCH
+}
+
 /// Each thread takes `held` objects, and then returns them all.
 pub fn hold<C: Contender>(threads: usize, held: usize, ops: u64) -> Duration {
     let pool = &C::new(threads * held);

@@ -5,7 +5,7 @@ pub mod drivers;
 mod tools;
 
 use contenders::*;
-use drivers::{cycle, hand_over, hold, make, rotate, starve};
+use drivers::{crowd, cycle, hand_over, hold, make, rotate, starve};
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,7 +89,7 @@ pub fn all() -> Vec<Workload> {
     add(Group::Core, "max_size(64), 2 threads", field!(cycle(2, 64): MagpoolCapped,));
     let after_burst = field!(cycle(2, 64): MagpoolAfterBurst,);
     add(Group::Core, "max_idle(64) after a burst, 2 threads", after_burst);
-    add(Group::Core, "take and return, 200 threads", field!(cycle(200, 200): Magpool,));
+    add(Group::Core, "take and return, 200 threads", field!(crowd(200): Magpool,));
     add(Group::Core, "64 pools in turn, 1 thread", field!(rotate(64): Magpool, BareQueue));
 
     for held in [1, 2, 4, 8, 32, 64, 128, 192, 193, 256, 512, 2048, 4096] {

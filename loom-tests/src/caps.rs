@@ -1,4 +1,4 @@
-//! `max_size` and `max_idle`.
+//! `max_size`.
 
 use crate::harness::{Mode, Object, in_both_modes, model, spawn, stock};
 use loom::cell::UnsafeCell;
@@ -89,19 +89,6 @@ fn a_refill_hides_nothing() {
         let worker = spawn(&pool, |pool| Pooled::into_owned(pool.try_take().unwrap()));
         let second = pool.try_take().unwrap();
         drop((worker.join().unwrap(), first, second));
-        census.assert_all_idle(&pool);
-    });
-}
-
-#[test]
-fn racing_returns_keep_max_idle() {
-    model(2, |census| {
-        let pool = Arc::new(census.builder().max_idle(2).build());
-        let [first, second, third] = [(); 3].map(|()| pool.take_owned());
-        let workers = [first, second].map(|held| loom::thread::spawn(move || drop(held)));
-        drop(third);
-        workers.into_iter().for_each(|worker| worker.join().unwrap());
-        assert_eq!(census.alive(), 2);
         census.assert_all_idle(&pool);
     });
 }

@@ -1,8 +1,10 @@
 //! Closing and dropping a pool.
 
+use crate::caps::Sole;
 use crate::harness::{Mode, in_both_modes, model, spawn, stock};
+use loom::cell::UnsafeCell;
 use loom::thread;
-use magpool::TakeError;
+use magpool::{Pool, Pooled, TakeError};
 use std::time::Duration;
 
 #[test]
@@ -57,7 +59,6 @@ fn close_against_a_waiter_and_a_return() {
     });
 }
 
-/// An uncapped pool's borrowed returns have no fence, so only the end of a spell sees the close.
 #[test]
 fn close_against_turning_private() {
     model(2, |census| {
@@ -68,6 +69,54 @@ fn close_against_turning_private() {
             drop(pool.try_take());
         }
         closer.join().unwrap();
-        assert_eq!(pool.try_take().err(), Some(TakeError::Closed));
+        assert_eq!((pool.try_take().err(), census.alive()), (Some(TakeError::Closed), 0));
+    });
+}
+
+#[test]
+fn drained_against_a_close_and_the_last_return() {
+    in_both_modes(2, |census, mode| {
+        let pool = census.pool();
+        stock(&pool, 1, mode);
+        let mut held = pool.take();
+        let alive = census.clone();
+        let closer = spawn(&pool, move |pool| {
+            pool.close();
+            assert!(pool.wait_drained(Duration::MAX));
+            alive.alive()
+        });
+        held.work();
+        drop(held);
+        assert_eq!(closer.join().unwrap(), 0);
+    });
+}
+
+#[test]
+fn drained_against_a_close_and_a_creation() {
+    model(2, |census| {
+        let pool = census.pool();
+        let closer = spawn(&pool, |pool| pool.close());
+        let taker = spawn(&pool, |pool| pool.try_take().map(Pooled::discard));
+        loom::future::block_on(pool.drained());
+        let created = census.created();
+        assert_eq!((pool.is_closed(), census.alive()), (true, 0));
+        assert_eq!(usize::from(taker.join().unwrap().is_ok()), created);
+        closer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_destruction_happens_before_drained() {
+    model(3, |_| {
+        let port = std::sync::Arc::new(Sole(UnsafeCell::new(())));
+        let close = port.clone();
+        let pool = Pool::builder(|| (), |()| ()).on_destroy(move |()| close.0.with_mut(|_| ()));
+        let pool = pool.build();
+        let held = pool.take_owned();
+        pool.close();
+        let returner = thread::spawn(move || drop(held));
+        assert!(pool.wait_drained(Duration::MAX));
+        port.0.with_mut(|_| ());
+        returner.join().unwrap();
     });
 }

@@ -149,3 +149,10 @@ pub fn cycle(pool: &Pool<Object>) {
 pub fn poll<F: Future>(future: &mut Pin<Box<F>>) -> Poll<F::Output> {
     future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
 }
+
+/// Runs `f` on a thread that has given its id back by the time this returns.
+pub fn on_dead_thread<S: 'static>(shared: &Arc<S>, f: impl FnOnce(&S) + 'static) {
+    spawn(shared, f).join().unwrap();
+    // Loom's `join` does not wait for thread-local destructors.
+    thread::yield_now();
+}

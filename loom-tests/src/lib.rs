@@ -1,7 +1,7 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
 //! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A page has
-//! two thread ids, a directory starts with one slot, and two exits call for a prune.
+//! two thread ids, a directory starts with two slots, and two exits call for a prune.
 
 #[cfg(not(loom))]
 compile_error!(
@@ -22,9 +22,15 @@ mod handles;
 #[cfg(test)]
 mod harness;
 #[cfg(test)]
+mod idle_room;
+#[cfg(test)]
 mod keyed;
 #[cfg(test)]
 mod magazines;
+#[cfg(test)]
+mod manual;
+#[cfg(test)]
+mod sizing;
 #[cfg(test)]
 mod threads;
 #[cfg(test)]

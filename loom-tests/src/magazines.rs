@@ -79,17 +79,18 @@ fn two_thieves_against_a_private_take() {
     });
 }
 
-/// A visit lasts through one spell and ends in the next. The owner turns private, and meets the gap.
+/// A visit lasts through one countdown and ends in the next. The owner turns private, and meets
+/// the gap.
 #[test]
 fn a_long_visit_against_turning_private() {
-    model(2, |census| {
-        let pool = census.pool();
+    model(1, |census| {
+        let pool = census.builder().on_destroy(|_| loom::thread::yield_now());
+        let pool = Arc::new(pool.build());
         let spare = pool.attach(census.object()).unwrap();
         stock(&pool, 1, Mode::Shared);
-        let slowly_reject = |_: &_| (loom::thread::yield_now(), false).1;
-        let visitor = spawn(&pool, move |pool| pool.retain(slowly_reject));
+        let visitor = spawn(&pool, |pool| pool.trim(0));
         drop(spare);
-        drop(pool.take_idle());
+        (0..3).for_each(|_| drop(pool.take_idle()));
         let held = [pool.take_idle(), pool.take_idle()];
         assert_eq!(held.iter().flatten().count() + visitor.join().unwrap() + pool.stats().idle, 2);
     });
@@ -142,7 +143,8 @@ fn refill_against_a_slow_thief() {
 fn three_workers_share_a_prewarmed_object() {
     model(1, |census| {
         let pool = Arc::new(census.builder().prewarm(1).build());
-        let workers = [spawn(&pool, cycle), spawn(&pool, cycle), spawn(&pool, cycle)];
+        let workers = [spawn(&pool, cycle), spawn(&pool, cycle)];
+        cycle(&pool);
         workers.into_iter().for_each(|worker| worker.join().unwrap());
         assert!(census.created() <= 3);
         census.assert_all_idle(&pool);

@@ -1,8 +1,8 @@
 //! A thread's first use, and its exit.
 
-use crate::harness::{Mode, Object, cycle, model, spawn, stock};
+use crate::harness::{Mode, Object, cycle, model, on_dead_thread, spawn, stock};
 use loom::sync::{Arc, mpsc};
-use magpool::{FramePool, OwnedPooled};
+use magpool::{FramePool, OwnedPooled, Pooled};
 use std::cell::RefCell;
 
 /// The main thread has the first id, so the workers race for the last of one page and the next page.
@@ -22,7 +22,7 @@ fn first_use_by_two_threads() {
 fn first_handles_on_two_threads() {
     model(3, |census| {
         let pool = census.pool();
-        let into_handle = |pool: &magpool::Pool<Object>| magpool::Pooled::into_handle(pool.take());
+        let into_handle = |pool: &magpool::Pool<Object>| Pooled::into_handle(pool.take());
         let worker = spawn(&pool, into_handle);
         let handles = [into_handle(&pool), worker.join().unwrap()];
         assert_ne!(handles[0], handles[1]);
@@ -94,5 +94,82 @@ fn two_threads_take_from_a_frame_pool() {
         frame.take().work();
         worker.join().unwrap();
         assert_eq!(frame.size(), census.created());
+    });
+}
+
+/// The worker has an id from another pool, so it looks into a table that is only now being made.
+#[test]
+fn a_lookup_against_the_first_table() {
+    model(2, |census| {
+        let pools = Arc::new([census.builder().build(), census.builder().build()]);
+        cycle(&pools[0]);
+        let held = pools[1].take();
+        let worker = spawn(&pools, |[used, new]| {
+            cycle(used);
+            drop(new.take_idle());
+        });
+        drop(held);
+        worker.join().unwrap();
+    });
+}
+
+/// The third id collides with the first, and needs a longer table.
+#[test]
+fn takes_and_returns_against_a_longer_table() {
+    model(1, |census| {
+        let (pool, other) = (census.pool(), census.pool());
+        let theirs = pool.take_owned();
+        drop(pool.attach(census.object()));
+        let ((has_id, ready), (release, parked)) = (mpsc::channel(), mpsc::channel());
+        let second = spawn(&other, move |other| {
+            cycle(other);
+            has_id.send(()).unwrap();
+            parked.recv().unwrap()
+        });
+        ready.recv().unwrap();
+        let third = loom::thread::spawn(move || drop(theirs));
+        cycle(&pool);
+        third.join().unwrap();
+        release.send(()).unwrap();
+        second.join().unwrap();
+        assert_eq!(pool.stats().idle, 2);
+    });
+}
+
+/// A trim frees the magazine of a thread that has gone, while another thread is counting it.
+#[test]
+fn a_prune_against_a_scan() {
+    model(2, |census| {
+        let pool = census.pool();
+        on_dead_thread(&pool, cycle);
+        let counter = spawn(&pool, |pool| pool.stats().size);
+        assert_eq!((pool.trim(1), counter.join().unwrap()), (0, 1));
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn a_prune_hides_nothing() {
+    model(2, |census| {
+        let pool = census.capped(1);
+        on_dead_thread(&pool, cycle);
+        let taker = spawn(&pool, |pool| pool.try_take().map(Pooled::into_owned));
+        assert_eq!(pool.trim(1), 0);
+        taker.join().unwrap().unwrap().work();
+        assert_eq!(census.created(), 1);
+    });
+}
+
+#[test]
+fn a_prune_against_the_next_holder_of_the_id() {
+    model(2, |census| {
+        let pool = census.pool();
+        let held = pool.take_owned();
+        on_dead_thread(&pool, |pool| stock(pool, 1, Mode::Private));
+        let heir = loom::thread::spawn(move || drop(held));
+        assert_eq!(pool.trim(2), 0);
+        heir.join().unwrap();
+        assert_eq!(census.alive(), 2);
+        census.assert_all_idle(&pool);
     });
 }

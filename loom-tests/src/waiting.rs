@@ -1,6 +1,7 @@
 //! Waiting at `max_size`. A lost wake-up fails a model as a deadlock.
 
 use crate::harness::{Mode, cycle, in_both_modes, model, poll, spawn, stock};
+use loom::sync::Arc;
 use loom::thread;
 use magpool::{Pooled, TakeError};
 use std::task::Poll;
@@ -32,7 +33,7 @@ fn first_return_against_a_new_waiter() {
     });
 }
 
-/// The owner keeps going for whole spells, and must not turn private under a sleeping waiter.
+/// The owner keeps going for whole countdowns, and must not turn private under a sleeping waiter.
 #[test]
 fn a_busy_owner_against_a_new_waiter() {
     model(1, |census| {
@@ -50,7 +51,7 @@ fn a_busy_owner_against_a_new_waiter() {
 #[test]
 fn a_served_waiters_failed_validation_against_a_newcomer() {
     model(2, |census| {
-        let pool = loom::sync::Arc::new(census.builder().max_size(1).validate(|_| false).build());
+        let pool = Arc::new(census.builder().max_size(1).validate(|_| false).build());
         let held = pool.take();
         let mut waiter = Box::pin(pool.take_async());
         assert!(poll(&mut waiter).is_pending());
@@ -170,6 +171,37 @@ fn retain_against_a_waiter() {
         let waiter = spawn(&pool, cycle);
         assert_eq!(pool.retain(|object| object.dirt() == 0), 0);
         waiter.join().unwrap();
+        census.assert_all_idle(&pool);
+    });
+}
+
+/// The newcomer may take what the waiter has been given, and must then serve it in its turn.
+#[test]
+fn an_overtaken_waiter_is_served_later() {
+    model(1, |census| {
+        let pool = Arc::new(census.builder().max_size(1).overtaking(Duration::MAX).build());
+        let held = pool.take();
+        let waiter = spawn(&pool, cycle);
+        drop(held);
+        cycle(&pool);
+        waiter.join().unwrap();
+        assert_eq!(census.created(), 1);
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn overtaking_against_a_cancel() {
+    model(3, |census| {
+        let pool = Arc::new(census.builder().max_size(1).overtaking(Duration::MAX).build());
+        let held = pool.take();
+        let mut waiter = Box::pin(pool.take_async());
+        assert!(poll(&mut waiter).is_pending());
+        Pooled::discard(held);
+        let newcomer = spawn(&pool, cycle);
+        drop(waiter);
+        newcomer.join().unwrap();
+        assert_eq!((census.peak(), pool.stats().waiting), (1, 0));
         census.assert_all_idle(&pool);
     });
 }

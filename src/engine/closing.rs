@@ -2,6 +2,7 @@
 
 use super::{CLOSED, Engine, FENCED, Found, Wake};
 use crate::raw::Key;
+use crate::store::Age;
 use crate::unwind::Deferred;
 use std::iter;
 use std::task::Poll;
@@ -38,7 +39,7 @@ impl<T> Engine<T> {
     /// Destroys the idle objects of a closed pool.
     pub(super) fn drain(&self) {
         Deferred::scope(|panics| {
-            self.store.search(|node| {
+            self.store.search(Age::Stale, |node| {
                 node.destroy_deferring(panics);
                 None::<()>
             });

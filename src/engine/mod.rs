@@ -19,6 +19,8 @@ mod spares;
 #[allow(unsafe_code)]
 mod table;
 mod take;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod waiters;
 
 pub(crate) use closing::Drained;

@@ -2,8 +2,10 @@
 
 use super::{CLOSED, Engine, Locked, Node, WANTED};
 use crate::error::ResizeError;
+use crate::store::Age;
 use crate::sync::Arc;
 use crate::unwind::Deferred;
+use std::iter;
 
 impl<T> Engine<T> {
     pub(crate) fn max_size(&self) -> Option<usize> {
@@ -27,18 +29,18 @@ impl<T> Engine<T> {
         let (mut condemned, surplus) = (Vec::new(), this.surplus(&locked));
         if surplus > 0 && this.signal() != CLOSED {
             this.raise(&locked, WANTED);
-            this.store.search(|node| {
+            this.store.search(Age::Stale, |node| {
                 condemned.push(node);
                 (condemned.len() == surplus).then_some(())
             });
             locked.condemned += condemned.len();
         }
+        let wakes: Vec<_> = iter::from_fn(|| Self::serve_capacity(this, &mut locked)).collect();
         this.unlock(locked);
 
         Deferred::scope(|panics| {
             condemned.into_iter().for_each(|node| Self::destroy_condemned(node, panics));
-            // A waker that panics has been served all the same.
-            while panics.run(|| Self::pass_on_capacity(this)) != Some(false) {}
+            wakes.into_iter().flatten().for_each(|wake| _ = panics.run(|| wake.wake()));
         });
         if objects < old {
             this.shrink_bookkeeping();

@@ -8,6 +8,7 @@ use super::size::Left;
 use super::waiters::{Need, Turn, Wake};
 use super::{CLOSED, Engine, Found, Locked, Node, Permit, WANTED};
 use crate::raw::Key;
+use crate::store::Age;
 use crate::sync::{Arc, MutexGuard};
 use crate::unwind::{self, Deferred};
 use std::mem;
@@ -64,19 +65,24 @@ impl<T> Engine<T> {
             WANTED => None,
             _ => {
                 this.raise(&locked, WANTED);
-                this.store.search(Some)
+                this.store.search(Age::Fresh, Some)
             }
         };
         let can_use_capacity = this.can_use_capacity(need, turn);
         let capacity = || can_use_capacity.then(|| Self::reserve_locked(this, &locked))?;
         let found = object.map(Found::Object).or_else(|| capacity().map(Found::Capacity));
-        let usable =
-            |found: &_| matches!(found, Found::Object(_)) || need == Need::ObjectOrCapacity;
-        let joined = match found.or_else(|| locked.waiters.overtake(usable)) {
+        // A waiter that can use capacity goes back in the queue only if this take has found none.
+        let may_take = |theirs, found: &_| match found {
+            Found::Object(_) => can_use_capacity || theirs != Need::ObjectOrCapacity,
+            Found::Capacity(_) => need == Need::ObjectOrCapacity,
+        };
+        let joined = match found.or_else(|| locked.waiters.overtake(may_take)) {
             Some(found) => Joined::Served(found, turn),
             None => Joined::Waiting(wake.take().map(|wake| locked.waiters.add(need, turn, wake))),
         };
         this.unlock(locked);
+        // A panic here would lose what the take has found.
+        unwind::ignore(|| drop(wake));
         joined
     }
 
@@ -90,7 +96,7 @@ impl<T> Engine<T> {
     }
 
     /// Collects what the waiter has been given, or else renews the way to wake it.
-    /// `place` is cleared if the waiter leaves the queue, before any waker's drop can panic.
+    /// `place` is cleared if the waiter leaves the queue.
     pub(super) fn collect(&self, place: &mut Option<Key>, mut wake: Option<Wake>) -> Joined<T> {
         let key = place.expect("the take is in the queue");
         let mut locked = self.locked.lock();
@@ -102,6 +108,8 @@ impl<T> Engine<T> {
         let waiter = locked.waiters.remove(key);
         *place = None;
         drop(locked);
+        // A panic here would lose what the take has found.
+        [wake, waiter.wake].into_iter().for_each(|wake| unwind::ignore(|| drop(wake)));
         waiter.found.map_or(Joined::Closed, |found| Joined::Served(found, Some(waiter.turn)))
     }
 
@@ -128,20 +136,29 @@ impl<T> Engine<T> {
             && let Some(node) = self.store.take()
         {
             self.hand_over(locked, taker, node);
+        } else {
+            self.unlock(locked);
         }
     }
 
     /// Passes on the object, or gives it back if it is not wanted after all.
     pub(super) fn pass_on(&self, node: Box<Node<T>>) -> Option<Box<Node<T>>> {
         let locked = self.locked.lock();
-        let Some(taker) = self.next_taker(&locked) else { return Some(node) };
+        let Some(taker) = self.next_taker(&locked) else {
+            // A permit that ends can end the surplus, before its thread gets here to say so.
+            self.unlock(locked);
+            return Some(node);
+        };
         self.hand_over(locked, taker, node);
         None
     }
 
     fn hand_over(&self, mut locked: MutexGuard<'_, Locked<T>>, taker: Taker, node: Box<Node<T>>) {
         match taker {
-            Taker::Waiter(key) => self.serve(locked, key, Found::Object(node)),
+            Taker::Waiter(key) => {
+                let wake = locked.waiters.serve(key, Found::Object(node));
+                self.unlock_and_wake(locked, wake);
+            }
             Taker::Shrink => {
                 locked.condemned += 1;
                 self.unlock(locked);
@@ -155,29 +172,24 @@ impl<T> Engine<T> {
         match left {
             Left::NoneForGood => Deferred::scope(|panics| this.wake_watchers(panics)),
             Left::Some if this.size.is_capped() && this.fenced_signal() == WANTED => {
-                Self::pass_on_capacity(this);
+                let mut locked = this.locked.lock();
+                let wake = Self::serve_capacity(this, &mut locked);
+                this.unlock_and_wake(locked, wake.flatten());
             }
             Left::Some => {}
         }
     }
 
-    /// Gives capacity to the oldest waiter that can use it. False if there is none of either.
-    pub(super) fn pass_on_capacity(this: &Arc<Self>) -> bool {
-        let locked = this.locked.lock();
+    /// Gives capacity to the oldest waiter that can use it, if there are both. Gives the way to wake
+    /// that waiter, unless it has been woken.
+    pub(super) fn serve_capacity(this: &Arc<Self>, locked: &mut Locked<T>) -> Option<Option<Wake>> {
         let oldest = |need| locked.waiters.oldest_with(need);
         let doomed = || oldest(Need::ObjectWhileAnyExist).filter(|_| this.size.get() == 0);
-        if let Some(key) = oldest(Need::ObjectOrCapacity).or_else(doomed)
-            && let Some(permit) = Permit::reserve(this)
-        {
-            this.serve(locked, key, Found::Capacity(permit));
-            return true;
-        }
-        this.unlock(locked);
-        false
+        let key = oldest(Need::ObjectOrCapacity).or_else(doomed)?;
+        Some(locked.waiters.serve(key, Found::Capacity(Permit::reserve(this)?)))
     }
 
-    fn serve(&self, mut locked: MutexGuard<'_, Locked<T>>, key: Key, found: Found<T>) {
-        let wake = locked.waiters.serve(key, found);
+    fn unlock_and_wake(&self, locked: MutexGuard<'_, Locked<T>>, wake: Option<Wake>) {
         self.unlock(locked);
         if let Some(wake) = wake {
             unwind::guarded(|| wake.wake());

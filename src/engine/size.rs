@@ -46,7 +46,8 @@ impl Size {
         let add = |permits| (permits & CLOSED == 0).then(|| permits + 1);
         // Acquire: pairs with the Release on `room` in `shrink`; the old object is gone.
         self.room.as_ref().is_none_or(|room| room.fetch_update(Acquire, Relaxed, take).is_ok())
-            && self.permits.fetch_update(Relaxed, Relaxed, add).is_ok()
+            // Acquire: pairs with the Release in `close`; whoever is refused sees why.
+            && self.permits.fetch_update(Relaxed, Acquire, add).is_ok()
     }
 
     /// Counts one permit fewer.
@@ -68,7 +69,8 @@ impl Size {
 
     /// Allows no more permits.
     pub(super) fn close(&self) {
-        self.permits.fetch_or(CLOSED, Relaxed);
+        // Release: pairs with the Acquire on `permits` in `try_grow`; publishes the signal.
+        self.permits.fetch_or(CLOSED, Release);
     }
 
     pub(super) fn is_drained(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::request::{Deadline, Request};
 use super::serving::Joined;
-use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, Wake};
+use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED, Wake};
 use crate::error::TakeError;
 use crate::raw::unlikely;
 use crate::sync::{Arc, Sleeper, thread};
@@ -62,6 +62,10 @@ impl<T> Engine<T> {
 
     /// An idle object, with its checks run.
     pub(crate) fn take_idle(&self) -> Option<Box<Node<T>>> {
+        // The signal may be set only for a search, which the lock outwaits.
+        if self.signal() == WANTED {
+            drop(self.locked.lock());
+        }
         std::iter::from_fn(|| self.take_unchecked()).find_map(|node| self.revive(node).ok())
     }
 

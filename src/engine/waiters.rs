@@ -120,13 +120,17 @@ impl<T> Waiters<T> {
         self.lists[key].wake.take()
     }
 
-    /// Takes back what the last waiter to be served has yet to collect, if `overtaking` allows.
-    pub(super) fn overtake(&mut self, usable: impl Fn(&Found<T>) -> bool) -> Option<Found<T>> {
+    /// Takes back what the last waiter to be served has yet to collect, if `overtaking` allows
+    /// and `may_take` agrees.
+    pub(super) fn overtake(
+        &mut self,
+        may_take: impl Fn(Need, &Found<T>) -> bool,
+    ) -> Option<Found<T>> {
         let (patience, key) = (self.overtaking?, self.lists.back(SERVED)?);
         let passed = self.oldest().into_iter().chain([key]);
         let since = passed.map(|key| self.lists[key].turn.since).min()?;
-        let found =
-            self.lists[key].found.take_if(|found| usable(found) && since.elapsed() < patience)?;
+        let Waiter { need, found, .. } = &mut self.lists[key];
+        let found = found.take_if(|found| may_take(*need, found) && since.elapsed() < patience)?;
         self.restore_turn(key);
         Some(found)
     }

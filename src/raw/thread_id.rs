@@ -7,7 +7,7 @@
 //! zero. So an id is told by its address, and a container keeps to the [`Ids`] that it began with.
 
 use super::OnceBox;
-use crate::sync::{Acquire, AtomicBool, AtomicUsize, Relaxed, Release, capacity, global, local};
+use crate::sync::{Acquire, AtomicBool, Hint, Relaxed, Release, capacity, global, local};
 use std::cell::Cell;
 use std::{array, iter, ptr};
 
@@ -37,6 +37,11 @@ impl Name {
     pub(super) fn number(self) -> usize {
         self.offset / Self::STRIDE
     }
+
+    #[inline]
+    pub(super) fn has_id(self) -> bool {
+        self.address != NAMELESS.address
+    }
 }
 
 /// The name of a thread that holds no id. No id has this address.
@@ -50,8 +55,7 @@ impl Id {
     /// Holds the id, unless someone else does.
     pub(super) fn try_hold(self) -> Option<Hold> {
         // Acquire: pairs with the Release in `Hold::drop`; receives the last holder's state.
-        let free = self.held.fetch_update(Acquire, Relaxed, |held| (!held).then_some(true));
-        free.ok().map(|_| Hold(self))
+        self.held.compare_exchange(false, true, Acquire, Relaxed).ok().map(|_| Hold(self))
     }
 }
 
@@ -78,7 +82,7 @@ impl Page {
 /// The ids of one copy of the crate.
 pub(super) struct Ids {
     first: Page,
-    exits: AtomicUsize,
+    exits: Hint,
     /// This thread's name, read by the copy that these ids belong to.
     pub(super) name: fn() -> Name,
     /// This thread's id, claimed on first use. `None` once the exiting thread has given it back.
@@ -88,7 +92,7 @@ pub(super) struct Ids {
 // Leaked, because loom drops its statics before the last thread has exited.
 global! {
     static IDS: &'static Ids =
-        Box::leak(Box::new(Ids { first: Page::new(), exits: AtomicUsize::new(0), name, claim }));
+        Box::leak(Box::new(Ids { first: Page::new(), exits: Hint::new(0), name, claim }));
 }
 
 // `NAME` has no destructor, which makes reading it a plain load. `LEASE` gives the id back.

@@ -7,12 +7,11 @@ mod depot;
 mod gate;
 mod lane;
 mod room;
-#[cfg(test)]
-mod tests;
 mod upkeep;
 
 use crate::raw::{BATCH, Local, Magazine, PerThread, SLOTS, Scan};
 use crate::sync::{HeavyFence, SeqCst, capacity, fence};
+pub(crate) use depot::Age;
 use depot::Depot;
 use std::iter;
 
@@ -182,11 +181,21 @@ impl<N> Store<N> {
     }
 
     /// Removes each object of a frozen store and gives it to `found`, until that says `Some`.
+    /// In the depot it begins with those of the `first` age.
     ///
     /// If it never does, every magazine has been visited and so is in shared mode.
-    pub(crate) fn search<R>(&self, mut found: impl FnMut(Box<N>) -> Option<R>) -> Option<R> {
+    pub(crate) fn search<R>(
+        &self,
+        first: Age,
+        mut found: impl FnMut(Box<N>) -> Option<R>,
+    ) -> Option<R> {
         let in_depot = |side| iter::from_fn(move || self.depot.pop_frozen(side));
-        self.depot.sides().into_iter().flat_map(in_depot).find_map(&mut found).or_else(|| {
+        let [fresh, stale] = self.depot.sides();
+        let sides = match first {
+            Age::Fresh => [fresh, stale],
+            Age::Stale => [stale, fresh],
+        };
+        sides.into_iter().flat_map(in_depot).find_map(&mut found).or_else(|| {
             let magazines = self.magazines();
             let visits = Magazine::visit_all(magazines.iter(), self.local());
             visits.iter().flat_map(|visit| visit.steal()).find_map(found)

@@ -10,6 +10,10 @@ mod imp;
 pub(crate) use imp::*;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
+/// A number that orders nothing, and whose every value is safe. Loom does not see it, which spares
+/// a model the runs that differ only in how stale it is.
+pub(crate) type Hint = std::sync::atomic::AtomicUsize;
+
 use std::sync::{PoisonError, TryLockError};
 
 /// Whether this is a loom build.

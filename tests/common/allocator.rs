@@ -1,6 +1,6 @@
-//! Makes the global allocator count, for each thread, its calls and its bytes in use.
+//! Makes the global allocator count, for each thread, its calls and its bytes.
 
-#![allow(dead_code, reason = "each user needs one of the two counts")]
+#![allow(dead_code, reason = "each user needs only some of the counts")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -8,6 +8,7 @@ use std::cell::Cell;
 thread_local! {
     static CALLS: Cell<u64> = const { Cell::new(0) };
     static BYTES: Cell<isize> = const { Cell::new(0) };
+    static FREED: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -26,6 +27,7 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         BYTES.set(BYTES.get() - layout.size() as isize);
+        FREED.set(FREED.get() + layout.size());
         // SAFETY: the caller keeps the same contract.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -34,6 +36,11 @@ unsafe impl GlobalAlloc for Counting {
 /// How many allocations this thread has made.
 pub fn calls() -> u64 {
     CALLS.get()
+}
+
+/// How many bytes this thread has freed.
+pub fn freed() -> usize {
+    FREED.get()
 }
 
 /// What `f` gives, and the bytes that it leaves allocated.

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -117,6 +117,43 @@ pub fn booms<R>(f: impl FnOnce() -> R) -> bool {
 
 pub fn poll<F: Future>(future: &mut Pin<Box<F>>) -> Poll<F::Output> {
     future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+}
+
+pub struct OnWake<F>(pub F);
+
+impl<F: Fn()> Wake for OnWake<F> {
+    fn wake(self: Arc<Self>) {
+        (self.0)();
+    }
+}
+
+pub fn counting_waker() -> (Waker, Arc<AtomicUsize>) {
+    let wakes = Arc::new(AtomicUsize::new(0));
+    let count = wakes.clone();
+    (Arc::new(OnWake(move || _ = count.fetch_add(1, SeqCst))).into(), wakes)
+}
+
+/// A future that has been polled once, and has to wait.
+#[track_caller]
+pub fn pending<F: Future>(future: F) -> Pin<Box<F>> {
+    let mut future = Box::pin(future);
+    assert!(poll(&mut future).is_pending());
+    future
+}
+
+#[track_caller]
+pub fn ready<F: Future>(future: &mut Pin<Box<F>>) -> F::Output {
+    let Poll::Ready(output) = poll(future) else { panic!("it is still waiting") };
+    output
+}
+
+/// Runs `f` on so many threads at once. All have wholly exited by the time this returns.
+pub fn on_threads<R: Send>(count: usize, f: impl Fn(usize) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let f = &f;
+        let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || f(index))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 pub fn wait_until(condition: impl Fn() -> bool) {

@@ -3,7 +3,7 @@
 use crate::common::*;
 use magpool::{BuildError, Entry, NoFactory, Pool, PoolBuilder, Pooled, TakeError};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Barrier, OnceLock, Weak};
+use std::sync::{Arc, Barrier, Mutex, OnceLock, Weak};
 use std::thread;
 
 #[test]
@@ -12,6 +12,7 @@ fn contradictory_settings_are_named() {
         set(Pool::builder(|| unreachable!(), String::clear)).try_build().unwrap_err().to_string()
     };
     assert_eq!(error(|b| b.max_size(0)), "max_size(0) allows no object at all");
+    assert_eq!(error(|b| b.sweep_limit(0)), "sweep_limit(0) allows no object at all");
     assert_eq!(error(|b| b.max_size(0).prewarm(1)), "prewarm(1) is above max_size(0)");
     assert_eq!(error(|b| b.max_idle(2).prewarm(3)), "prewarm(3) is above max_idle(2)");
     assert_eq!(error(|b| b.max_size(2).keep_at_least(3)), "keep_at_least(3) is above max_size(2)");
@@ -154,4 +155,20 @@ fn max_idle_at_max_size_refuses_nothing() {
     let pool = census.builder().max_size(10).max_idle(10).build();
     with_parked_thread(|| burst(&pool, 10), || burst(&pool, 10));
     assert_eq!((census.created(), census.alive()), (10, 10));
+}
+
+#[test]
+fn a_max_idle_above_the_peak_load_destroys_nothing() {
+    const GROUP: usize = 10;
+    let pool = Census::default().builder().max_idle(GROUP + 1).build();
+    let (step, in_turn) = (Barrier::new(3 * GROUP), Mutex::new(()));
+    on_threads(3 * GROUP, |index| {
+        for round in 0..30 {
+            let held = (index / GROUP == round % 3).then(|| (in_turn.lock(), pool.take()).1);
+            step.wait();
+            drop(held);
+            step.wait();
+        }
+    });
+    assert_eq!((pool.stats().created, pool.stats().destroyed), (GROUP as u64, 0));
 }

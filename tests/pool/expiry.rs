@@ -2,7 +2,8 @@
 
 use crate::common::*;
 use magpool::{Pool, PoolBuilder};
-use std::sync::mpsc;
+use std::collections::BTreeSet;
+use std::sync::{Barrier, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 fn expiring(census: &Census) -> PoolBuilder<Object> {
@@ -96,9 +97,7 @@ fn a_surplus_expires_under_a_load_that_crosses_threads() {
                 pool.sweep_at(start + number * 10 * SECOND);
                 census.alive()
             };
-            let [_, second, _, last] = [0, 1, 2, 3].map(period);
-            // What the taker has already refilled with can last for another period.
-            assert!(second < load + 96 && last == load, "{second} then {last} left for {load}");
+            assert_eq!([0, 1, 2].map(period), [surplus, load, load]);
         });
         assert_eq!(census.created(), surplus);
     }
@@ -136,4 +135,51 @@ fn extreme_timeouts_and_a_clock_that_goes_backwards() {
 
     let real = pool(Duration::ZERO);
     assert_eq!([real.sweep(), real.sweep()], [0, 1]);
+}
+
+#[test]
+fn a_pool_shrinks_to_a_load_that_visits_each_thread_in_turn() {
+    const THREADS: usize = 12;
+    let pool = expiring(&Census::default()).build();
+    let (step, in_turn, start) = (Barrier::new(THREADS), Mutex::new(()), Instant::now());
+    on_threads(THREADS, |_| {
+        drop((pool.take(), step.wait()));
+        for period in 0..2 {
+            drop((in_turn.lock(), drop(pool.take())));
+            if step.wait().is_leader() {
+                pool.sweep_at(start + period * 10 * SECOND);
+            }
+            step.wait();
+        }
+    });
+    assert_eq!((pool.stats().size, pool.stats().created), (1, THREADS as u64));
+}
+
+#[test]
+fn the_objects_that_were_used_are_the_ones_that_stay() {
+    for load in [1, 100, 300] {
+        let pool = expiring(&Census::default()).build();
+        burst(&pool, 1000);
+        let (start, mut used) = (Instant::now(), BTreeSet::new());
+        pool.sweep_at(start);
+        for _ in 0..20 {
+            let held: Vec<_> = (0..load).map(|_| pool.take()).collect();
+            used.extend(held.iter().map(|object| object.id));
+        }
+        pool.sweep_at(start + 10 * SECOND);
+        assert_eq!(pool.retain(|object| used.contains(&object.id)), 0);
+        assert_eq!((pool.stats().size, used.len()), (load, load));
+    }
+}
+
+#[test]
+fn a_limited_sweep_leaves_the_rest_to_the_next() {
+    let pool = expiring(&Census::default()).prewarm(250).keep_at_least(5).sweep_limit(100).build();
+    let end = Instant::now() + 10 * SECOND;
+    pool.sweep_at(end - 10 * SECOND);
+    assert_eq!(pool.sweep_at(end), 100);
+    // These are reprieved.
+    burst(&pool, 20);
+    assert_eq!([(); 3].map(|()| pool.sweep_at(end)), [100, 30, 0]);
+    assert_eq!(pool.sweep_at(end + 10 * SECOND), 15);
 }

@@ -5,17 +5,23 @@ use fastrand::Rng;
 use magpool::{Entry, Handle, OwnedPooled, Pool, Pooled, TakeError};
 use std::time::Instant;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Model {
     max_size: usize,
     max_idle: usize,
     keep_at_least: usize,
+    sweep_limit: usize,
     idle: usize,
     in_use: usize,
-    /// Idle objects that have been destroyed since the period opened, and the fewest that were
-    /// idle at once in it, counting those.
-    shed: usize,
-    low_water: usize,
+    /// The idle objects that have not been used in this period. Takes come to them last, and trims
+    /// and sweeps first.
+    stale: usize,
+}
+
+impl Model {
+    fn destroy_least_used(&mut self, objects: usize) {
+        (self.idle, self.stale) = (self.idle - objects, self.stale.saturating_sub(objects));
+    }
 }
 
 struct Run {
@@ -37,8 +43,14 @@ impl Run {
         let [idle, keep_at_least] = [(); 2].map(|()| rng.usize(..=max_size.min(max_idle).min(20)));
         let mut builder =
             census.builder().prewarm(idle).keep_at_least(keep_at_least).idle_timeout(SECOND);
+        let sweep_limit = [usize::MAX, rng.usize(1..50)][rng.usize(..2)];
+        builder = builder.sweep_limit(sweep_limit);
         if max_size != usize::MAX {
             builder = builder.max_size(max_size);
+        }
+        // With nothing waiting and nothing old, these must change nothing.
+        if rng.bool() {
+            builder = builder.overtaking(SECOND).max_lifetime(1_000_000 * SECOND);
         }
         if rng.bool() {
             builder = builder.lazy_reset();
@@ -46,7 +58,7 @@ impl Run {
         let (pool, now) = (builder.max_idle(max_idle).build(), Instant::now());
         pool.sweep_at(now);
         let model =
-            Model { max_size, max_idle, keep_at_least, idle, low_water: idle, ..Model::default() };
+            Model { max_size, max_idle, keep_at_least, sweep_limit, idle, in_use: 0, stale: idle };
         Self { pool, census, model, rng, guards: Vec::new(), handles: Vec::new(), now }
     }
 
@@ -73,7 +85,7 @@ impl Run {
         object.work();
         model.idle -= usize::from(reuses);
         model.in_use += 1;
-        model.low_water = model.low_water.min(model.idle + model.shed);
+        model.stale = model.stale.min(model.idle);
         if self.rng.u8(..4) == 0 {
             self.handles.push(Pooled::into_handle(object));
         } else {
@@ -94,49 +106,51 @@ impl Run {
                 None => return,
             },
         };
+        let has_room = model.idle < model.max_idle && model.idle + model.in_use <= model.max_size;
         model.in_use -= 1;
-        if self.census.alive() == alive {
-            model.idle += 1;
-            assert!(returns && model.idle <= model.max_idle);
-        } else if returns {
-            assert!(
-                model.idle * 2 >= model.max_idle && model.max_idle < model.max_size,
-                "refused with room"
-            );
-        }
+        model.idle += usize::from(returns && has_room);
+        assert_eq!(self.census.alive() == alive, returns && has_room);
     }
 
     fn upkeep(&mut self) {
         let (pool, model) = (&self.pool, &mut self.model);
-        let destroyed = match self.rng.u8(..3) {
+        let amount = self.rng.usize(1..300);
+        match self.rng.u8(..5) {
             0 => {
-                let keep = self.rng.usize(..300);
-                assert_eq!(pool.trim(keep), model.idle.saturating_sub(keep));
-                model.idle.saturating_sub(keep)
+                assert_eq!(pool.trim(amount), model.idle.saturating_sub(amount));
+                model.destroy_least_used(model.idle.saturating_sub(amount));
             }
             1 => {
-                let (mut tested, mut failed) = (0, 0);
-                let destroyed = pool.retain(|object| {
-                    (tested, failed) = (tested + 1, failed + usize::from(object.id % 9 == 0));
-                    object.id % 9 != 0
-                });
-                assert_eq!((tested, failed), (model.idle, destroyed));
-                destroyed
+                // The stale objects come first.
+                let mut verdicts = Vec::new();
+                let destroyed =
+                    pool.retain(|object| (verdicts.push(object.id % 9 != 0), object.id % 9 != 0).1);
+                let kept = |verdicts: &[bool]| verdicts.iter().filter(|&&keep| keep).count();
+                assert_eq!((verdicts.len(), destroyed), (model.idle, model.idle - kept(&verdicts)));
+                (model.idle, model.stale) = (kept(&verdicts), kept(&verdicts[..model.stale]));
+            }
+            2 => {
+                let room = model.max_size.saturating_sub(model.idle + model.in_use);
+                let made = amount.min(model.max_idle).saturating_sub(model.idle).min(room);
+                assert_eq!(pool.prewarm(amount), Ok(made));
+                model.idle += made;
+            }
+            3 if pool.set_max_size(amount).is_ok() => {
+                model.max_size = amount;
+                let surplus = (model.idle + model.in_use).saturating_sub(amount);
+                model.destroy_least_used(surplus.min(model.idle));
             }
             _ => {
                 self.now += SECOND;
-                let expired = pool.sweep_at(self.now);
-                assert!(
-                    expired <= model.low_water.min(model.idle.saturating_sub(model.keep_at_least)),
-                    "too early"
-                );
-                model.idle -= expired;
-                (model.shed, model.low_water) = (0, model.idle);
-                0
+                let due = model.stale.min(model.idle.saturating_sub(model.keep_at_least));
+                assert_eq!(pool.sweep_at(self.now), due.min(model.sweep_limit));
+                model.destroy_least_used(due.min(model.sweep_limit));
+                if due <= model.sweep_limit {
+                    // What `keep_at_least` has spared counts as used.
+                    model.stale = model.idle - model.stale;
+                }
             }
-        };
-        model.idle -= destroyed;
-        model.shed += destroyed;
+        }
     }
 
     fn step(&mut self) {

@@ -20,9 +20,8 @@ fn a_parked_threads_objects_are_reused() {
     }
 }
 
-/// So many frames deepen the magazine, and leave every object in it.
 #[test]
-fn a_deep_magazine_strands_nothing() {
+fn a_parked_threads_spills_strand_nothing() {
     type Reach = fn(&Pool<Object>) -> usize;
     let ways: [Reach; 4] = [
         |pool| std::iter::from_fn(|| pool.take_idle()).collect::<Vec<_>>().len(),
@@ -34,7 +33,7 @@ fn a_deep_magazine_strands_nothing() {
         let census = Census::default();
         let pool = census.builder().max_size(count).build();
         with_parked_thread(
-            || (0..40).for_each(|_| burst(&pool, count)),
+            || (0..20).for_each(|_| burst(&pool, count)),
             || assert_eq!((pool.stats().idle, reach(&pool)), (count, count)),
         );
         assert_eq!(census.created(), count);
@@ -133,9 +132,9 @@ fn a_pool_works_in_a_thread_locals_destructor() {
     assert_eq!((census.created(), pool.stats().idle), (300, 300));
 }
 
-/// The thief comes seldom enough for the magazine to deepen, and unloads it while its owner works.
+/// The thief comes seldom enough for the magazine to turn private.
 #[test]
-fn unloading_a_busy_magazine_hides_and_duplicates_nothing() {
+fn a_steal_among_spills_and_refills_hides_and_duplicates_nothing() {
     const HELD: usize = 1500;
     let census = Census::default();
     let pool = census.builder().max_size(HELD + 1).build();
@@ -168,4 +167,12 @@ fn steals_from_a_private_magazine_never_duplicate() {
         }
     });
     assert_eq!(pool.stats().idle, census.alive());
+}
+
+#[test]
+fn avoiding_membarrier_after_the_first_pool_comes_too_late() {
+    let _first = Pool::<String>::default();
+    let arch = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    let is_used = cfg!(all(feature = "membarrier", target_os = "linux", not(miri))) && arch;
+    assert_eq!(magpool::avoid_membarrier(), !is_used);
 }

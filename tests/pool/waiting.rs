@@ -3,28 +3,15 @@
 use crate::common::*;
 use magpool::{Entry, Pool, Pooled, TakeError};
 use std::future::Future;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
 fn single() -> Pool<Object> {
     Census::default().builder().max_size(1).build()
-}
-
-struct OnWake<F>(F);
-
-impl<F: Fn()> Wake for OnWake<F> {
-    fn wake(self: Arc<Self>) {
-        (self.0)();
-    }
-}
-
-fn counting_waker() -> (Waker, Arc<AtomicUsize>) {
-    let wakes = Arc::new(AtomicUsize::new(0));
-    let count = wakes.clone();
-    (Arc::new(OnWake(move || _ = count.fetch_add(1, SeqCst))).into(), wakes)
 }
 
 #[test]
@@ -273,4 +260,61 @@ async fn tasks_open_connections_within_the_cap() {
     }
     assert!(census.created() <= 3);
     assert_eq!(pool.stats().idle, census.created());
+}
+
+#[test]
+fn waits_are_counted_and_timed() {
+    const NAP: Duration = Duration::from_millis(5);
+    let pool = single();
+    let figures = || (pool.stats().waiting, pool.stats().waits, pool.stats().timeouts);
+    let held = pool.take();
+    assert!(pool.try_take().is_err());
+    assert_eq!((figures(), pool.stats().wait_time), ((0, 0, 0), Duration::ZERO));
+
+    let start = Instant::now();
+    let [cancelled, mut served] = [(); 2].map(|()| pending(pool.take_async()));
+    assert!(pool.take_timeout(NAP).is_err());
+    assert_eq!(figures(), (2, 3, 1));
+    drop((cancelled, held));
+    assert!(ready(&mut served).is_ok());
+    assert_eq!(figures(), (0, 3, 2));
+    assert!((3 * NAP..=3 * start.elapsed()).contains(&pool.stats().wait_time));
+}
+
+#[test]
+fn a_long_queue_keeps_its_order_through_cancels() {
+    let (pool, mut rng) = (single(), fastrand::Rng::with_seed(3));
+    let mut held = pool.take();
+    let mut queue: Vec<_> = (0..20_000).map(|_| Some(pending(pool.take_async()))).collect();
+    (0..30_000).for_each(|_| queue[rng.usize(..20_000)] = None);
+    assert_eq!(pool.stats().waiting, queue.iter().flatten().count());
+    for waiter in queue.iter_mut().flatten() {
+        drop(held);
+        held = ready(waiter).unwrap();
+    }
+}
+
+#[test]
+fn a_take_past_its_deadline_starts_no_further_check() {
+    const TIMEOUT: Duration = Duration::from_millis(2);
+    let slow_and_dead = |_: &mut _| (thread::sleep(TIMEOUT), false).1;
+    let pool = Census::default().builder().max_size(20).prewarm(20).validate(slow_and_dead).build();
+    assert_eq!(pool.take_timeout(TIMEOUT).unwrap().id, 20);
+    assert_eq!(pool.stats().destroyed, 1);
+}
+
+#[test]
+fn a_waker_that_panics_as_it_drops_loses_no_object() {
+    static TABLE: RawWakerVTable = RawWakerVTable::new(|_| raw(), |_| (), |_| (), |_| boom());
+    fn raw() -> RawWaker {
+        RawWaker::new(std::ptr::null(), &TABLE)
+    }
+    // SAFETY: no function in the table uses the pointer.
+    let waker = ManuallyDrop::new(unsafe { Waker::from_raw(raw()) });
+    let pool = single();
+    let held = pool.take();
+    let mut waiter = pending(pool.take_async());
+    drop(held);
+    assert!(waiter.as_mut().poll(&mut Context::from_waker(&waker)).is_ready());
+    assert_eq!(pool.stats().idle, 1);
 }

@@ -9,7 +9,7 @@ use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release, capacity, g
 use std::iter;
 use std::ptr::{self, NonNull};
 
-const SHORTEST: usize = capacity(8, 1);
+const SHORTEST: usize = capacity(8, 2);
 /// Unused slots at each end, which keep other data off a table's cache lines.
 const MARGIN: usize = capacity(4, 0);
 
@@ -128,6 +128,8 @@ impl Directory {
 /// `head` heads a live table, which has a slot at the offset `last`.
 #[inline(always)]
 unsafe fn probe(head: *const Slot, last: usize, name: Name) -> Option<NonNull<()>> {
+    // SAFETY: the table is live.
+    debug_assert!(last <= load_own(unsafe { &(*head).word }));
     // SAFETY: the offset is a multiple of a slot's size, and at most `last`.
     let slot = unsafe { &*head.add(1).byte_add(name.offset & last) };
     // SAFETY: `fill` put a pointer beside the address.

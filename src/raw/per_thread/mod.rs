@@ -11,6 +11,7 @@ pub(crate) use roster::Scan;
 
 use super::thread_id::{self, Ids, Name};
 use super::{OnceBox, unlikely};
+use crate::sync::MODEL;
 use directory::Directory;
 use roster::{Entry, Roster};
 use std::marker::PhantomData;
@@ -45,8 +46,13 @@ impl<V> PerThread<V> {
     /// thread's first use, and always does in another copy of the crate than the one that made `self`.
     #[inline(always)]
     pub(crate) fn local_inline(&self) -> Option<Local<'_, V>> {
+        let name = thread_id::name();
+        // This look could find nothing, and would multiply a model's runs.
+        if MODEL && !name.has_id() {
+            return None;
+        }
         // SAFETY: as in `find`.
-        let Some(entry) = (unsafe { self.directory.guess(thread_id::name()) }) else {
+        let Some(entry) = (unsafe { self.directory.guess(name) }) else {
             unlikely();
             return None;
         };
@@ -57,7 +63,8 @@ impl<V> PerThread<V> {
     /// This thread's value, if it has one. Wait-free.
     #[inline]
     pub(crate) fn local(&self) -> Option<Local<'_, V>> {
-        self.local_inline().or_else(|| self.find((self.ids.name)()))
+        self.local_inline()
+            .or_else(|| self.find(Some((self.ids.name)()).filter(|name| name.has_id())?))
     }
 
     /// This thread's value, made on first use. `None` late in the thread's exit, or if another

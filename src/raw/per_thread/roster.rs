@@ -5,7 +5,7 @@
 
 use super::directory::{Directory, Tables};
 use crate::raw::thread_id::Id;
-use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Mutex, Relaxed, Release};
+use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Hint, Mutex, Relaxed, Release};
 use crate::sync::{load_exclusive, load_own_pointer};
 use std::iter;
 use std::marker::PhantomData;
@@ -26,7 +26,7 @@ pub(super) struct Roster<V> {
     first: AtomicPtr<Entry<V>>,
     scans: AtomicUsize,
     /// The count of thread exits at the last prune that left nothing to do.
-    pruned_at: AtomicUsize,
+    pruned_at: Hint,
     changes: Mutex<Changes<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
@@ -47,7 +47,9 @@ unsafe impl<V: Send> Send for Removed<V> {}
 impl<V> Drop for Removed<V> {
     fn drop(&mut self) {
         // SAFETY: the pointer is from a leaked `Box`, and is dropped only once no scan can see it.
-        drop(unsafe { Box::from_raw(self.0) });
+        let mut entry = unsafe { Box::from_raw(self.0) };
+        // This has loom check that claim.
+        load_exclusive(&mut entry.next);
     }
 }
 
@@ -56,7 +58,7 @@ impl<V> Roster<V> {
         Self {
             first: AtomicPtr::new(ptr::null_mut()),
             scans: AtomicUsize::new(0),
-            pruned_at: AtomicUsize::new(exits),
+            pruned_at: Hint::new(exits),
             changes: Mutex::new(Changes { tables: Tables::default(), removed: Vec::new() }),
             bounds: PhantomData,
         }

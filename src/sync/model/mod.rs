@@ -2,14 +2,16 @@
 
 mod map;
 mod queue;
+mod rw_lock;
 
 pub(crate) use loom::sync::atomic::{
     AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
 };
-pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard, RwLock};
+pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use loom::thread;
 pub(crate) use map::Map;
 pub(crate) use queue::ArrayQueue;
+pub(crate) use rw_lock::RwLock;
 
 use std::sync::atomic::Ordering::AcqRel;
 use std::time::Instant;

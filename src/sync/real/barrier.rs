@@ -65,7 +65,10 @@ impl Barrier {
 }
 
 #[cfg(test)]
-thread_local!(pub(crate) static HEAVY_FENCES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+thread_local! {
+    /// How many heavy fences this thread has made.
+    pub(crate) static HEAVY_FENCES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
 
 /// Proof that the process can make a heavy fence. A pool keeps the answer that it got when it was
 /// built, so that another copy of the crate follows that answer and not its own.

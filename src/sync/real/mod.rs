@@ -4,6 +4,8 @@
 mod barrier;
 mod map;
 
+#[cfg(test)]
+pub(crate) use barrier::HEAVY_FENCES;
 pub(crate) use barrier::{Barrier, HeavyFence};
 pub(crate) use crossbeam::queue::ArrayQueue;
 pub(crate) use map::Map;
