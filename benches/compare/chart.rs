@@ -3,8 +3,8 @@
 use crate::Outcome;
 
 const WIDTH: f64 = 860.0;
-const LEFT: f64 = 210.0;
-const LONGEST_BAR: f64 = 330.0;
+const LEFT: f64 = 250.0;
+const LONGEST_BAR: f64 = 300.0;
 const TOP: f64 = 56.0;
 const ROW: f64 = 40.0;
 
