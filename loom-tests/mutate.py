@@ -4,7 +4,7 @@
 In a scratch copy, weakens each non-relaxed ordering and removes each fence, one at a time, and
 prints which model catches it. Exits with 1 if a change survives that SURVIVORS does not explain.
 
-    python3 loom-tests/mutate.py [WORD..]    # only in files whose path contains a word
+    python3 loom-tests/mutate.py [WORD..]    # only where the path or the function contains a word
 """
 
 import json
@@ -29,6 +29,7 @@ NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
 # The changes that loom cannot see, each with the reason, by function and a piece of the line.
 SURVIVORS = {
     ("find_victim", "fence"): "it orders the flag before reads of the map, whose stand-in has a lock",
+    ("push_batch", "Release"): "loom's SeqCst fence in the gate already orders the spill before the refill",
 }
 
 
@@ -99,10 +100,10 @@ def main() -> int:
         print("| Place | Change | Caught by |\n|---|---|---|")
         for path in paths:
             name = path.relative_to(copy / "src").as_posix()
-            if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
-                continue
             original = path.read_text()
             for mutant in list(mutants(path)):
+                if sys.argv[1:] and not any(word in f"{name} {mutant.function}" for word in sys.argv[1:]):
+                    continue
                 path.write_text(mutant.source)
                 verdict = first_to_fail(build(copy), models)
                 if verdict is None:
@@ -112,7 +113,8 @@ def main() -> int:
                     unexplained += reason is None
                     verdict = f"none: {reason or 'UNEXPLAINED'}"
                 print(f"| {name}:{mutant.line} {mutant.function} | {mutant.change} | {verdict} |", flush=True)
-            path.write_text(original)
+            if path.read_text() != original:
+                path.write_text(original)
     return int(unexplained > 0)
 
 

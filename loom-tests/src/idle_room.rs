@@ -1,9 +1,10 @@
 //! `max_idle`, whose room magazines are granted and lose again.
 
-use crate::harness::{Mode, in_both_modes, model, spawn, stock};
+use crate::harness::{Mode, in_both_modes, model, on_dead_thread, spawn, stock};
 use loom::sync::Arc;
 use loom::thread;
 use magpool::Pooled;
+use std::time::Duration;
 
 #[test]
 fn racing_returns_keep_max_idle() {
@@ -54,14 +55,22 @@ fn room_for_every_object_refuses_none() {
 #[test]
 fn a_refill_against_the_loss_of_its_room() {
     model(2, |census| {
-        let pool = Arc::new(census.builder().max_idle(4).build());
-        stock(&pool, 3, Mode::Shared);
-        Pooled::discard(pool.take());
-        let [second, third] = [(); 2].map(|()| pool.attach(census.object()).unwrap());
-        let inspector = spawn(&pool, |pool| pool.retain(|_| true));
-        let first = pool.take_idle();
-        inspector.join().unwrap();
-        drop((first, second, third, pool.attach(census.object())));
-        assert_eq!(census.alive(), 4);
+        let pool = Arc::new(census.builder().max_idle(4).idle_timeout(Duration::MAX).build());
+        let ours = pool.take();
+        // That leaves a batch in the depot, and then a magazine of one slot here.
+        on_dead_thread(&pool, |pool| {
+            stock(pool, 3, Mode::Shared);
+            Pooled::discard(pool.take());
+        });
+        pool.trim(2);
+        drop(ours);
+        let sweeper = spawn(&pool, |pool| pool.sweep());
+        thread::yield_now();
+        let held = [pool.take_idle(), pool.take_idle()];
+        sweeper.join().unwrap();
+        // Another thread fills what room there is, since this one would notice its lost limit.
+        let more = [(); 4].map(|()| Pooled::into_owned(pool.attach(census.object()).unwrap()));
+        thread::spawn(|| drop(more)).join().unwrap();
+        assert_eq!(census.alive() - held.iter().flatten().count(), 4);
     });
 }

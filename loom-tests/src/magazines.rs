@@ -1,8 +1,9 @@
 //! Takes, returns, steals and the depot.
 
 use crate::harness::{Mode, cycle, in_both_modes, model, spawn, stock};
-use loom::sync::Arc;
+use loom::sync::{Arc, mpsc};
 use magpool::Pooled;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[test]
 fn take_against_return() {
@@ -64,6 +65,21 @@ fn steal_against_a_push_over_garbage() {
     });
 }
 
+/// The thief is already visiting when the garbage is overwritten.
+#[test]
+fn a_visit_against_a_push_over_garbage() {
+    model(2, |census| {
+        let pool = census.pool();
+        stock(&pool, 2, Mode::Private);
+        let held = pool.take();
+        let thief = spawn(&pool, |pool| pool.take_idle().map(Pooled::detach));
+        loom::thread::yield_now();
+        drop(held);
+        assert!(thief.join().unwrap().is_some());
+        assert_eq!(pool.stats().idle, 1);
+    });
+}
+
 /// The second thief relies on the first one's heavy fence.
 #[test]
 fn two_thieves_against_a_private_take() {
@@ -83,16 +99,30 @@ fn two_thieves_against_a_private_take() {
 /// the gap.
 #[test]
 fn a_long_visit_against_turning_private() {
-    model(1, |census| {
-        let pool = census.builder().on_destroy(|_| loom::thread::yield_now());
-        let pool = Arc::new(pool.build());
+    model(2, |census| {
+        // Neither tells the owner anything that loom can see.
+        let stolen = std::sync::Arc::new(AtomicBool::new(false));
+        let (resume, paused) = mpsc::channel();
+        let (flag, paused) = (stolen.clone(), std::sync::Mutex::new(Some(paused)));
+        let pause_once = move |_| {
+            let paused = paused.lock().unwrap().take();
+            flag.store(true, Relaxed);
+            paused.into_iter().for_each(|paused| paused.recv().unwrap());
+        };
+        let pool = Arc::new(census.builder().on_destroy(pause_once).build());
         let spare = pool.attach(census.object()).unwrap();
         stock(&pool, 1, Mode::Shared);
         let visitor = spawn(&pool, |pool| pool.trim(0));
+        while !stolen.load(Relaxed) {
+            loom::thread::yield_now();
+        }
         drop(spare);
-        (0..3).for_each(|_| drop(pool.take_idle()));
+        (0..2).for_each(|_| cycle(&pool));
+        let held = pool.take();
+        resume.send(()).unwrap();
+        drop(held);
         let held = [pool.take_idle(), pool.take_idle()];
-        assert_eq!(held.iter().flatten().count() + visitor.join().unwrap() + pool.stats().idle, 2);
+        assert_eq!((held.iter().flatten().count(), visitor.join().unwrap()), (1, 1));
     });
 }
 

@@ -143,7 +143,7 @@ impl<T> Engine<T> {
     /// If this reads zero, the search that follows the next signal sees all that came before it.
     #[inline]
     fn fenced_signal(&self) -> usize {
-        // SeqCst: pairs with the fences in `Gate::shut` and `Depot::unload`.
+        // SeqCst: pairs with the fences in `Gate::shut` and `Visit::revoke_limit`.
         fence(SeqCst);
         self.signal()
     }

@@ -44,10 +44,11 @@ impl Size {
     pub(super) fn try_grow(&self) -> bool {
         let take = |room| (room > 0).then(|| room - 1);
         let add = |permits| (permits & CLOSED == 0).then(|| permits + 1);
+        // Acquire: pairs with the fence in `Gate::shut`; whoever a close refuses sees its signal.
+        let see_why = |_: &_| _ = self.permits.load(Acquire);
         // Acquire: pairs with the Release on `room` in `shrink`; the old object is gone.
         self.room.as_ref().is_none_or(|room| room.fetch_update(Acquire, Relaxed, take).is_ok())
-            // Acquire: pairs with the Release in `close`; whoever is refused sees why.
-            && self.permits.fetch_update(Relaxed, Acquire, add).is_ok()
+            && self.permits.fetch_update(Relaxed, Relaxed, add).inspect_err(see_why).is_ok()
     }
 
     /// Counts one permit fewer.
@@ -67,10 +68,9 @@ impl Size {
         }
     }
 
-    /// Allows no more permits.
+    /// Allows no more permits. It follows the raising of the signal.
     pub(super) fn close(&self) {
-        // Release: pairs with the Acquire on `permits` in `try_grow`; publishes the signal.
-        self.permits.fetch_or(CLOSED, Release);
+        self.permits.fetch_or(CLOSED, Relaxed);
     }
 
     pub(super) fn is_drained(&self) -> bool {

@@ -4,7 +4,7 @@ use super::gate::Gate;
 use super::lane::{Access, Lane, OpenLane, Side};
 use super::room::Room;
 use crate::raw::{BATCH, Local, Magazine, OnceBox, Visit, thread_hint};
-use crate::sync::{AtomicUsize, Relaxed, SeqCst, capacity, fence, thread};
+use crate::sync::{AtomicUsize, Relaxed, capacity, thread};
 use std::{array, iter};
 
 const LANES: usize = capacity(8, 2);
@@ -161,9 +161,6 @@ impl<N> Depot<N> {
                 return;
             }
             let room = visit.revoke_limit();
-            // SeqCst: pairs with the fence that comes before each call of `Store::take_back`. Either
-            // this finds the object of a racing push, or its owner finds the limit gone.
-            fence(SeqCst);
             self.room.free(room - move_up_to(room));
         };
         self.gate.pass(&lane.movers, unload).is_some()

@@ -42,7 +42,8 @@ impl Gate {
     /// Waits for the movers to finish.
     pub(super) fn shut<'a>(&self, all: impl Iterator<Item = &'a Movers>) {
         self.shut.store(true, Relaxed);
-        // SeqCst: pairs with the fences in `is_open` and `Engine::fenced_signal`.
+        // SeqCst: pairs with the fences in `is_open` and `Engine::fenced_signal`, and with the
+        // Acquire on `permits` in `Size::try_grow`.
         fence(SeqCst);
         for movers in all {
             // Acquire: pairs with the Release in `pass`; receives where the objects went.

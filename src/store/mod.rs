@@ -147,7 +147,7 @@ impl<N> Store<N> {
         if self.max_idle().is_none() {
             return Ok(());
         }
-        // SeqCst: pairs with the fence in `Depot::unload`.
+        // SeqCst: pairs with the fence in `Visit::revoke_limit`.
         fence(SeqCst);
         Self::take_back(local).map_or(Ok(()), Err)
     }

@@ -28,7 +28,9 @@ mod visit;
 pub(crate) use batch::{BATCH, Batch};
 pub(crate) use visit::Visit;
 
-use crate::sync::{AtomicBool, AtomicPtr, AtomicUsize, Barrier, Relaxed, capacity};
+use crate::sync::{
+    AtomicBool, AtomicPtr, AtomicUsize, Barrier, Relaxed, capacity, check_exclusive,
+};
 use std::marker::PhantomData;
 use std::{array, ptr};
 
@@ -74,6 +76,9 @@ pub(crate) struct Magazine<N> {
 }
 
 impl<N> Magazine<N> {
+    /// A model marks the pointers that private pops leave behind, to check that no steal meets one.
+    const GARBAGE: *mut N = ptr::dangling_mut();
+
     pub(crate) fn new(limit: usize) -> Self {
         Self {
             len: AtomicUsize::new(0),
@@ -106,6 +111,12 @@ impl<N> Magazine<N> {
     /// Exact if the magazine is quiet.
     pub(crate) fn is_empty(&self) -> bool {
         self.peek().next().is_none()
+    }
+}
+
+impl<N> Drop for Magazine<N> {
+    fn drop(&mut self) {
+        check_exclusive(&mut self.limit);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{BATCH, Batch, COUNTDOWN, Magazine, Mode, PRIVATE, SHARED, SLOTS, VISITED, VISITOR};
 use crate::raw::{Local, unlikely};
-use crate::sync::{Acquire, AtomicPtr, Barrier, HeavyFence, Relaxed, Release, SeqCst};
+use crate::sync::{Acquire, AtomicPtr, Barrier, HeavyFence, MODEL, Relaxed, Release, SeqCst};
 use crate::sync::{fence, load_own};
 use std::ptr;
 
@@ -35,7 +35,13 @@ impl<N> Local<'_, Magazine<N>> {
     fn claim(slot: &AtomicPtr<N>, mode: Mode) -> *mut N {
         // Relaxed: the owner stored the pointer itself.
         match mode {
-            Mode::Private => slot.load(Relaxed),
+            Mode::Private => {
+                let pointer = slot.load(Relaxed);
+                if MODEL {
+                    slot.store(Magazine::GARBAGE, Relaxed);
+                }
+                pointer
+            }
             Mode::Shared => slot.swap(ptr::null_mut(), Relaxed),
         }
     }
@@ -91,7 +97,7 @@ impl<N> Local<'_, Magazine<N>> {
     /// Raises the limit by up to `slots`, and says by how much.
     pub(crate) fn raise_limit(self, slots: usize) -> usize {
         let gain = |limit| slots.min(SLOTS - limit);
-        // Release: pairs with the Acquire in `Visit::revoke_limit`; publishes the objects that the
+        // Release: pairs with the fence in `Visit::revoke_limit`; publishes the objects that the
         // new slots stand for.
         self.limit.fetch_update(Release, Relaxed, |limit| Some(limit + gain(limit))).map_or(0, gain)
     }

@@ -2,7 +2,7 @@
 
 use super::{Magazine, SHARED, VISITED, VISITOR, trim_top};
 use crate::raw::Local;
-use crate::sync::{Acquire, Barrier, Relaxed, Release, SeqCst, fence};
+use crate::sync::{Acquire, Barrier, MODEL, Relaxed, Release, SeqCst, fence};
 use std::{ptr, slice};
 
 /// Keeps a magazine in shared mode. It is no lock: the owner and other visitors carry on.
@@ -33,8 +33,7 @@ impl<N> Magazine<N> {
 
     /// The visit must not be used until `admit`.
     fn announce(&self) -> Visit<'_, N> {
-        // Acquire: pairs with the Release in `admit`; inherits an earlier visitor's heavy fence.
-        Visit { magazine: self, found: self.state.fetch_add(VISITOR, Acquire) }
+        Visit { magazine: self, found: self.state.fetch_add(VISITOR, Relaxed) }
     }
 
     fn admit(visits: &[Visit<'_, N>], own: Option<Local<'_, Self>>) {
@@ -42,12 +41,12 @@ impl<N> Magazine<N> {
         let private = visits.iter().filter(|v| v.found & SHARED == 0 && !is_own(v.magazine));
         // Pairs with the light fence in `Local::set_len`.
         Barrier::heavy(private.map(|visit| &visit.magazine.barrier));
-        for visit in visits.iter().filter(|v| v.found & (SHARED | VISITED) != SHARED | VISITED) {
-            // Release: pairs with the Acquire in `announce`; publishes that the heavy fence is done.
-            visit.magazine.state.fetch_or(SHARED | VISITED, Release);
-        }
-        // SeqCst: pairs with the fence in `Local::pop_batch`.
+        // SeqCst: pairs with the fence in `Local::pop_batch`, and with this one in other visitors.
+        // Through the `SHARED` flag, those that come later inherit the heavy fence.
         fence(SeqCst);
+        for visit in visits.iter().filter(|v| v.found & (SHARED | VISITED) != SHARED | VISITED) {
+            visit.magazine.state.fetch_or(SHARED | VISITED, Relaxed);
+        }
     }
 }
 
@@ -57,7 +56,10 @@ impl<N> Visit<'_, N> {
         // Acquire: pairs with the Release in `Local::set_len`; receives the slots below `len`.
         let len = self.magazine.len.load(Acquire);
         trim_top(&self.magazine.slots[..len]).iter().rev().filter_map(|slot| {
-            let empty = |pointer: *mut N| (!pointer.is_null()).then(ptr::null_mut);
+            let empty = |pointer: *mut N| {
+                assert!(!MODEL || pointer != Magazine::GARBAGE);
+                (!pointer.is_null()).then(ptr::null_mut)
+            };
             // Acquire: pairs with the Release stores to slots in `Local::push` and
             // `Local::push_batch`; receives the object.
             let pointer = slot.fetch_update(Acquire, Relaxed, empty).ok()?;
@@ -67,10 +69,14 @@ impl<N> Visit<'_, N> {
         })
     }
 
-    /// Makes the limit zero, and gives what it was.
+    /// Makes the limit zero, and gives what it was. A steal then finds the object of a racing push,
+    /// or else the owner finds the limit gone once it has fenced.
     pub(crate) fn revoke_limit(&self) -> usize {
-        // Acquire: pairs with the Release in `Local::raise_limit`; receives a refill's objects.
-        self.magazine.limit.swap(0, Acquire)
+        let limit = self.magazine.limit.swap(0, Relaxed);
+        // SeqCst: pairs with the fence that comes before each `Local::is_over_limit`, and with the
+        // Release in `Local::raise_limit`; receives a refill's objects.
+        fence(SeqCst);
+        limit
     }
 }
 

@@ -46,6 +46,13 @@ pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
     atomic.with_mut(|pointer| *pointer)
 }
 
+pub(crate) fn check_exclusive(atomic: &mut AtomicUsize) {
+    // A failed model has taken loom's objects with it.
+    if !std::thread::panicking() {
+        atomic.with_mut(|_| ());
+    }
+}
+
 /// Whichever fence comes second sees what preceded the first. That holds for one magazine only,
 /// so this gives less than the real fence does. Loom's `SeqCst` fence would order all threads.
 pub(crate) struct Barrier(AtomicUsize);

@@ -54,6 +54,9 @@ pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
     *atomic.get_mut()
 }
 
+/// Has loom check that no other thread can be using the atomic.
+pub(crate) fn check_exclusive(_: &mut AtomicUsize) {}
+
 /// Puts the thread that made it to sleep. A clone wakes it.
 #[derive(Clone)]
 pub(crate) struct Sleeper(thread::Thread);
