@@ -113,9 +113,13 @@ fn a_long_visit_against_turning_private() {
         let spare = pool.attach(census.object()).unwrap();
         stock(&pool, 1, Mode::Shared);
         let visitor = spawn(&pool, |pool| pool.trim(0));
-        while !stolen.load(Relaxed) {
-            loom::thread::yield_now();
-        }
+        // Loom gives no stale value to a thread that has yielded since it saw that value.
+        let await_steal = move || {
+            while !stolen.load(Relaxed) {
+                loom::thread::yield_now();
+            }
+        };
+        loom::thread::spawn(await_steal).join().unwrap();
         drop(spare);
         (0..2).for_each(|_| cycle(&pool));
         let held = pool.take();
