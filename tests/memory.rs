@@ -97,7 +97,8 @@ fn an_unused_pool_is_small() {
 
 #[test]
 fn an_emptied_pool_gives_its_bookkeeping_back() {
-    let ways: [fn(&Pool<Vec<u8>>) -> usize; 4] = [
+    type Empty = fn(&Pool<Vec<u8>>) -> usize;
+    let ways: [Empty; 4] = [
         |pool| pool.trim(1),
         |pool| pool.retain(|_| false),
         |pool| pool.sweep() + pool.sweep(),

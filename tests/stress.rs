@@ -1,7 +1,7 @@
 //! Every operation at once, with panics, thread churn and pool drops. Each object is accounted for.
 //!
 //! `MAGPOOL_STRESS_OPS` sets the size:
-//! `MAGPOOL_STRESS_OPS=1000000000 cargo test --release --test stress -- --nocapture`
+//! `MAGPOOL_STRESS_OPS=100000000 cargo test --release --test stress -- --nocapture`
 
 mod common;
 
