@@ -10,7 +10,8 @@ const SHORT: Duration = Duration::from_millis(2);
 
 #[test]
 fn no_kind_of_take_lends_an_object_that_is_too_old() {
-    let takes: [fn(&Pool<Object>) -> Option<usize>; 4] = [
+    type Take = fn(&Pool<Object>) -> Option<usize>;
+    let takes: [Take; 4] = [
         |pool| Some(pool.take().id),
         |pool| Some(pool.take_timeout(SECOND).ok()?.id),
         |pool| Some(futures::executor::block_on(pool.take_async()).ok()?.id),
