@@ -66,7 +66,7 @@ fn the_magazines_of_threads_that_have_gone_are_freed() {
     let looks: [fn(&Pool<u8>); 3] = [
         |pool| _ = pool.stats(),
         |pool| _ = pool.trim(usize::MAX),
-        |pool| drop((0..101).map(|_| pool.take()).collect::<Vec<_>>()),
+        |pool| drop(std::iter::from_fn(|| pool.take_idle()).collect::<Vec<_>>()),
     ];
     for look in looks {
         let (pool, all_hold) = (numbers().build(), Barrier::new(100));
