@@ -54,14 +54,15 @@ const CHECKS: usize = 4;
 /// A borrowed guard's return in shared mode must fence before it reads the signal. Where it need
 /// not, only a close sets the signal, and `Drained` or the pool's drop finds what the close misses.
 const FENCED: usize = 8;
+/// A take may pass the waiters.
 const OVERTAKING: usize = 16;
 
 // In this order, so that the warm paths read only the first two cache lines, up to the start of the
 // store, and the slow paths write only what follows.
 #[repr(C, align(64))]
 pub(crate) struct Engine<T> {
-    /// The signal and the settings above. Written under the lock. While the signal is set, the store is frozen
-    /// and, once the writer has searched the store, every magazine stays in shared mode.
+    /// The signal and the settings above. Written under the lock. While the signal is set, the store
+    /// is frozen and, once the writer has searched the store, every magazine stays in shared mode.
     flags: AtomicUsize,
     hooks: Hooks<T>,
     table: OnceBox<Table<T>>,

@@ -4,7 +4,6 @@
 
 use super::{Engine, Node};
 use crate::period::{Clock, Period, Progress};
-use crate::sync::Arc;
 use crate::unwind::Deferred;
 use std::cell::{LazyCell, RefCell};
 
@@ -27,53 +26,53 @@ impl<T> Engine<T> {
         destroyed
     }
 
-    pub(crate) fn retain(this: &Arc<Self>, mut keep: impl FnMut(&T) -> bool) -> usize {
+    pub(crate) fn retain(&self, mut keep: impl FnMut(&T) -> bool) -> usize {
         Deferred::scope(|panics| {
-            this.store.gather();
-            Self::retain_gathered(this, |node| keep(&node.value), panics)
+            self.store.gather();
+            self.retain_gathered(|node| keep(&node.value), panics)
         })
     }
 
     fn retain_gathered(
-        this: &Arc<Self>,
+        &self,
         mut keep: impl FnMut(&Node<T>) -> bool,
         panics: &mut Deferred,
     ) -> usize {
         let (panics, mut destroyed) = (RefCell::new(panics), 0);
         let test = |node: &Node<T>| panics.borrow_mut().run(|| keep(node)) == Some(true);
-        this.store.retain_in_depot(test, |rejected| {
+        self.store.retain_in_depot(test, |rejected| {
             destroyed += usize::from(rejected.is_some());
-            panics.borrow_mut().run(|| rejected.map_or_else(|| this.published(), Node::destroy));
+            panics.borrow_mut().run(|| rejected.map_or_else(|| self.published(), Node::destroy));
         });
-        this.shrink_bookkeeping();
+        self.shrink_bookkeeping();
         destroyed
     }
 
     /// Destroys the idle objects that are too old, and then those that have gone unused.
-    pub(crate) fn sweep(this: &Arc<Self>, expiry: &Expiry, clock: Clock) -> usize {
+    pub(crate) fn sweep(&self, expiry: &Expiry, clock: Clock) -> usize {
         // Once for both parts, since it may take a heavy fence.
-        let gathered = LazyCell::new(|| this.store.gather());
+        let gathered = LazyCell::new(|| self.store.gather());
         let mut left = expiry.sweep_limit;
         Deferred::scope(|panics| {
-            if let Some(lifetimes) = &this.lifetimes
+            if let Some(lifetimes) = &self.lifetimes
                 && let now = clock.now()
                 && lifetimes.any_over(now)
             {
                 LazyCell::force(&gathered);
                 let mut due = 0..left;
-                let keep = |node: &_| !this.is_too_old(node, || now) || due.next().is_none();
-                left -= Self::retain_gathered(this, keep, panics);
+                let keep = |node: &_| !self.is_too_old(node, || now) || due.next().is_none();
+                left -= self.retain_gathered(keep, panics);
             }
             expiry.period.sweep(clock, || {
-                let surplus = this.idle().saturating_sub(expiry.keep_at_least);
+                let surplus = self.idle().saturating_sub(expiry.keep_at_least);
                 let is_cut_short = surplus > left;
-                left -= this.destroy_stale(surplus.min(left), panics);
-                if is_cut_short && this.store.stale() > 0 {
+                left -= self.destroy_stale(surplus.min(left), panics);
+                if is_cut_short && self.store.stale() > 0 {
                     return Progress::Unfinished;
                 }
                 LazyCell::force(&gathered);
-                this.store.age_depot();
-                this.shrink_bookkeeping();
+                self.store.age_depot();
+                self.shrink_bookkeeping();
                 Progress::Finished
             });
         });

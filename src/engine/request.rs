@@ -110,7 +110,7 @@ impl<'a, T> Request<'a, T> {
 impl<T> Drop for Request<'_, T> {
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            Engine::leave(self.engine, key);
+            self.engine.leave(key);
         }
     }
 }

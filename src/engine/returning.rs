@@ -65,7 +65,10 @@ impl<T> Engine<T> {
             (Some(node), Some(rejected)) => node.reject(*rejected.0),
             (Some(node), None) => self.finish(Unfinished::Refused(node)),
             (None, _) => {
-                if !self.store.local().is_some_and(|own| self.is_finished_after_fence(own)) {
+                // Where there is no private mode, `is_finished` has made this check already.
+                let check =
+                    || self.store.local().is_some_and(|own| self.is_finished_after_fence(own));
+                if !(Barrier::POSSIBLE && check()) {
                     self.finish(Unfinished::Pushed);
                 }
             }

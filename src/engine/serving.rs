@@ -114,13 +114,13 @@ impl<T> Engine<T> {
     }
 
     /// Takes a waiter that gives up off the queue, and passes on what it had been given.
-    pub(super) fn leave(this: &Arc<Self>, key: Key) {
-        let mut locked = this.locked.lock();
+    pub(super) fn leave(&self, key: Key) {
+        let mut locked = self.locked.lock();
         let waiters = &mut locked.waiters;
-        let waiter = if this.is_closed() { waiters.remove(key) } else { waiters.cancel(key) };
-        this.unlock(locked);
+        let waiter = if self.is_closed() { waiters.remove(key) } else { waiters.cancel(key) };
+        self.unlock(locked);
         if let Some(Found::Object(node)) = waiter.found {
-            this.store_or_destroy(node);
+            self.store_or_destroy(node);
         }
     }
 

@@ -2,7 +2,6 @@
 
 use super::Pool;
 use crate::Stats;
-use crate::engine::Engine;
 use crate::period::Clock;
 use crate::unwind::Deferred;
 use std::time::Instant;
@@ -27,7 +26,7 @@ impl<T, E> Pool<T, E> {
     /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
     /// reset. A test does not count as a use.
     pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
-        Engine::retain(&self.engine, keep)
+        self.engine.retain(keep)
     }
 
     /// Destroys the idle objects that have outstayed
@@ -63,7 +62,7 @@ impl<T, E> Pool<T, E> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        Engine::sweep(&self.engine, &self.expiry, clock)
+        self.engine.sweep(&self.expiry, clock)
     }
 
     /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.
