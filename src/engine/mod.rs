@@ -8,6 +8,8 @@ mod lifetime;
 #[allow(unsafe_code)]
 mod node;
 #[allow(unsafe_code)]
+mod permit;
+#[allow(unsafe_code)]
 mod pin;
 mod reclaim;
 mod request;
@@ -15,7 +17,6 @@ mod resize;
 mod returning;
 mod serving;
 mod size;
-mod spares;
 #[allow(unsafe_code)]
 mod table;
 mod take;
@@ -25,19 +26,19 @@ mod waiters;
 
 pub(crate) use closing::Drained;
 pub(crate) use hooks::{Action, Hooks, HooksBuilder, Test};
-pub(crate) use node::{Node, Permit};
+pub(crate) use node::Node;
+pub(crate) use permit::Permit;
 pub(crate) use reclaim::Expiry;
 pub(crate) use table::{Borrow, Denied, Exclusive, Id, Shared};
 pub(crate) use take::Found;
 pub(crate) use waiters::{Need, Wake};
 
-use crate::raw::{Lists, OnceBox};
+use crate::raw::{Chunks, Lists, OnceBox};
 use crate::stats::{Counts, Stats};
 use crate::store::Store;
 use crate::sync::{AtomicUsize, MODEL, Mutex, MutexGuard, Relaxed, SeqCst, fence};
 use lifetime::Lifetimes;
 use size::Size;
-use spares::Spares;
 use std::time::Duration;
 use table::Table;
 use waiters::Waiters;
@@ -66,11 +67,12 @@ pub(crate) struct Engine<T> {
     flags: AtomicUsize,
     hooks: Hooks<T>,
     table: OnceBox<Table<T>>,
+    /// Whether there are any decides the layout of `chunks`.
     lifetimes: Option<Box<Lifetimes>>,
     store: Store<Node<T>>,
     size: Size,
     counts: Counts,
-    spares: Spares<Node<T>>,
+    chunks: Chunks,
     locked: Mutex<Locked<T>>,
 }
 
@@ -121,7 +123,7 @@ impl<T> Engine<T> {
             lifetimes: max_lifetime.map(|max| Box::new(Lifetimes::new(max))),
             size: Size::new(max_size),
             counts: Counts::new(),
-            spares: Spares::new(),
+            chunks: Node::<T>::chunks(max_lifetime.is_some()),
             locked: Mutex::new(Locked {
                 waiters: Waiters::new(overtaking),
                 watchers: Lists::new(),

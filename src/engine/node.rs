@@ -1,154 +1,168 @@
-//! An object's life: a permit, then a node, then destruction or detachment.
+//! The memory of an object, and of what the pool knows of it.
 //!
 //! A function that holds a `T` by value needs a stack frame that large. So all such are kept out of
 //! line, where a take that only reuses an object never enters them.
 
 use super::Engine;
 use super::lifetime::Birth;
-use super::table::OwnSlot;
-use crate::sync::{Arc, Relaxed};
-use crate::unwind::{self, Deferred, Payload};
+use super::permit::Permit;
+use super::table::Claim;
+use crate::raw::{Cell, Chunks, Offset, Pointer, Unique};
 use std::mem::ManuallyDrop;
-use std::ptr;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
-/// One unit of a pool's size. Dropping it frees the capacity, and serves a waiter.
-pub(crate) struct Permit<T> {
-    pub(super) engine: Arc<Engine<T>>,
-}
+/// Owns an object, in a cell of its engine's chunks.
+pub(crate) struct Node<T>(Unique<Parts<T>>);
 
-/// An object, and what the pool knows of it.
-// A cache line of its own keeps two threads' objects from slowing each other.
-#[repr(C, align(64))]
-pub(crate) struct Node<T> {
+/// An object of up to 48 bytes fits in one cache line with the rest.
+#[repr(C)]
+pub(crate) struct Parts<T> {
     pub(crate) value: T,
     pub(super) permit: Permit<T>,
-    /// Means something only in a pool with `max_lifetime`.
-    pub(super) birth: Birth,
     /// Its place in the handle table, which it keeps between handles.
-    pub(super) slot: Option<OwnSlot>,
+    pub(super) claim: Option<Claim>,
     /// Prewarmed and never taken, so in no need of a reset.
     pub(super) unused: bool,
+    offset: Offset,
 }
 
-impl<T> Permit<T> {
-    /// `None` at `max_size`, or once closed.
-    pub(super) fn reserve(engine: &Arc<Engine<T>>) -> Option<Self> {
-        engine.size.try_grow().then(|| Self { engine: Arc::clone(engine) })
-    }
-
-    /// Leaves it to the caller to take the permit off the pool's size.
-    pub(super) fn into_engine(self) -> Arc<Engine<T>> {
-        // SAFETY: `self` is never dropped, so the reference moves out of it.
-        unsafe { ptr::read(&ManuallyDrop::new(self).engine) }
-    }
-
-    #[inline(never)]
-    fn fill(self, value: T) -> Box<Node<T>> {
-        let engine = &self.engine;
-        let birth = engine.lifetimes.as_ref().map(|all| all.begin()).unwrap_or_default();
-        let memory = engine.spares.next(engine.size.get());
-        Box::write(memory, Node { value, permit: self, birth, slot: None, unused: false })
-    }
-
-    /// Spends the permit on an object that was made for it, and runs `on_take`.
-    pub(crate) fn create(self, value: T) -> Box<Node<T>> {
-        self.engine.counts.created.fetch_add(1, Relaxed);
-        self.fill(value).activate()
-    }
-
-    /// Spends the permit on an object from outside. No hook runs.
-    pub(crate) fn adopt(self, value: T) -> Box<Node<T>> {
-        self.engine.counts.attached.fetch_add(1, Relaxed);
-        self.fill(value)
-    }
-
-    /// Spends the permit on an object that is to be idle from the start.
-    pub(crate) fn prewarm(self, value: T) -> Box<Node<T>> {
-        self.engine.counts.created.fetch_add(1, Relaxed);
-        let mut node = self.fill(value);
-        node.unused = true;
-        node
-    }
+/// What a cell holds in a pool with `max_lifetime`.
+#[repr(C)]
+struct Dated<T> {
+    parts: Parts<T>,
+    birth: Birth,
 }
 
-impl<T> Drop for Permit<T> {
+/// Frees a cell when it drops, so also if the object's destructor panics.
+struct Vacated<'a>(&'a Chunks, Cell);
+
+impl Drop for Vacated<'_> {
     fn drop(&mut self) {
-        Engine::permit_ended(&self.engine, self.engine.size.shrink());
+        // SAFETY: `Node::end` makes one of these for its own cell, which it does not use afterwards.
+        unsafe { self.0.free(self.1) }
     }
 }
 
-#[allow(clippy::boxed_local, reason = "a node is always boxed, and may be large")]
 impl<T> Node<T> {
-    /// Runs `on_take`. A take has no other way to fail, so a panic goes on even while unwinding.
-    pub(crate) fn activate(mut self: Box<Self>) -> Box<Self> {
-        if let Some(on_take) = &self.permit.engine.hooks.on_take
-            && let Err(payload) = unwind::catch(|| on_take(&mut self.value))
-        {
-            unwind::ignore(|| self.destroy());
-            std::panic::resume_unwind(payload);
-        }
-        self
-    }
-
-    /// Takes the object off the pool's books, all but its permit.
-    fn strike_off(&mut self) {
-        let engine = &self.permit.engine;
-        if let Some(slot) = self.slot.take() {
-            engine.table().vacate(slot);
-        }
-        if let Some(lifetimes) = &engine.lifetimes {
-            lifetimes.end(self.birth);
-        }
+    /// The chunks for an engine that does or does not have `lifetimes`.
+    pub(super) fn chunks(has_lifetimes: bool) -> Chunks {
+        if has_lifetimes { Chunks::of::<Dated<T>>() } else { Chunks::of::<Parts<T>>() }
     }
 
     #[inline(never)]
-    pub(crate) fn detach(mut self: Box<Self>) -> T {
-        self.strike_off();
-        self.permit.engine.counts.detached.fetch_add(1, Relaxed);
-        drop(self.permit);
-        self.value
-    }
-
-    /// Destroys the object, and keeps its capacity.
-    pub(super) fn empty(mut self: Box<Self>, panics: &mut Deferred) -> Permit<T> {
-        self.strike_off();
-        let engine = &self.permit.engine;
-        engine.counts.destroyed.fetch_add(1, Relaxed);
-        let end =
-            if engine.hooks.on_destroy.is_some() { Self::pass_to_hook } else { Self::drop_value };
-        let mut permit = None;
-        panics.run(|| end(self, &mut permit));
-        permit.expect("it is saved before any user code runs")
-    }
-
-    #[inline(never)]
-    fn pass_to_hook(self: Box<Self>, save: &mut Option<Permit<T>>) {
-        if let Some(on_destroy) = &save.insert(self.permit).engine.hooks.on_destroy {
-            on_destroy(self.value);
+    pub(super) fn new(permit: Permit<T>, value: T) -> Self {
+        let engine = &permit.engine;
+        let birth = engine.lifetimes.as_ref().map(|all| all.begin());
+        let Cell { start, offset } = engine.chunks.allocate(engine.size.get());
+        // SAFETY: the cell is new, and has the layout that `chunks` chose.
+        unsafe {
+            if let Some(birth) = birth {
+                (&raw mut (*start.cast::<Dated<T>>().as_ptr()).birth).write(birth);
+            }
+            start.cast().write(Parts { value, permit, claim: None, unused: false, offset });
         }
+        Self(Unique::new(start.cast()))
     }
 
-    /// The value drops where it lies.
-    fn drop_value(self: Box<Self>, save: &mut Option<Permit<T>>) {
-        *save = Some(self.permit);
+    /// `None` without `max_lifetime`.
+    #[inline]
+    pub(super) fn birth(&self) -> Option<Birth> {
+        // SAFETY: with `lifetimes`, `new` wrote it.
+        let read = |_| unsafe { (*self.0.get().cast::<Dated<T>>().as_ptr()).birth };
+        self.permit.engine.lifetimes.as_ref().map(read)
     }
 
-    /// Destroys the object and frees its capacity. Never panics.
-    pub(super) fn destroy_deferring(self: Box<Self>, panics: &mut Deferred) {
-        let permit = self.empty(panics);
-        panics.run(|| drop(permit));
+    /// What `into_raw` would give.
+    #[inline(always)]
+    pub(super) fn address(&self) -> *mut () {
+        self.0.get().as_ptr().cast()
     }
 
-    pub(crate) fn destroy(self: Box<Self>) {
-        self.reject(None);
+    /// The object of a node that `into_raw` gave up. It is valid until that is a node again.
+    #[inline(always)]
+    pub(super) fn value_at(address: *mut ()) -> *mut T {
+        // It is the first field.
+        address.cast()
     }
 
-    /// Destroys an object that a hook has refused, or has panicked on.
-    #[cold]
+    /// Moves the permit to `save`, has `finish` move or drop the object, and frees the cell.
+    #[inline(always)]
+    fn end<R>(
+        self,
+        save: &mut Option<Permit<T>>,
+        finish: impl FnOnce(&Engine<T>, NonNull<T>) -> R,
+    ) -> R {
+        let node = ManuallyDrop::new(self);
+        let cell = Cell { start: node.0.get().cast(), offset: node.offset };
+        // SAFETY: the node is never dropped, so the permit moves out of it.
+        let engine = &save.insert(unsafe { (&raw const node.permit).read() }).engine;
+        let _vacated = Vacated(&engine.chunks, cell);
+        finish(engine, cell.start.cast())
+    }
+
     #[inline(never)]
-    pub(super) fn reject(self: Box<Self>, panic: Option<Payload>) {
-        let mut panics = Deferred::of(panic);
-        self.destroy_deferring(&mut panics);
-        panics.resume();
+    pub(super) fn into_value(self, save: &mut Option<Permit<T>>) -> T {
+        // SAFETY: `end` leaves the object to this closure.
+        self.end(save, |_, value| unsafe { value.read() })
+    }
+
+    /// Gives the object to `on_destroy`, or drops it where it lies. The permit is in `save` before
+    /// any user code runs.
+    pub(super) fn dispose(self, save: &mut Option<Permit<T>>) {
+        self.end(save, |engine, value| match &engine.hooks.on_destroy {
+            // SAFETY: `end` leaves the object to this closure.
+            Some(on_destroy) => unsafe { pass_to(on_destroy, value) },
+            // SAFETY: as above.
+            None => unsafe { value.drop_in_place() },
+        });
+    }
+}
+
+/// # Safety
+///
+/// The value is the caller's to move.
+#[inline(never)]
+unsafe fn pass_to<T>(hook: impl FnOnce(T), value: NonNull<T>) {
+    // SAFETY: as the caller promises.
+    hook(unsafe { value.read() });
+}
+
+impl<T> Pointer for Node<T> {
+    #[inline(always)]
+    fn into_raw(self) -> *mut () {
+        ManuallyDrop::new(self).address()
+    }
+
+    #[inline(always)]
+    unsafe fn from_raw(pointer: *mut ()) -> Self {
+        // SAFETY: `into_raw` gives no null.
+        Self(Unique::new(unsafe { NonNull::new_unchecked(pointer) }.cast()))
+    }
+}
+
+impl<T> Deref for Node<T> {
+    type Target = Parts<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Parts<T> {
+        // SAFETY: the node owns the parts, which `new` wrote.
+        unsafe { self.0.get().as_ref() }
+    }
+}
+
+impl<T> DerefMut for Node<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Parts<T> {
+        // SAFETY: as in `deref`.
+        unsafe { self.0.get().as_mut() }
+    }
+}
+
+/// Only unwinding gets here.
+impl<T> Drop for Node<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        Self(Unique::new(self.0.get())).destroy();
     }
 }

@@ -24,7 +24,7 @@ use std::ptr;
 impl<T> Engine<T> {
     /// Returns an object, for a caller that has nothing else of the pool's.
     #[inline(always)]
-    pub(crate) fn return_owned(node: Box<Node<T>>) {
+    pub(crate) fn return_owned(node: Node<T>) {
         let Some(node) = node.recycle() else { return };
         // SAFETY: the copy is never dropped, and is used only while the engine is alive: before the
         // push, thanks to the node, and then until the pin ends, as argued above.

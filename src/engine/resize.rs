@@ -48,7 +48,7 @@ impl<T> Engine<T> {
         Ok(())
     }
 
-    pub(super) fn destroy_condemned(node: Box<Node<T>>, panics: &mut Deferred) {
+    pub(super) fn destroy_condemned(node: Node<T>, panics: &mut Deferred) {
         let this = node.empty(panics).into_engine();
         // Both counts fall under one lock, or a racing return would misjudge the surplus.
         let mut locked = this.locked.lock();

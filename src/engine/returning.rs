@@ -15,7 +15,7 @@ use std::mem::ManuallyDrop;
 /// What is left of a return that a push could not finish.
 pub(super) enum Unfinished<T> {
     /// The magazine has no room for the object.
-    Refused(Box<Node<T>>),
+    Refused(Node<T>),
     /// The object is in the magazine, but the signal, the limit or the countdown needs attention.
     Pushed,
 }
@@ -23,8 +23,9 @@ pub(super) enum Unfinished<T> {
 impl<T> Node<T> {
     /// Runs the hooks of a return. Destroys the object, and gives `None`, if it fails them.
     #[inline(always)]
-    pub(crate) fn recycle(mut self: Box<Self>) -> Option<Box<Self>> {
-        let Some(rejected) = (self.permit.engine.hooks.recycle)(&mut self.value) else {
+    pub(crate) fn recycle(mut self) -> Option<Self> {
+        let parts = &mut *self;
+        let Some(rejected) = (parts.permit.engine.hooks.recycle)(&mut parts.value) else {
             return Some(self);
         };
         self.reject(*rejected.0);
@@ -37,7 +38,7 @@ impl<T> Engine<T> {
     ///
     /// This is all that callers inline, so it leaves all but the push to a single call.
     #[inline(always)]
-    pub(crate) fn return_borrowed(&self, node: Box<Node<T>>) {
+    pub(crate) fn return_borrowed(&self, node: Node<T>) {
         // Nothing here unwinds. `ManuallyDrop` keeps out the code for that, which would make this
         // too large to inline.
         let mut node = ManuallyDrop::new(node);
@@ -60,7 +61,7 @@ impl<T> Engine<T> {
     /// Gets the object, unless that has been pushed.
     #[cold]
     #[inline(never)]
-    fn finish_borrowed(&self, node: Option<Box<Node<T>>>, rejected: Option<Rejected>) {
+    fn finish_borrowed(&self, node: Option<Node<T>>, rejected: Option<Rejected>) {
         match (node, rejected) {
             (Some(node), Some(rejected)) => node.reject(*rejected.0),
             (Some(node), None) => self.finish(Unfinished::Refused(node)),
@@ -112,16 +113,12 @@ impl<T> Engine<T> {
         }
     }
 
-    pub(super) fn store_or_destroy(&self, node: Box<Node<T>>) {
+    pub(super) fn store_or_destroy(&self, node: Node<T>) {
         self.try_store(node, Place::Magazine).unwrap_or_else(Node::destroy);
     }
 
     /// Makes an object idle or passes it on, unless the pool is closed or at `max_idle`.
-    pub(crate) fn try_store(
-        &self,
-        mut node: Box<Node<T>>,
-        place: Place,
-    ) -> Result<(), Box<Node<T>>> {
+    pub(crate) fn try_store(&self, mut node: Node<T>, place: Place) -> Result<(), Node<T>> {
         loop {
             if self.signal() == WANTED {
                 let Some(unwanted) = self.pass_on(node) else { return Ok(()) };

@@ -142,7 +142,7 @@ impl<T> Engine<T> {
     }
 
     /// Passes on the object, or gives it back if it is not wanted after all.
-    pub(super) fn pass_on(&self, node: Box<Node<T>>) -> Option<Box<Node<T>>> {
+    pub(super) fn pass_on(&self, node: Node<T>) -> Option<Node<T>> {
         let locked = self.locked.lock();
         let Some(taker) = self.next_taker(&locked) else {
             // A permit that ends can end the surplus, before its thread gets here to say so.
@@ -153,7 +153,7 @@ impl<T> Engine<T> {
         None
     }
 
-    fn hand_over(&self, mut locked: MutexGuard<'_, Locked<T>>, taker: Taker, node: Box<Node<T>>) {
+    fn hand_over(&self, mut locked: MutexGuard<'_, Locked<T>>, taker: Taker, node: Node<T>) {
         match taker {
             Taker::Waiter(key) => {
                 let wake = locked.waiters.serve(key, Found::Object(node));

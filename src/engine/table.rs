@@ -10,7 +10,7 @@
 //! the object out. An object keeps its slot for life, so a warm handle needs no free list.
 
 use super::{Engine, Node};
-use crate::raw::{PerThread, Queue, Segments, unique_number};
+use crate::raw::{PerThread, Pointer, Queue, Segments, unique_number};
 use crate::sync::{
     AcqRel, Acquire, AtomicPtr, AtomicU64, AtomicUsize, Relaxed, Release, capacity, load_own,
 };
@@ -40,7 +40,7 @@ pub(crate) enum Denied {
 }
 
 /// The sole right to fill a slot of the table of the node that holds it: the slot's index plus one.
-pub(super) struct OwnSlot(NonZeroU32);
+pub(super) struct Claim(NonZeroU32);
 
 pub(super) struct Table<T> {
     /// Tells this pool's handles from others'.
@@ -51,13 +51,13 @@ pub(super) struct Table<T> {
     /// Each thread's next slot. At a multiple of `BLOCK`, it needs a new block.
     cursors: PerThread<AtomicUsize>,
     /// The slots of objects that are gone.
-    vacated: Queue<OwnSlot>,
+    vacated: Queue<Claim>,
 }
 
 struct Slot<T> {
     state: AtomicU64,
-    /// Written by the holder of its `OwnSlot` while the slot owns nothing; from `Box::into_raw`.
-    node: AtomicPtr<Node<T>>,
+    /// Written by the holder of its `Claim` while the slot owns nothing; from `Box::into_raw`.
+    node: AtomicPtr<()>,
     /// Gives the bounds of a mutex. Sharing needs `T: Sync` as well, which `borrow` demands.
     bounds: PhantomData<std::sync::Mutex<T>>,
 }
@@ -107,9 +107,9 @@ impl<T> Slot<T> {
     ///
     /// The caller has just, with `Acquire`, left the slot neither live nor borrowed.
     #[inline]
-    unsafe fn take(&self) -> Box<Node<T>> {
+    unsafe fn take(&self) -> Node<T> {
         // SAFETY: the slot owned the box, and only one thread makes that transition.
-        unsafe { Box::from_raw(self.node.load(Relaxed)) }
+        unsafe { Node::from_raw(self.node.load(Relaxed)) }
     }
 }
 
@@ -124,12 +124,12 @@ impl<T> Table<T> {
         }
     }
 
-    pub(super) fn vacate(&self, slot: OwnSlot) {
+    pub(super) fn vacate(&self, slot: Claim) {
         self.vacated.push(slot);
     }
 
     #[cold]
-    fn find_slot(&self) -> OwnSlot {
+    fn find_slot(&self) -> Claim {
         self.vacated.pop().unwrap_or_else(|| {
             let index = match self.cursors.local_or(|| AtomicUsize::new(0)) {
                 Some(cursor) => {
@@ -141,7 +141,7 @@ impl<T> Table<T> {
                 None => self.claimed.fetch_add(BLOCK, Relaxed),
             };
             let number = u32::try_from(index + 1).ok().and_then(NonZeroU32::new);
-            OwnSlot(number.expect("the pool has used all of its 2^32 - 1 handle slots"))
+            Claim(number.expect("the pool has used all of its 2^32 - 1 handle slots"))
         })
     }
 
@@ -155,6 +155,12 @@ impl<T> Table<T> {
 }
 
 impl<T> Engine<T> {
+    pub(super) fn give_up_slot(&self, node: &Node<T>) {
+        if let Some(claim) = &node.claim {
+            self.table().vacate(Claim(claim.0));
+        }
+    }
+
     #[inline]
     pub(super) fn table(&self) -> &Table<T> {
         self.table.get_or_init(Table::new)
@@ -167,18 +173,18 @@ impl<T> Engine<T> {
 
     /// Puts an object of this engine's into its slot.
     #[inline]
-    pub(crate) fn issue(&self, mut node: Box<Node<T>>) -> Id {
+    pub(crate) fn issue(&self, mut node: Node<T>) -> Id {
         assert!(ptr::eq(self, &*node.permit.engine), "the object is another pool's");
         let table = self.table();
         loop {
-            let index = node.slot.get_or_insert_with(|| table.find_slot()).0.get() - 1;
+            let index = node.claim.get_or_insert_with(|| table.find_slot()).0.get() - 1;
             let slot = &table.slots.run(index as usize, Slot::new)[0];
             // A slot that has had its last generation is never used again.
             let Some(generation) = generation(slot.state.load(Relaxed)).checked_add(1) else {
-                node.slot = None;
+                node.claim = None;
                 continue;
             };
-            slot.node.store(Box::into_raw(node), Relaxed);
+            slot.node.store(node.into_raw(), Relaxed);
             // Release: pairs with the Acquire in `Slot::update`; publishes the object. No one else
             // writes the state of a slot that is neither live nor borrowed.
             slot.state.store(unborrowed(generation), Release);
@@ -206,7 +212,7 @@ impl<T> Engine<T> {
 
     /// Makes the handle stale. Gives its object, unless that is borrowed.
     #[inline]
-    pub(crate) fn release(&self, id: Id) -> Result<Option<Box<Node<T>>>, Denied> {
+    pub(crate) fn release(&self, id: Id) -> Result<Option<Node<T>>, Denied> {
         let slot = self.slot(id)?;
         let before = slot.update(id, |state| Some(state & !LIVE))?;
         // SAFETY: this call cleared `LIVE`, and there was no borrow.
@@ -214,7 +220,7 @@ impl<T> Engine<T> {
     }
 
     /// Releases every live handle, gives the unborrowed objects to `f`, and counts the handles.
-    pub(crate) fn release_all(&self, mut f: impl FnMut(Box<Node<T>>)) -> usize {
+    pub(crate) fn release_all(&self, mut f: impl FnMut(Node<T>)) -> usize {
         let released =
             (0..self.slot_count()).filter_map(|index| self.release(self.id_at(index)?).ok());
         released.map(|node| node.map(&mut f)).count()
@@ -267,7 +273,7 @@ impl Access for Exclusive {
 pub(crate) struct Borrow<'a, T, A> {
     slot: &'a Slot<T>,
     /// Null once the borrow has ended.
-    node: *mut Node<T>,
+    node: *mut (),
     access: PhantomData<A>,
 }
 
@@ -282,12 +288,12 @@ impl<T, A: Access> Borrow<'_, T, A> {
     pub(crate) fn get(&self) -> &T {
         // SAFETY: while the state counts this borrow, the slot keeps the object and lends it to no
         // other writer.
-        &unsafe { self.node.as_ref() }.expect("the borrow has ended").value
+        unsafe { Node::<T>::value_at(self.node).as_ref() }.expect("the borrow has ended")
     }
 
     /// Gives the object if its handle is stale and this was the last borrow.
     #[inline]
-    pub(crate) fn end(&mut self) -> Option<Box<Node<T>>> {
+    pub(crate) fn end(&mut self) -> Option<Node<T>> {
         if std::mem::replace(&mut self.node, ptr::null_mut()).is_null() {
             return None;
         }
@@ -303,12 +309,12 @@ impl<T> Borrow<'_, T, Exclusive> {
     #[inline]
     pub(crate) fn get_mut(&mut self) -> &mut T {
         // SAFETY: as in `get`, and there is no other borrow.
-        &mut unsafe { self.node.as_mut() }.expect("the borrow has ended").value
+        unsafe { Node::<T>::value_at(self.node).as_mut() }.expect("the borrow has ended")
     }
 
     /// Makes the handle stale, ends the borrow, and gives the object.
     #[inline]
-    pub(crate) fn evict(&mut self) -> Box<Node<T>> {
+    pub(crate) fn evict(&mut self) -> Node<T> {
         assert!(!std::mem::replace(&mut self.node, ptr::null_mut()).is_null());
         // Relaxed: the object was received when the borrow began, and no one has had it since.
         self.slot.state.fetch_and(!(LIVE | WRITER), Relaxed);

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// What a take ends up with.
 pub(crate) enum Found<T> {
-    Object(Box<Node<T>>),
+    Object(Node<T>),
     Capacity(Permit<T>),
 }
 
@@ -21,7 +21,7 @@ impl<T> Engine<T> {
     /// The commonest take, and all that callers inline: from this thread's magazine, in a pool with
     /// no checks to run and no signal set.
     #[inline(always)]
-    pub(crate) fn take_inline(&self) -> Option<Box<Node<T>>> {
+    pub(crate) fn take_inline(&self) -> Option<Node<T>> {
         if self.has_any(SIGNAL | CHECKS) {
             unlikely();
             return None;
@@ -31,14 +31,14 @@ impl<T> Engine<T> {
 
     /// An object from this thread's magazine, with its checks run.
     #[inline]
-    fn take_from_magazine(&self) -> Option<Box<Node<T>>> {
+    fn take_from_magazine(&self) -> Option<Node<T>> {
         self.revive((self.signal() == 0).then(|| self.store.take_local())??).ok()
     }
 
     /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and
     /// its capacity is the error.
     #[inline]
-    pub(super) fn revive(&self, mut node: Box<Node<T>>) -> Result<Box<Node<T>>, Permit<T>> {
+    pub(super) fn revive(&self, mut node: Node<T>) -> Result<Node<T>, Permit<T>> {
         let used = !std::mem::take(&mut node.unused);
         let panic = if self.is_too_old(&node, Instant::now) {
             None
@@ -57,11 +57,13 @@ impl<T> Engine<T> {
 
     #[inline]
     pub(super) fn is_too_old(&self, node: &Node<T>, now: impl FnOnce() -> Instant) -> bool {
-        self.lifetimes.as_ref().is_some_and(|all| all.is_over(node.birth, now()))
+        self.lifetimes
+            .as_ref()
+            .is_some_and(|all| node.birth().is_some_and(|at| all.is_over(at, now())))
     }
 
     /// An idle object, with its checks run.
-    pub(crate) fn take_idle(&self) -> Option<Box<Node<T>>> {
+    pub(crate) fn take_idle(&self) -> Option<Node<T>> {
         // The signal may be set only for a search, which the lock outwaits.
         if self.signal() == WANTED {
             drop(self.locked.lock());
@@ -71,12 +73,12 @@ impl<T> Engine<T> {
 
     /// An idle object, with no check or hook run, unless a waiter has a prior claim.
     #[inline]
-    pub(crate) fn take_unchecked(&self) -> Option<Box<Node<T>>> {
+    pub(crate) fn take_unchecked(&self) -> Option<Node<T>> {
         (self.signal() == 0).then(|| self.store.take())?
     }
 
     /// Like `take_unchecked`, and misses only an object that a call in progress is moving.
-    pub(crate) fn search_unchecked(this: &Arc<Self>) -> Option<Box<Node<T>>> {
+    pub(crate) fn search_unchecked(this: &Arc<Self>) -> Option<Node<T>> {
         match Self::join(this, Need::Object, None, None) {
             Joined::Served(Found::Object(node), _) => Some(node),
             _ => None,

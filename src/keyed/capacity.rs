@@ -6,7 +6,7 @@ use crate::sync::{Acquire, Arc, AtomicBool, AtomicUsize, Mutex, Relaxed, Release
 use crossbeam::utils::CachePadded;
 use std::hash::Hash;
 
-type Victim<K, T> = Box<Node<Item<K, T>>>;
+type Victim<K, T> = Node<Item<K, T>>;
 
 pub(super) struct Capacity<K> {
     max_size: usize,

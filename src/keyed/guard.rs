@@ -26,7 +26,7 @@ pub struct KeyedPooled<K: Hash + Eq, T>(OwnedPooled<Item<K, T>>);
 
 impl<K: Hash + Eq, T> KeyedPooled<K, T> {
     #[inline]
-    pub(super) fn new(node: Box<Node<Item<K, T>>>) -> Self {
+    pub(super) fn new(node: Node<Item<K, T>>) -> Self {
         Self(OwnedPooled::new(node))
     }
 

@@ -1,6 +1,6 @@
 //! The guards that lend a pool's objects.
 //!
-//! Both hold a `Box<Node<T>>`, and so are `Send` for `T: Send` and `Sync` only for `T: Sync`. They
+//! Both hold a `Node<T>`, and so are `Send` for `T: Send` and `Sync` only for `T: Sync`. They
 //! are invariant in `T` because a node reaches hooks that take `&mut T`.
 
 use crate::engine::{Engine, Node};
@@ -23,7 +23,7 @@ use std::ops::{Deref, DerefMut};
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
 pub struct Pooled<'a, T> {
-    node: ManuallyDrop<Box<Node<T>>>,
+    node: ManuallyDrop<Node<T>>,
     engine: &'a Engine<T>,
 }
 
@@ -43,12 +43,12 @@ pub struct Pooled<'a, T> {
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
 pub struct OwnedPooled<T> {
-    node: ManuallyDrop<Box<Node<T>>>,
+    node: ManuallyDrop<Node<T>>,
 }
 
 impl<'a, T> Pooled<'a, T> {
     #[inline]
-    pub(crate) fn new(engine: &'a Engine<T>, node: Box<Node<T>>) -> Self {
+    pub(crate) fn new(engine: &'a Engine<T>, node: Node<T>) -> Self {
         Self { node: ManuallyDrop::new(node), engine }
     }
 
@@ -66,7 +66,7 @@ impl<'a, T> Pooled<'a, T> {
 
 impl<T> OwnedPooled<T> {
     #[inline]
-    pub(crate) fn new(node: Box<Node<T>>) -> Self {
+    pub(crate) fn new(node: Node<T>) -> Self {
         Self { node: ManuallyDrop::new(node) }
     }
 }
@@ -97,7 +97,7 @@ macro_rules! guard {
     ($guard:ty) => {
         impl<T> $guard {
             #[inline]
-            pub(crate) fn into_node(this: Self) -> Box<Node<T>> {
+            pub(crate) fn into_node(this: Self) -> Node<T> {
                 // SAFETY: the guard is never dropped, so the field is not used again.
                 unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(this).node) }
             }

@@ -126,7 +126,7 @@ impl<T> Pool<T> {
 
     #[inline(always)]
     #[track_caller]
-    fn take_node(&self) -> Box<Node<T>> {
+    fn take_node(&self) -> Node<T> {
         match self.engine.take_inline() {
             Some(node) => node,
             None => self.take_or_panic(),
@@ -136,7 +136,7 @@ impl<T> Pool<T> {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn take_or_panic(&self) -> Box<Node<T>> {
+    fn take_or_panic(&self) -> Node<T> {
         match self.fill(Engine::find(&self.engine, self.need, Duration::MAX)) {
             Ok(node) => node,
             Err(error) => panic!("take failed: {error}"),
@@ -182,7 +182,7 @@ impl<T, E> Pool<T, E> {
 
     #[cold]
     #[inline(never)]
-    fn take_out_of_line(&self, timeout: Option<Duration>) -> Result<Box<Node<T>>, TakeError<E>> {
+    fn take_out_of_line(&self, timeout: Option<Duration>) -> Result<Node<T>, TakeError<E>> {
         self.fill(match timeout {
             Some(timeout) => Engine::find(&self.engine, self.need, timeout),
             None => Engine::try_find(&self.engine, self.need),
@@ -191,7 +191,7 @@ impl<T, E> Pool<T, E> {
 
     /// Runs the factory if the take found only capacity.
     #[inline]
-    fn fill(&self, found: Result<Found<T>, TakeError>) -> Result<Box<Node<T>>, TakeError<E>> {
+    fn fill(&self, found: Result<Found<T>, TakeError>) -> Result<Node<T>, TakeError<E>> {
         match found.map_err(TakeError::widen)? {
             Found::Object(node) => Ok(node),
             Found::Capacity(permit) => self.make(permit, Permit::create).map_err(TakeError::Create),
@@ -203,8 +203,8 @@ impl<T, E> Pool<T, E> {
     fn make(
         &self,
         permit: Permit<T>,
-        spend: impl FnOnce(Permit<T>, T) -> Box<Node<T>>,
-    ) -> Result<Box<Node<T>>, E> {
+        spend: impl FnOnce(Permit<T>, T) -> Node<T>,
+    ) -> Result<Node<T>, E> {
         Ok(spend(permit, (self.create)()?))
     }
 

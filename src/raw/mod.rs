@@ -2,6 +2,8 @@
 
 #[allow(unsafe_code)]
 mod arena;
+#[allow(unsafe_code)]
+mod chunks;
 mod lists;
 #[allow(unsafe_code)]
 mod magazine;
@@ -9,16 +11,20 @@ mod magazine;
 mod once_box;
 #[allow(unsafe_code)]
 mod per_thread;
+#[allow(unsafe_code)]
+mod pointer;
 mod queue;
 mod segments;
 mod thread_id;
 mod unique;
 
 pub(crate) use arena::Arena;
+pub(crate) use chunks::{Cell, Chunks, Offset};
 pub(crate) use lists::{Key, Lists};
 pub(crate) use magazine::{BATCH, Batch, Magazine, Mode, SLOTS, Visit};
 pub(crate) use once_box::OnceBox;
 pub(crate) use per_thread::{Local, PerThread, Scan};
+pub(crate) use pointer::{Pointer, Unique};
 pub(crate) use queue::Queue;
 pub(crate) use segments::Segments;
 pub(crate) use thread_id::hint as thread_hint;

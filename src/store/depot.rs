@@ -3,7 +3,7 @@
 use super::gate::Gate;
 use super::lane::{Access, Lane, OpenLane, Side};
 use super::room::Room;
-use crate::raw::{BATCH, Local, Magazine, OnceBox, Visit, thread_hint};
+use crate::raw::{BATCH, Local, Magazine, OnceBox, Pointer, Visit, thread_hint};
 use crate::sync::{AtomicUsize, Relaxed, capacity, thread};
 use std::{array, iter};
 
@@ -26,7 +26,7 @@ pub(super) struct Depot<N> {
     pub(super) room: Room,
 }
 
-impl<N> Depot<N> {
+impl<N: Pointer> Depot<N> {
     pub(super) fn new(max_idle: Option<usize>) -> Self {
         Self {
             lanes: array::from_fn(|_| OnceBox::new()),
@@ -84,7 +84,7 @@ impl<N> Depot<N> {
     }
 
     /// Adds one object, unless `max_idle` leaves no room.
-    pub(super) fn push(&self, object: Box<N>) -> Result<(), Box<N>> {
+    pub(super) fn push(&self, object: N) -> Result<(), N> {
         if !self.room.reserve(1) {
             return Err(object);
         }
@@ -94,12 +94,12 @@ impl<N> Depot<N> {
 
     /// Removes one object. It breaks up a batch if need be, and if the gate allows.
     #[inline]
-    pub(super) fn pop(&self, side: Side) -> Option<Box<N>> {
+    pub(super) fn pop(&self, side: Side) -> Option<N> {
         self.pop_with(side, |lane, break_batch| self.gate.pass(&lane.movers, break_batch))
     }
 
     /// Like `pop`, for a caller that knows the gate to be shut for good, or has shut it.
-    pub(super) fn pop_frozen(&self, side: Side) -> Option<Box<N>> {
+    pub(super) fn pop_frozen(&self, side: Side) -> Option<N> {
         self.pop_with(side, |_, break_batch| Some(break_batch()))
     }
 
@@ -108,7 +108,7 @@ impl<N> Depot<N> {
         &self,
         side: Side,
         pass: impl Fn(&Lane<N>, &dyn Fn() -> bool) -> Option<bool>,
-    ) -> Option<Box<N>> {
+    ) -> Option<N> {
         let object = self.lanes().filter(|lane| lane.len(side) > 0).find_map(|lane| {
             let open = lane.open(side)?;
             loop {
@@ -140,7 +140,7 @@ impl<N> Depot<N> {
 
     /// Moves a batch into this thread's empty magazine, less the object that it gives. The batch's
     /// room goes with it.
-    pub(super) fn refill(&self, side: Side, magazine: Local<'_, Magazine<N>>) -> Option<Box<N>> {
+    pub(super) fn refill(&self, side: Side, magazine: Local<'_, Magazine<N>>) -> Option<N> {
         self.lanes().filter(|lane| lane.has_batch(side)).find_map(|lane| {
             let open = lane.open(side)?;
             let (object, moved) = self.gate.pass(&lane.movers, || open.refill(magazine))??;
@@ -168,11 +168,7 @@ impl<N> Depot<N> {
 
     /// Tests each object with `keep`, which must not panic. After each test `done` gets the object,
     /// if it failed.
-    pub(super) fn retain(
-        &self,
-        mut keep: impl FnMut(&N) -> bool,
-        mut done: impl FnMut(Option<Box<N>>),
-    ) {
+    pub(super) fn retain(&self, mut keep: impl FnMut(&N) -> bool, mut done: impl FnMut(Option<N>)) {
         let sides = self.sides().into_iter().rev();
         for (lane, side) in sides.flat_map(|side| self.lanes().zip(iter::repeat(side))) {
             let Some(open) = lane.open(side) else { continue };

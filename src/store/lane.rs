@@ -1,7 +1,7 @@
 //! One lane of the depot: its queues, and the counts that let a thread pass over an empty one.
 
 use super::gate::Movers;
-use crate::raw::{BATCH, Batch, Local, Magazine, Queue};
+use crate::raw::{BATCH, Batch, Local, Magazine, Pointer, Queue};
 use crate::sync::{AtomicUsize, Relaxed, RwLock};
 use std::iter;
 use std::ops::Deref;
@@ -23,7 +23,7 @@ pub(super) struct Lane<N> {
 }
 
 struct Queues<N> {
-    singles: [Queue<Box<N>>; 2],
+    singles: [Queue<N>; 2],
     batches: [Queue<Box<Batch<N>>>; 2],
     /// Emptied batches. Reusing boxes is faster than copying arrays through the queue.
     empties: Queue<Box<Batch<N>>>,
@@ -88,15 +88,15 @@ pub(super) trait Access<N>: Deref<Target = Queues<N>> {}
 
 impl<N, G: Deref<Target = Queues<N>>> Access<N> for G {}
 
-impl<N, Q: Access<N>> OpenLane<'_, N, Q> {
-    pub(super) fn push(&self, object: Box<N>) {
+impl<N: Pointer, Q: Access<N>> OpenLane<'_, N, Q> {
+    pub(super) fn push(&self, object: N) {
         self.lane.objects[self.side].fetch_add(1, Relaxed);
         self.queues.singles[self.side].push(object);
     }
 
     /// Pops an object that is in no batch.
     #[inline]
-    pub(super) fn pop(&self) -> Option<Box<N>> {
+    pub(super) fn pop(&self) -> Option<N> {
         let object = self.queues.singles[self.side].pop()?;
         self.lane.objects[self.side].fetch_sub(1, Relaxed);
         Some(object)
@@ -127,7 +127,7 @@ impl<N, Q: Access<N>> OpenLane<'_, N, Q> {
 
     /// Moves a batch into the magazine, but for one object. Gives that, and the batch's length.
     #[inline]
-    pub(super) fn refill(&self, magazine: Local<'_, Magazine<N>>) -> Option<(Box<N>, usize)> {
+    pub(super) fn refill(&self, magazine: Local<'_, Magazine<N>>) -> Option<(N, usize)> {
         let mut batch = self.pop_batch()?;
         let len = batch.len();
         self.lane.objects[self.side].fetch_sub(len, Relaxed);
@@ -148,11 +148,7 @@ impl<N, Q: Access<N>> OpenLane<'_, N, Q> {
 
     /// Tests each single once, with other threads quiet. After each test `done` gets the object, if
     /// it failed.
-    pub(super) fn retain(
-        &self,
-        mut keep: impl FnMut(&N) -> bool,
-        mut done: impl FnMut(Option<Box<N>>),
-    ) {
+    pub(super) fn retain(&self, mut keep: impl FnMut(&N) -> bool, mut done: impl FnMut(Option<N>)) {
         self.queues.singles[self.side].rotate(|object, put_back| {
             if keep(&object) {
                 put_back(object);

@@ -9,7 +9,7 @@ mod lane;
 mod room;
 mod upkeep;
 
-use crate::raw::{BATCH, Local, Magazine, PerThread, SLOTS, Scan};
+use crate::raw::{BATCH, Local, Magazine, PerThread, Pointer, SLOTS, Scan};
 use crate::sync::{HeavyFence, SeqCst, capacity, fence};
 pub(crate) use depot::Age;
 use depot::Depot;
@@ -34,7 +34,7 @@ pub(crate) enum Place {
     Depot,
 }
 
-impl<N> Store<N> {
+impl<N: Pointer> Store<N> {
     /// Asks the kernel for the heavy fence now, so that no take or return waits for the answer.
     pub(crate) fn new(max_idle: Option<usize>) -> Self {
         let heavy_fence = HeavyFence::request();
@@ -76,7 +76,7 @@ impl<N> Store<N> {
 
     /// An object from this thread's magazine. After `None`, no slot of that is in use.
     #[inline]
-    pub(crate) fn take_local(&self) -> Option<Box<N>> {
+    pub(crate) fn take_local(&self) -> Option<N> {
         let local = self.local()?;
         while local.height() > 0 {
             if let Some(object) = local.pop() {
@@ -89,7 +89,7 @@ impl<N> Store<N> {
 
     /// An object from this thread's magazine, or else the depot, or else another magazine. It can
     /// miss one that is on the move.
-    pub(crate) fn take(&self) -> Option<Box<N>> {
+    pub(crate) fn take(&self) -> Option<N> {
         self.take_local().or_else(|| {
             let [fresh, stale] = self.depot.sides();
             let fresh_object = self.refill(fresh).or_else(|| self.depot.pop(fresh));
@@ -100,7 +100,7 @@ impl<N> Store<N> {
         })
     }
 
-    fn refill(&self, side: lane::Side) -> Option<Box<N>> {
+    fn refill(&self, side: lane::Side) -> Option<N> {
         let local = self.depot.has_batch(side).then(|| self.local_or_new())??;
         // A magazine that this thread has only now inherited may not be empty.
         let object = self.take_local().or_else(|| self.depot.refill(side, local))?;
@@ -110,7 +110,7 @@ impl<N> Store<N> {
         Some(object)
     }
 
-    fn steal(&self) -> Option<Box<N>> {
+    fn steal(&self) -> Option<N> {
         self.prune(EXITS_PER_PRUNE);
         let magazines = self.magazines();
         let mut stocked = magazines.iter().filter(|magazine| !magazine.is_empty());
@@ -119,7 +119,7 @@ impl<N> Store<N> {
 
     /// Makes the object idle, or refuses it if `max_idle` leaves no room. With other threads quiet,
     /// that means that `max_idle` objects are idle.
-    pub(crate) fn put(&self, mut object: Box<N>, place: Place) -> Result<(), Box<N>> {
+    pub(crate) fn put(&self, mut object: N, place: Place) -> Result<(), N> {
         loop {
             let refused = match place {
                 Place::Magazine => self.put_local(object),
@@ -132,7 +132,7 @@ impl<N> Store<N> {
         }
     }
 
-    fn put_local(&self, object: Box<N>) -> Result<(), Box<N>> {
+    fn put_local(&self, object: N) -> Result<(), N> {
         let Some(local) = self.local_or_new() else { return Err(object) };
         local.skip_stolen();
         let (len, limit, room) = (local.height(), local.limit(), &self.depot.room);
@@ -153,7 +153,7 @@ impl<N> Store<N> {
     }
 
     /// Follows a push and a fence. Gives the object back if its room has been revoked meanwhile.
-    pub(crate) fn take_back(magazine: Local<'_, Magazine<N>>) -> Option<Box<N>> {
+    pub(crate) fn take_back(magazine: Local<'_, Magazine<N>>) -> Option<N> {
         magazine.is_over_limit().then(|| magazine.pop())?
     }
 
@@ -184,11 +184,7 @@ impl<N> Store<N> {
     /// In the depot it begins with those of the `first` age.
     ///
     /// If it never does, every magazine has been visited and so is in shared mode.
-    pub(crate) fn search<R>(
-        &self,
-        first: Age,
-        mut found: impl FnMut(Box<N>) -> Option<R>,
-    ) -> Option<R> {
+    pub(crate) fn search<R>(&self, first: Age, mut found: impl FnMut(N) -> Option<R>) -> Option<R> {
         let in_depot = |side| iter::from_fn(move || self.depot.pop_frozen(side));
         let [fresh, stale] = self.depot.sides();
         let sides = match first {

@@ -2,10 +2,10 @@
 
 use super::Store;
 use super::depot::Age;
-use crate::raw::{Magazine, Visit};
+use crate::raw::{Magazine, Pointer, Visit};
 use std::iter;
 
-impl<N> Store<N> {
+impl<N: Pointer> Store<N> {
     /// Visits, all at once, the magazines that hold an object.
     fn visit_stocked<R>(&self, f: impl FnOnce(&[Visit<'_, N>]) -> R) -> R {
         let magazines = self.magazines();
@@ -13,13 +13,13 @@ impl<N> Store<N> {
         f(&Magazine::visit_all(stocked, self.local()))
     }
 
-    fn pop_all(&self, age: Age) -> impl Iterator<Item = Box<N>> {
+    fn pop_all(&self, age: Age) -> impl Iterator<Item = N> {
         let side = self.depot.side(age);
         iter::from_fn(move || self.depot.pop(side))
     }
 
     /// Removes up to `limit` objects, one at a time and the least used first. Says how many.
-    pub(crate) fn remove(&self, limit: usize, mut f: impl FnMut(Box<N>)) -> usize {
+    pub(crate) fn remove(&self, limit: usize, mut f: impl FnMut(N)) -> usize {
         let in_depot = || [Age::Stale, Age::Fresh].into_iter().flat_map(|age| self.pop_all(age));
         let removed = in_depot().take(limit).map(&mut f).count();
         if removed == limit {
@@ -33,7 +33,7 @@ impl<N> Store<N> {
     }
 
     /// Removes up to `limit` stale objects, one at a time. Says how many.
-    pub(crate) fn remove_stale(&self, limit: usize, f: impl FnMut(Box<N>)) -> usize {
+    pub(crate) fn remove_stale(&self, limit: usize, f: impl FnMut(N)) -> usize {
         self.pop_all(Age::Stale).take(limit).map(f).count()
     }
 
@@ -56,7 +56,7 @@ impl<N> Store<N> {
     pub(crate) fn retain_in_depot(
         &self,
         keep: impl FnMut(&N) -> bool,
-        done: impl FnMut(Option<Box<N>>),
+        done: impl FnMut(Option<N>),
     ) {
         self.depot.retain(keep, done);
     }

@@ -1,6 +1,8 @@
 //! Objects on their way between a magazine and the depot.
 
+use crate::raw::Pointer;
 use crate::sync::capacity;
+use std::marker::PhantomData;
 use std::ptr;
 
 pub(crate) const BATCH: usize = capacity(96, 2);
@@ -8,16 +10,17 @@ pub(crate) const BATCH: usize = capacity(96, 2);
 /// Dropping a batch leaks what is in it.
 pub(crate) struct Batch<N> {
     pub(super) len: usize,
-    /// The first `len` are owned pointers from `Box::into_raw`.
-    pub(super) pointers: [*mut N; BATCH],
+    /// The first `len` are owned pointers from `Pointer::into_raw`.
+    pub(super) pointers: [*mut (); BATCH],
+    objects: PhantomData<N>,
 }
 
-// SAFETY: a batch owns its objects as a `Vec<Box<N>>` would.
+// SAFETY: a batch owns its objects as a `Vec<N>` would.
 unsafe impl<N: Send> Send for Batch<N> {}
 
-impl<N> Batch<N> {
+impl<N: Pointer> Batch<N> {
     pub(crate) fn new() -> Self {
-        Self { len: 0, pointers: [ptr::null_mut(); BATCH] }
+        Self { len: 0, pointers: [ptr::null_mut(); BATCH], objects: PhantomData }
     }
 
     /// Takes over a freshly written array, in which nulls stand for stolen objects.
@@ -38,9 +41,9 @@ impl<N> Batch<N> {
         self.len
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Box<N>> {
+    pub(crate) fn pop(&mut self) -> Option<N> {
         self.len = self.len.checked_sub(1)?;
         // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.
-        Some(unsafe { Box::from_raw(self.pointers[self.len]) })
+        Some(unsafe { N::from_raw(self.pointers[self.len]) })
     }
 }

@@ -47,6 +47,9 @@ const SHARED: usize = 1;
 const VISITED: usize = 2;
 const VISITOR: usize = 4;
 
+/// A model marks the pointers that private pops leave behind, to check that no steal meets one.
+const GARBAGE: *mut () = ptr::dangling_mut();
+
 /// The mode in which an operation of the owner's ran.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
@@ -69,16 +72,13 @@ pub(crate) struct Magazine<N> {
     /// Belongs to `engine::pin`. It is here for its place on the owner's cache line.
     pub(crate) pinned: AtomicBool,
     barrier: Barrier,
-    /// Below `len`, each is null or owns a pointer from `Box::into_raw`.
-    slots: [AtomicPtr<N>; SLOTS],
+    /// Below `len`, each is null or owns a pointer from `Pointer::into_raw`.
+    slots: [AtomicPtr<()>; SLOTS],
     /// Gives the bounds of a mutex: objects pass between threads, and are never shared.
-    bounds: PhantomData<std::sync::Mutex<Box<N>>>,
+    bounds: PhantomData<std::sync::Mutex<N>>,
 }
 
 impl<N> Magazine<N> {
-    /// A model marks the pointers that private pops leave behind, to check that no steal meets one.
-    const GARBAGE: *mut N = ptr::dangling_mut();
-
     pub(crate) fn new(limit: usize) -> Self {
         Self {
             len: AtomicUsize::new(0),
@@ -122,7 +122,7 @@ impl<N> Drop for Magazine<N> {
 
 /// Drops most of the nulls that steals leave at the top, several times faster than a search would
 /// pass them.
-fn trim_top<N>(mut slots: &[AtomicPtr<N>]) -> &[AtomicPtr<N>] {
+fn trim_top(mut slots: &[AtomicPtr<()>]) -> &[AtomicPtr<()>] {
     while let Some((below, top)) = slots.split_last_chunk::<16>()
         && top.iter().fold(0, |bits, slot| bits | slot.load(Relaxed).addr()) == 0
     {

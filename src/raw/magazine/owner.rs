@@ -1,12 +1,14 @@
 //! What only a magazine's owner may do. All of it is wait-free.
 
-use super::{BATCH, Batch, COUNTDOWN, Magazine, Mode, PRIVATE, SHARED, SLOTS, VISITED, VISITOR};
-use crate::raw::{Local, unlikely};
+use super::{
+    BATCH, Batch, COUNTDOWN, GARBAGE, Magazine, Mode, PRIVATE, SHARED, SLOTS, VISITED, VISITOR,
+};
+use crate::raw::{Local, Pointer, unlikely};
 use crate::sync::{Acquire, AtomicPtr, Barrier, HeavyFence, MODEL, Relaxed, Release, SeqCst};
 use crate::sync::{fence, load_own};
 use std::ptr;
 
-impl<N> Local<'_, Magazine<N>> {
+impl<N: Pointer> Local<'_, Magazine<N>> {
     /// The slots in use, including those that visitors have emptied.
     #[inline]
     pub(crate) fn height(self) -> usize {
@@ -32,13 +34,13 @@ impl<N> Local<'_, Magazine<N>> {
 
     /// Empties a slot that `set_len` has just left above the top. Null if it held nothing.
     #[inline(always)]
-    fn claim(slot: &AtomicPtr<N>, mode: Mode) -> *mut N {
+    fn claim(slot: &AtomicPtr<()>, mode: Mode) -> *mut () {
         // Relaxed: the owner stored the pointer itself.
         match mode {
             Mode::Private => {
                 let pointer = slot.load(Relaxed);
                 if MODEL {
-                    slot.store(Magazine::GARBAGE, Relaxed);
+                    slot.store(GARBAGE, Relaxed);
                 }
                 pointer
             }
@@ -48,7 +50,7 @@ impl<N> Local<'_, Magazine<N>> {
 
     /// Pops the top slot. `None` if there is none, or if a visitor has emptied it.
     #[inline(always)]
-    pub(crate) fn pop(self) -> Option<Box<N>> {
+    pub(crate) fn pop(self) -> Option<N> {
         if let Some(top) = self.height().checked_sub(1) {
             // SAFETY: `len` is never above `SLOTS`.
             let slot = unsafe { self.slots.get_unchecked(top) };
@@ -56,7 +58,7 @@ impl<N> Local<'_, Magazine<N>> {
             if !pointer.is_null() {
                 // SAFETY: the slot owned the object. In shared mode the swap took it from the slot.
                 // In private mode no visitor is present, and a later one sees a `len` without it.
-                return Some(unsafe { Box::from_raw(pointer) });
+                return Some(unsafe { N::from_raw(pointer) });
             }
         }
         unlikely();
@@ -74,7 +76,7 @@ impl<N> Local<'_, Magazine<N>> {
 
     /// Pushes the object, unless the magazine is at its limit.
     #[inline(always)]
-    pub(crate) fn push(self, object: Box<N>) -> Result<Mode, Box<N>> {
+    pub(crate) fn push(self, object: N) -> Result<Mode, N> {
         let len = self.height();
         if len >= self.limit() {
             unlikely();
@@ -84,7 +86,7 @@ impl<N> Local<'_, Magazine<N>> {
         let slot = unsafe { self.slots.get_unchecked(len) };
         // Release: pairs with the Acquire on the slot in `Visit::steal`; publishes the holder's
         // writes to a visitor whose `len` dates from before this slot was last emptied.
-        slot.store(Box::into_raw(object), Release);
+        slot.store(object.into_raw(), Release);
         Ok(self.set_len(len + 1))
     }
 
@@ -129,7 +131,7 @@ impl<N> Local<'_, Magazine<N>> {
     pub(crate) fn push_batch(self, batch: &mut Batch<N>) {
         let (len, count) = (self.height(), std::mem::take(&mut batch.len));
         // Release: pairs with the Acquire on the slot in `Visit::steal`, as in `push`.
-        let fill = |slot: &AtomicPtr<N>, pointer: &mut _| slot.store(*pointer, Release);
+        let fill = |slot: &AtomicPtr<()>, pointer: &mut _| slot.store(*pointer, Release);
         pair_up(&self.slots[len..][..count], &mut batch.pointers[..count], fill);
         self.set_len(len + count);
     }

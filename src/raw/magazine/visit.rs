@@ -1,7 +1,7 @@
 //! What any thread may do to a magazine.
 
-use super::{Magazine, SHARED, VISITED, VISITOR, trim_top};
-use crate::raw::Local;
+use super::{GARBAGE, Magazine, SHARED, VISITED, VISITOR, trim_top};
+use crate::raw::{Local, Pointer};
 use crate::sync::{Acquire, Barrier, MODEL, Relaxed, Release, SeqCst, fence};
 use std::{ptr, slice};
 
@@ -50,14 +50,14 @@ impl<N> Magazine<N> {
     }
 }
 
-impl<N> Visit<'_, N> {
+impl<N: Pointer> Visit<'_, N> {
     /// Removes objects one at a time, from the top.
-    pub(crate) fn steal(&self) -> impl Iterator<Item = Box<N>> {
+    pub(crate) fn steal(&self) -> impl Iterator<Item = N> {
         // Acquire: pairs with the Release in `Local::set_len`; receives the slots below `len`.
         let len = self.magazine.len.load(Acquire);
         trim_top(&self.magazine.slots[..len]).iter().rev().filter_map(|slot| {
-            let empty = |pointer: *mut N| {
-                assert!(!MODEL || pointer != Magazine::GARBAGE);
+            let empty = |pointer: *mut ()| {
+                assert!(!MODEL || pointer != GARBAGE);
                 (!pointer.is_null()).then(ptr::null_mut)
             };
             // Acquire: pairs with the Release stores to slots in `Local::push` and
@@ -65,7 +65,7 @@ impl<N> Visit<'_, N> {
             let pointer = slot.fetch_update(Acquire, Relaxed, empty).ok()?;
             // SAFETY: the slot is below a `len` that was read during this visit, so it holds no
             // garbage, and the owner empties it only by a swap. The exchange took the object.
-            Some(unsafe { Box::from_raw(pointer) })
+            Some(unsafe { N::from_raw(pointer) })
         })
     }
 
