@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --features rayon --bench criterion -- "take and return"`
 
+#[path = "../examples/bullets/rules.rs"]
+mod rules;
 #[allow(dead_code, reason = "groups and roles matter only to `compare`")]
 mod workloads;
 

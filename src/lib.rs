@@ -33,7 +33,7 @@
 //! - `membarrier` (default): on Linux, lets a thread use its magazine with no atomic
 //!   read-modify-write. If a sandbox will forbid `membarrier(2)` after the first pool is built,
 //!   turn it off or call [`avoid_membarrier`]: the process would abort.
-//! - `rayon`: the `par` module, and `Pool::par_for_each`.
+//! - `rayon`: the `par` module, `Pool::par_for_each` and `LiveMut::par_retain`.
 //! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
 //!   model-check your own code over it. Either switch alone changes nothing.
 //!
@@ -72,7 +72,7 @@ mod registry;
 pub use asset::{Asset, AssetCache, AssetCacheBuilder, Dependencies, InsertError, LoadError};
 pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
-pub use handle::{Handle, HandleError, Ref, RefMut};
+pub use handle::{Handle, HandleError, LiveMut, LivePart, Ref, RefMut};
 pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
 pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};

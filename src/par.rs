@@ -1,7 +1,8 @@
 //! Pooled scratch objects for rayon's iterators. Needs the `rayon` feature.
 
 use crate::{Pool, RefMut, TakeError};
-use rayon::iter::{IntoParallelIterator, Map, ParallelIterator};
+use rayon::iter::{Map, ParallelIterator, split};
+use std::ops::Range;
 
 /// Gives each item of a parallel iterator a clean scratch object.
 ///
@@ -85,9 +86,16 @@ pub trait PooledIterator: ParallelIterator {
 impl<I: ParallelIterator> PooledIterator for I {}
 
 impl<T: Send, E> Pool<T, E> {
-    /// Like [`for_each`](Self::for_each), on rayon's threads. Needs the `rayon` feature.
+    /// **Silently skips any object that is borrowed when its turn comes**, as by another job's
+    /// [`get`](Self::get). Otherwise like [`for_each`](Self::for_each), on rayon's threads.
+    /// [`live_mut`](Self::live_mut) and its [`par_retain`](crate::LiveMut::par_retain) cannot miss
+    /// one, and are faster. Needs the `rayon` feature.
     pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) {
-        let slots = (0..self.engine().slot_count()).into_par_iter();
-        slots.filter_map(|index| self.borrow_at(index)).for_each(f);
+        let halve = |slots: Range<usize>| match self.engine().middle_slot(slots.clone()) {
+            Some(middle) => (slots.start..middle, Some(middle..slots.end)),
+            None => (slots, None),
+        };
+        let parts = split(self.engine().slot_range(), halve);
+        parts.for_each(|slots| self.borrow_each(slots).for_each(&f));
     }
 }

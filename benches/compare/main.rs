@@ -9,6 +9,8 @@ mod convoy;
 mod latency;
 #[path = "../common/page.rs"]
 mod page;
+#[path = "../../examples/bullets/rules.rs"]
+mod rules;
 mod tables;
 #[path = "../workloads/mod.rs"]
 mod workloads;

@@ -2,6 +2,8 @@
 
 pub mod contenders;
 pub mod drivers;
+mod entities;
+mod game;
 mod tools;
 
 use contenders::*;
@@ -23,6 +25,7 @@ pub enum Group {
     Capped,
     Making,
     Tools,
+    Game,
 }
 
 pub struct Entrant {
@@ -111,6 +114,8 @@ pub fn all() -> Vec<Workload> {
     for (uses, name) in [(0, "make and drop a pool"), (1, "make a pool, use it once, drop it")] {
         add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));
     }
+
+    game::all().into_iter().for_each(|(name, entrants)| add(Group::Game, &name, entrants));
 
     let mut duel = |name: &str, ours, peer| add(Group::Tools, name, vec![ours, peer]);
     for n in [1, 2] {

@@ -2,6 +2,7 @@
 
 use super::contenders::buffer;
 use super::drivers::race;
+use super::entities::Entity;
 use magpool::par::PooledIterator;
 use magpool::{FramePool, KeyedPool, Pool, Pooled};
 use rayon::prelude::*;
@@ -9,9 +10,6 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-
-/// A small game object, so that neither side allocates.
-type Entity = [u64; 4];
 
 pub fn handles(threads: usize, ops: u64) -> Duration {
     let pool = &Pool::new(Entity::default, |entity| *entity = Entity::default());

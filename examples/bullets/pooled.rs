@@ -35,10 +35,12 @@ impl Game for Pooled {
     }
 
     fn advance(&mut self, score: &mut Score) {
-        self.bullets.par_for_each(|mut bullet| match bullet.fly(|| self.scratch.take()) {
-            Fate::Flying => {}
-            Fate::Hit => self.sent.lock().unwrap().push(RefMut::handle(&bullet)),
-            Fate::Spent => RefMut::release(bullet),
+        self.bullets.live_mut().par_retain(|handle, bullet| {
+            let fate = bullet.fly(|| self.scratch.take());
+            if let Fate::Hit = fate {
+                self.sent.lock().unwrap().push(handle);
+            }
+            !matches!(fate, Fate::Spent)
         });
         self.scratch.reset();
         for handle in self.arriving.drain(..) {

@@ -1,9 +1,12 @@
 //! Small ids for objects in use.
 
 mod borrow;
+#[allow(unsafe_code)]
+mod live;
 mod pool;
 
 pub use borrow::{Ref, RefMut};
+pub use live::{LiveMut, LivePart};
 
 use crate::engine::{Denied, Id};
 use std::cmp::Ordering;
@@ -40,8 +43,33 @@ impl<T> Handle<T> {
         Self { id, object: PhantomData }
     }
 
-    /// The handle as a number, say for a script. It is never zero, and means nothing to another
-    /// process or a later run.
+    /// The handle without its pool, for a script, C or the wire. It is never zero, and needs all 64
+    /// bits. [`Pool::handle_from_u64`](crate::Pool::handle_from_u64) is the reverse.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let pool = Pool::<String>::default();
+    /// let handle = Pooled::into_handle(pool.take());
+    /// assert_eq!(pool.handle_from_u64(handle.to_u64()), handle);
+    /// assert!(pool.get(pool.handle_from_u64(0)).is_err());
+    /// ```
+    #[inline]
+    pub fn to_u64(self) -> u64 {
+        match self.to_bits() as u64 {
+            // Only a made-up handle gets here. No pool issues generation zero, so it stays invalid.
+            0 => 1 << 32,
+            id => id,
+        }
+    }
+
+    #[inline]
+    fn from_parts(table: NonZeroU64, id: u64) -> Self {
+        Self::new(Id { table, index: (id >> 32) as u32, generation: id as u32 })
+    }
+
+    /// The handle and its pool as a number, which is never zero. The pools of another process or a
+    /// later run refuse it.
     pub fn to_bits(self) -> u128 {
         let Id { table, index, generation } = self.id;
         u128::from(table.get()) << 64 | u128::from(index) << 32 | u128::from(generation)
@@ -52,7 +80,7 @@ impl<T> Handle<T> {
     pub fn from_bits(bits: u128) -> Self {
         // No pool has the last number.
         let table = NonZeroU64::new((bits >> 64) as u64).unwrap_or(NonZeroU64::MAX);
-        Self::new(Id { table, index: (bits >> 32) as u32, generation: bits as u32 })
+        Self::from_parts(table, bits as u64)
     }
 }
 

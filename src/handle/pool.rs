@@ -3,6 +3,7 @@
 use super::{Handle, HandleError, Ref, RefMut};
 use crate::unwind::Deferred;
 use crate::{Pool, Pooled};
+use std::ops::Range;
 
 impl<T> Pooled<'_, T> {
     /// Leaves the object with the pool, still in use, and gives a handle to it.
@@ -22,8 +23,8 @@ impl<T> Pooled<'_, T> {
 /// A *pass* ([`handles`](Self::handles), [`for_each`](Self::for_each), `par_for_each` or
 /// [`release_all`](Self::release_all)) takes no snapshot. It meets, once and in no set order, each
 /// handle that is live throughout. It may or may not meet one that is made meanwhile, and does not
-/// meet one that is released before its turn. Its time follows the most objects that have had
-/// handles at once.
+/// meet one that is released before its turn. Its time follows the handles that are live now, or
+/// were at the pass before.
 impl<T, E> Pool<T, E> {
     /// Shared access to the handle's object.
     ///
@@ -68,21 +69,31 @@ impl<T, E> Pool<T, E> {
         self.engine().contains(handle.id)
     }
 
-    /// A pass that yields the live handles, borrowed or not.
-    pub fn handles(&self) -> impl Iterator<Item = Handle<T>> {
-        let engine = self.engine();
-        (0..engine.slot_count()).filter_map(|index| engine.id_at(index)).map(Handle::new)
+    /// The reverse of [`Handle::to_u64`]. Any number is safe: one that stands for no live handle gives
+    /// a stale one. The number does not say which pool it came from, so one from another pool, or
+    /// another run, may well stand for an unrelated object of this one's.
+    #[inline]
+    pub fn handle_from_u64(&self, id: u64) -> Handle<T> {
+        Handle::from_parts(self.engine().table_id(), id)
     }
 
-    /// A pass that gives `f` exclusive access to each handle's object. It skips an object that is
-    /// borrowed when its turn comes.
+    /// A pass that yields the live handles, borrowed or not.
+    pub fn handles(&self) -> impl Iterator<Item = Handle<T>> {
+        self.engine().ids().map(Handle::new)
+    }
+
+    /// **Silently skips any object that is borrowed when its turn comes**, and gives `f` exclusive
+    /// access to the object of each other handle. [`live_mut`](Self::live_mut) cannot miss one, and is
+    /// faster.
     pub fn for_each<'a>(&'a self, f: impl FnMut(RefMut<'a, T>)) {
-        (0..self.engine().slot_count()).filter_map(|index| self.borrow_at(index)).for_each(f);
+        self.borrow_each(self.engine().slot_range()).for_each(f);
     }
 
     #[inline]
-    pub(crate) fn borrow_at(&self, index: usize) -> Option<RefMut<'_, T>> {
-        self.get_mut(Handle::new(self.engine().id_at(index)?)).ok()
+    pub(crate) fn borrow_each(&self, slots: Range<usize>) -> impl Iterator<Item = RefMut<'_, T>> {
+        let engine = self.engine();
+        let wrap = move |(id, borrow)| RefMut { borrow, engine, handle: Handle::new(id) };
+        engine.borrow_each(slots).map(wrap)
     }
 
     /// A pass that releases each handle, borrowed or not. Says how many it released.

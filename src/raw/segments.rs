@@ -41,12 +41,6 @@ impl<V> Segments<V> {
         Self::CHUNK - index % Self::CHUNK
     }
 
-    #[inline]
-    pub(crate) fn get(&self, index: usize) -> Option<&V> {
-        let (table, chunk) = Self::locate(index);
-        self.0.get(table)?.get()?.get(chunk)?.get()?.get(index % Self::CHUNK)
-    }
-
     /// The elements from `index` to the end of its chunk, which `fill` makes if it is missing.
     #[inline]
     pub(crate) fn run(&self, index: usize, fill: impl Fn() -> V) -> &[V] {

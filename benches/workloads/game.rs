@@ -1,0 +1,138 @@
+//! The workloads of a game that keeps its entities by id.
+
+#[path = "../../examples/bullets/plain.rs"]
+mod plain;
+#[path = "../../examples/bullets/pooled.rs"]
+mod pooled;
+
+use super::entities::{Container, Entity, Slab, Slots, World, step};
+use super::{Entrant, Role, entrant};
+use crate::rules::{Game, Score, Volley};
+use magpool::Pool;
+use std::cell::{LazyCell, RefCell};
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+type Ours = Pool<Entity>;
+
+/// Times rounds of `per_round` operations on a state that is built once, at the first run. One round
+/// comes before the clock starts, to refill the caches.
+fn rounds<S: 'static>(
+    (name, role): (&'static str, Role),
+    build: impl FnOnce() -> S + 'static,
+    per_round: usize,
+    round: impl Fn(&mut S) + 'static,
+) -> Entrant {
+    let state = LazyCell::new(|| RefCell::new(build()));
+    entrant(name, role, move |ops| -> Duration {
+        let (state, rounds) = (&mut *state.borrow_mut(), ops.div_ceil(per_round as u64));
+        round(state);
+        let start = Instant::now();
+        (0..rounds).for_each(|_| round(state));
+        start.elapsed().mul_f64(ops as f64 / (rounds * per_round as u64) as f64)
+    })
+}
+
+fn on_world<C: Container + 'static>(
+    role: Role,
+    entities: usize,
+    round: impl Fn(&mut World<C>) + 'static,
+) -> Entrant {
+    rounds((C::NAME, role), move || World::churned(entities, Vec::new()), entities, round)
+}
+
+fn pass<C: Container>(world: &mut World<C>) {
+    world.container.pass();
+}
+
+fn shared_pass(world: &mut World<Ours>) {
+    world.container.for_each(|mut entity| step(&mut entity));
+}
+
+/// The churn has shuffled the ids.
+fn gets<C: Container>(world: &mut World<C>) {
+    black_box(world.ids.iter().fold(0, |bits, &id| bits | world.container.read(id)));
+}
+
+fn exclusive_gets(world: &mut World<Ours>) {
+    let live = world.container.live_mut();
+    black_box(world.ids.iter().fold(0, |bits, &id| bits | live.get(id).unwrap()[0]));
+}
+
+fn replace<C: Container>(world: &mut World<C>) {
+    for id in &mut world.ids {
+        world.container.release(*id);
+        *id = world.container.insert();
+    }
+}
+
+/// The time is for each entity that there once was.
+fn survivors(pass: fn(&mut World<Ours>)) -> Vec<Entrant> {
+    const ENTITIES: usize = 1_000_000;
+    let passes = |side, survivors| {
+        let build = move || {
+            let mut world = World::churned(ENTITIES, Vec::new());
+            world.thin_out(survivors);
+            world
+        };
+        rounds(side, build, ENTITIES, pass)
+    };
+    vec![passes(("magpool", Role::Ours), 1000), passes(("the full pass", Role::Peer), ENTITIES)]
+}
+
+/// The time is for each bullet in flight.
+fn bullets<G: Game + Send + 'static>(side: (&'static str, Role), game: fn() -> G) -> Entrant {
+    // On one of rayon's own threads, as in the example.
+    let frames = |(game, volley): &mut (G, Volley), frames| {
+        rayon::scope(|_| {
+            for _ in 0..frames {
+                game.fire(volley.by_ref().take(1900));
+                game.advance(black_box(&mut Score::default()));
+            }
+        });
+    };
+    let build = move || {
+        let mut state = (game(), Volley::new(2024));
+        frames(&mut state, 200);
+        assert!(state.0.in_flight().abs_diff(100_000) < 5000, "{}", state.0.in_flight());
+        state
+    };
+    rounds(side, build, 5 * 100_000, move |state| frames(state, 5))
+}
+
+pub fn all() -> Vec<(String, Vec<Entrant>)> {
+    use Role::{Ours as Us, Peer, Reference};
+    let games = vec![
+        bullets(("magpool", Us), pooled::Pooled::new),
+        bullets(("no pool", Peer), plain::Plain::default),
+    ];
+    let mut list = vec![("`bullets`, a frame".to_owned(), games)];
+    for (n, count) in [(100_000, "100,000"), (1_000_000, "a million")] {
+        let mut add = |name, entrants| list.push((format!("{name}, {count}"), entrants));
+        macro_rules! shared {
+            ($round:ident) => {
+                vec![
+                    on_world::<Ours>(Us, n, $round),
+                    on_world::<Slab>(Peer, n, $round),
+                    on_world::<Slots>(Reference, n, $round),
+                ]
+            };
+        }
+        let passes = vec![
+            on_world::<Ours>(Us, n, pass),
+            on_world::<Slots>(Peer, n, pass),
+            on_world::<Slab>(Peer, n, pass),
+        ];
+        add("exclusive pass", passes);
+        add("`for_each`", vec![on_world(Us, n, shared_pass), on_world::<Slots>(Peer, n, pass)]);
+        add(
+            "exclusive get",
+            vec![on_world(Us, n, exclusive_gets), on_world::<Slots>(Peer, n, gets)],
+        );
+        add("shared get", shared!(gets));
+        add("release and insert", shared!(replace));
+    }
+    list.push(("exclusive pass, 1,000 survivors of a million".to_owned(), survivors(pass)));
+    list.push(("`for_each`, 1,000 survivors of a million".to_owned(), survivors(shared_pass)));
+    list
+}

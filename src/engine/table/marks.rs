@@ -1,0 +1,49 @@
+//! Which pages of a group may have a live slot, so that a pass can skip the others.
+//!
+//! Whoever fills a slot marks its page. A release changes no mark: the next pass to find the page
+//! empty unmarks it. Each of the two writes, fences, and then reads what the other writes, so either
+//! the pass sees the slot or the filler sees the mark gone. While a pass makes sure, the page is
+//! *in doubt*, and still counts as marked for other passes.
+
+use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
+
+/// A bit for each marked page, and above those a bit for each page in doubt.
+pub(super) struct Marks(AtomicU64);
+
+impl Marks {
+    pub(super) fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// A bit for each page that a pass must look at.
+    #[inline]
+    pub(super) fn pages(&self) -> u32 {
+        let bits = self.0.load(Relaxed);
+        (bits | bits >> 32) as u32
+    }
+
+    /// Follows the filling of one of the page's slots.
+    #[inline]
+    pub(super) fn mark(&self, page: usize) {
+        // SeqCst: pairs with the fence in `unmark_if`.
+        fence(SeqCst);
+        if self.0.load(Relaxed) & 1 << page == 0 {
+            self.0.fetch_or(1 << page, Relaxed);
+        }
+    }
+
+    #[cold]
+    pub(super) fn unmark_if(&self, page: usize, is_empty: impl FnOnce() -> bool) {
+        let (marked, in_doubt) = (1 << page, 1 << (page + 32));
+        let doubt =
+            |bits| (bits & (marked | in_doubt) == marked).then_some(bits ^ (marked | in_doubt));
+        if self.0.fetch_update(Relaxed, Relaxed, doubt).is_ok() {
+            // SeqCst: pairs with the fence in `mark`.
+            fence(SeqCst);
+            if !is_empty() {
+                self.0.fetch_or(marked, Relaxed);
+            }
+            self.0.fetch_and(!in_doubt, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Walking over the live slots in a range of indexes.
+
+use super::pages::{GROUP, PAGE, Pages};
+use super::slot::Slot;
+use super::{Id, Table};
+use std::iter;
+use std::ops::Range;
+
+/// Yields each slot that is live at its turn, with its handle.
+pub(super) struct Pass<'a, T> {
+    /// What is left of the present page.
+    run: Run<'a, T>,
+    table: &'a Table<T>,
+    /// The indexes beyond that page.
+    rest: Range<usize>,
+}
+
+/// Slots that lie side by side.
+struct Run<'a, T> {
+    slots: &'a [Slot<T>],
+    /// The index of the first.
+    start: usize,
+}
+
+impl<T> Run<'_, T> {
+    fn live(&self) -> usize {
+        self.slots.iter().filter(|slot| slot.is_live()).count()
+    }
+}
+
+impl<T> Pages<T> {
+    /// The number of the first marked page in the range.
+    #[inline]
+    fn first_marked(&self, Range { start: mut page, end }: Range<usize>) -> Option<usize> {
+        while page < end {
+            match self.group(page).map_or(0, |group| group.marks.pages() >> (page % GROUP)) {
+                0 => page = (page + 1).next_multiple_of(GROUP),
+                marks => {
+                    return Some(page + marks.trailing_zeros() as usize).filter(|&at| at < end);
+                }
+            }
+        }
+        None
+    }
+
+    /// What the range has of its first page with a live slot. It unmarks the empty ones before that.
+    #[inline(never)]
+    fn first_run(&self, range: Range<usize>) -> Option<Run<'_, T>> {
+        let mut pages = pages_of(&range);
+        loop {
+            let number = self.first_marked(pages.clone())?;
+            pages.start = number + 1;
+            // A mark orders nothing. If the page is not in sight, its handles are newer than the pass.
+            let Some((group, page)) = self.group_and_page(number) else { continue };
+            let is_empty = || !page.slots.iter().any(Slot::is_live);
+            if is_empty() {
+                group.marks.unmark_if(number % GROUP, is_empty);
+                continue;
+            }
+            let first = number * PAGE;
+            let (start, end) = (range.start.max(first), range.end.min(first + PAGE));
+            return Some(Run { slots: &page.slots[start - first..end - first], start });
+        }
+    }
+}
+
+fn pages_of(slots: &Range<usize>) -> Range<usize> {
+    if slots.is_empty() { 0..0 } else { slots.start / PAGE..slots.end.div_ceil(PAGE) }
+}
+
+impl<T> Table<T> {
+    #[inline]
+    pub(super) fn pass(&self, range: Range<usize>) -> Pass<'_, T> {
+        Pass { run: Run { slots: &[], start: 0 }, table: self, rest: range }
+    }
+
+    /// An index with about half of the range's live slots on each side. `None` if it has few.
+    #[cfg(feature = "rayon")]
+    pub(super) fn middle(&self, range: Range<usize>) -> Option<usize> {
+        let (pages, all) = (self.pages(), pages_of(&range));
+        let after = |page: &usize| pages.first_marked(page + 1..all.end);
+        let marked = || iter::successors(pages.first_marked(all.clone()), after);
+        match marked().count() / 2 {
+            0 => {
+                let half = self.pass(range.clone()).count() / 2;
+                self.pass(range).nth(half).filter(|_| half > 0).map(|(id, _)| id.index as usize)
+            }
+            half => marked().nth(half).map(|page| page * PAGE),
+        }
+    }
+}
+
+impl<T> Pass<'_, T> {
+    /// Moves on to the next page.
+    #[inline]
+    fn turn(&mut self) -> Option<()> {
+        let rest = self.rest.clone();
+        self.rest.start = rest.end;
+        self.run.slots = &[];
+        self.run = self.table.pages().first_run(rest)?;
+        self.rest.start = self.run.start + self.run.slots.len();
+        Some(())
+    }
+}
+
+impl<'a, T> Iterator for Pass<'a, T> {
+    type Item = (Id, &'a Slot<T>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            while let [slot, slots @ ..] = self.run.slots {
+                let index = self.run.start as u32;
+                self.run = Run { slots, start: self.run.start + 1 };
+                if let Some(generation) = slot.live_generation() {
+                    return Some((Id { table: self.table.id, index, generation }, slot));
+                }
+            }
+            self.turn()?;
+        }
+    }
+
+    fn count(mut self) -> usize {
+        self.run.live() + iter::from_fn(|| self.turn().map(|()| self.run.live())).sum::<usize>()
+    }
+
+    fn nth(&mut self, mut skip: usize) -> Option<Self::Item> {
+        while let Some(left) = skip.checked_sub(self.run.live()) {
+            skip = left;
+            self.turn()?;
+        }
+        iter::from_fn(|| self.next()).nth(skip)
+    }
+}

@@ -1,0 +1,116 @@
+//! Access to live objects that no slot counts, for a caller that has the pool to itself.
+
+use super::slot::Slot;
+use super::{Id, Table};
+use crate::engine::{Engine, Node};
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// The sole access to the live objects in a range of slots.
+///
+/// Owned guards may return meanwhile, but their objects are in no slot. Nothing fills a slot, so one
+/// that a pass finds live stays so until this view releases it.
+pub(crate) struct View<'a, T> {
+    engine: &'a Engine<T>,
+    table: &'a Table<T>,
+    range: Range<usize>,
+    objects: PhantomData<&'a mut T>,
+}
+
+impl<'a, T> View<'a, T> {
+    /// # Safety
+    ///
+    /// Throughout `'a` nothing else uses the engine's handles, or any borrow made through them.
+    #[inline]
+    pub(crate) unsafe fn new(engine: &'a Engine<T>) -> Self {
+        let table = engine.table();
+        Self { engine, table, range: table.range(), objects: PhantomData }
+    }
+
+    pub(crate) fn reborrow(&mut self) -> View<'_, T> {
+        View { range: self.range.clone(), ..*self }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.table.pass(self.range.clone()).count()
+    }
+
+    #[inline]
+    fn find(&self, id: Id) -> Option<*mut T> {
+        let slot = self.table.slot(id).ok()?;
+        (self.range.contains(&(id.index as usize)) && slot.is_live_as(id.generation))
+            .then(|| Node::value_at(slot.address()))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, id: Id) -> Option<&T> {
+        // SAFETY: the object is live and in this view, which is borrowed for as long.
+        self.find(id).map(|value| unsafe { &*value })
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        // SAFETY: as in `get`, and exclusively.
+        self.find(id).map(|value| unsafe { &mut *value })
+    }
+
+    #[inline]
+    fn slots(&self) -> impl Iterator<Item = (Id, &'a Slot<T>)> + use<'a, T> {
+        self.table.pass(self.range.clone())
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
+        // The closure holds this, so that the iterator is `Send` only if `&T` is.
+        let shares = PhantomData::<&T>;
+        self.slots().map(move |(id, slot)| {
+            let _shares = shares;
+            // SAFETY: as in `get`.
+            (id, unsafe { &*Node::value_at(slot.address()) })
+        })
+    }
+
+    #[inline]
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (Id, &mut T)> {
+        // SAFETY: as in `get_mut`, and a pass meets each slot once.
+        self.slots().map(|(id, slot)| (id, unsafe { &mut *Node::value_at(slot.address()) }))
+    }
+
+    // One copy of the loop, into which the compiler then inlines `keep`.
+    #[inline(never)]
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(Id, &mut T) -> bool) {
+        for (id, slot) in self.slots() {
+            // SAFETY: as in `iter_mut`.
+            if !keep(id, unsafe { &mut *Node::value_at(slot.address()) }) {
+                // SAFETY: the slot is live and in this view, and `keep` is done with its object.
+                self.engine.return_borrowed(unsafe { slot.release_exclusive() });
+            }
+        }
+    }
+
+    /// Gives up the slots below `index`, or all if there is none.
+    fn split_off_front(&mut self, index: Option<usize>) -> Self {
+        let middle = index.unwrap_or(self.range.end).clamp(self.range.start, self.range.end);
+        let front = Self { range: self.range.start..middle, ..*self };
+        self.range.start = middle;
+        front
+    }
+
+    /// At most so many parts. None is empty, and their lengths differ by one at most.
+    pub(crate) fn into_parts(mut self, parts: usize) -> impl Iterator<Item = Self> {
+        let mut objects = self.len();
+        (1..=parts.min(objects)).rev().map(move |parts_left| {
+            let share = objects / parts_left;
+            objects -= share;
+            let next = self.table.pass(self.range.clone()).nth(share);
+            self.split_off_front(next.map(|(id, _)| id.index as usize))
+        })
+    }
+
+    /// Two parts of about the same length, or one if it is short.
+    #[cfg(feature = "rayon")]
+    pub(crate) fn halve(mut self) -> (Self, Option<Self>) {
+        let middle = self.table.middle(self.range.clone());
+        (self.split_off_front(middle), middle.map(|_| self))
+    }
+}

@@ -1,0 +1,167 @@
+//! What a pool does with handles when it is borrowed exclusively.
+
+use super::Handle;
+use crate::engine::View;
+use crate::pool::Pool;
+use std::fmt::{self, Debug, Formatter};
+
+impl<T, E> Pool<T, E> {
+    /// Direct access to every object that has a handle. It costs next to nothing to make.
+    ///
+    /// `&mut self` proves that nothing else is borrowing them, so the view needs no atomic
+    /// read-modify-write for each, and its passes cannot miss one. That goes for an object whose
+    /// [`Ref`](crate::Ref) or [`RefMut`](crate::RefMut) was forgotten, too. Owned guards may go on
+    /// returning meanwhile. For a shared pool, use `Arc::get_mut` or the write side of a `RwLock`.
+    #[inline]
+    pub fn live_mut(&mut self) -> LiveMut<'_, T> {
+        // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
+        LiveMut(unsafe { View::new(self.engine()) })
+    }
+
+    /// Frees the slots that released handles left behind. Those handles stay stale, and live ones
+    /// stay valid. It destroys no object: [`trim`](Self::trim) does that.
+    ///
+    /// Slots are freed in pages of 64, so each live handle may keep 1 KiB. The call reads every slot
+    /// that is left, and each object's next handle has to find a slot again, so call it after a level
+    /// or a burst rather than every frame.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let mut pool = Pool::<String>::default();
+    /// let burst: Vec<_> = (0..10_000).map(|_| Pooled::into_handle(pool.take())).collect();
+    /// pool.release_all();
+    /// pool.trim(100);
+    /// pool.shrink_to_fit();
+    ///
+    /// let new = Pooled::into_handle(pool.take());
+    /// assert!(pool.contains(new) && !pool.contains(burst[0]));
+    /// ```
+    pub fn shrink_to_fit(&mut self) {
+        // SAFETY: as in `live_mut`.
+        unsafe { self.engine().shrink_table() }
+    }
+}
+
+/// Every object that has a handle, from [`Pool::live_mut`].
+///
+/// Its passes meet each object once, in no set order.
+///
+/// ```
+/// use magpool::{Pool, Pooled};
+///
+/// let mut timers = Pool::new(|| 3, |frames| *frames = 3);
+/// let [early, late] = [(); 2].map(|()| Pooled::into_handle(timers.take()));
+///
+/// let mut live = timers.live_mut();
+/// *live.get_mut(early).unwrap() = 1;
+/// live.retain(|_, frames| {
+///     *frames -= 1;
+///     *frames > 0
+/// });
+/// assert_eq!(live.get(early), None);
+/// assert_eq!(live.iter().collect::<Vec<_>>(), [(late, &2)]);
+/// ```
+#[must_use]
+pub struct LiveMut<'a, T>(View<'a, T>);
+
+/// Some of the objects that have handles, from [`LiveMut::chunks`]. It can go to another thread.
+#[must_use]
+pub struct LivePart<'a, T>(View<'a, T>);
+
+impl<T> LiveMut<'_, T> {
+    /// `None` if the handle is stale or foreign.
+    #[inline]
+    pub fn get(&self, handle: Handle<T>) -> Option<&T> {
+        self.0.get(handle.id)
+    }
+
+    /// `None` if the handle is stale or foreign.
+    #[inline]
+    pub fn get_mut(&mut self, handle: Handle<T>) -> Option<&mut T> {
+        self.0.get_mut(handle.id)
+    }
+
+    /// Divides the objects among at most `parts` disjoint parts, for any job system. No part is
+    /// empty, and their lengths differ by one at most.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let mut heights = Pool::new(|| 100, |height| *height = 100);
+    /// (0..1000).for_each(|_| _ = Pooled::into_handle(heights.take()));
+    ///
+    /// let mut live = heights.live_mut();
+    /// std::thread::scope(|scope| {
+    ///     for mut part in live.chunks(4) {
+    ///         scope.spawn(move || part.iter_mut().for_each(|(_, height)| *height -= 1));
+    ///     }
+    /// });
+    /// assert!(live.iter().all(|(_, height)| *height == 99));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `parts` is zero.
+    #[track_caller]
+    pub fn chunks(&mut self, parts: usize) -> impl Iterator<Item = LivePart<'_, T>> {
+        assert!(parts > 0, "chunks needs at least one part");
+        self.0.reborrow().into_parts(parts).map(LivePart)
+    }
+
+    /// Like [`retain`](Self::retain), on rayon's threads. Needs the `rayon` feature.
+    #[cfg(feature = "rayon")]
+    pub fn par_retain(&mut self, keep: impl Fn(Handle<T>, &mut T) -> bool + Sync)
+    where
+        T: Send,
+    {
+        use rayon::iter::{ParallelIterator, split};
+        split(self.0.reborrow(), View::halve)
+            .for_each(|part| LivePart(part).retain(|handle, object| keep(handle, object)));
+    }
+}
+
+macro_rules! view {
+    ($name:ident) => {
+        impl<T> $name<'_, T> {
+            /// How many objects there are. It counts them, several times faster than a pass.
+            pub fn len(&self) -> usize {
+                self.0.len()
+            }
+
+            /// Whether there are no objects.
+            pub fn is_empty(&self) -> bool {
+                self.iter().next().is_none()
+            }
+
+            /// Each object, with its handle.
+            #[inline]
+            pub fn iter(&self) -> impl Iterator<Item = (Handle<T>, &T)> {
+                self.0.iter().map(|(id, object)| (Handle::new(id), object))
+            }
+
+            /// Each object, with its handle.
+            #[inline]
+            pub fn iter_mut(&mut self) -> impl Iterator<Item = (Handle<T>, &mut T)> {
+                self.0.iter_mut().map(|(id, object)| (Handle::new(id), object))
+            }
+
+            /// Gives each object to `keep`, and releases those for which it says false.
+            ///
+            /// If `keep` or a hook panics, the objects that it has not refused stay live.
+            #[inline]
+            pub fn retain(&mut self, mut keep: impl FnMut(Handle<T>, &mut T) -> bool) {
+                self.0.retain(|id, object| keep(Handle::new(id), object));
+            }
+        }
+
+        impl<T> Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("len", &self.len()).finish()
+            }
+        }
+    };
+}
+
+view!(LiveMut);
+view!(LivePart);
