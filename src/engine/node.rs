@@ -45,6 +45,9 @@ impl Drop for Vacated<'_> {
 }
 
 impl<T> Node<T> {
+    /// How far apart the nodes of a chunk usually are.
+    pub(super) const SPACING: usize = size_of::<Parts<T>>().next_multiple_of(Chunks::LINE);
+
     /// The chunks for an engine that does or does not have `lifetimes`.
     pub(super) fn chunks(has_lifetimes: bool) -> Chunks {
         if has_lifetimes { Chunks::of::<Dated<T>>() } else { Chunks::of::<Parts<T>>() }

@@ -2,9 +2,8 @@
 
 use super::Handle;
 use crate::Pooled;
-use crate::engine::{Borrow, Engine, Exclusive, Shared};
+use crate::engine::{Borrow, Exclusive, Shared};
 use crate::forward::forward;
-use crate::sync::Arc;
 use std::ops::{Deref, DerefMut};
 
 /// Shared access to a handle's object.
@@ -22,7 +21,6 @@ use std::ops::{Deref, DerefMut};
 #[must_use]
 pub struct Ref<'a, T> {
     pub(super) borrow: Borrow<'a, T, Shared>,
-    pub(super) engine: &'a Arc<Engine<T>>,
     pub(super) handle: Handle<T>,
 }
 
@@ -44,7 +42,6 @@ pub struct Ref<'a, T> {
 #[must_use]
 pub struct RefMut<'a, T> {
     pub(super) borrow: Borrow<'a, T, Exclusive>,
-    pub(super) engine: &'a Arc<Engine<T>>,
     pub(super) handle: Handle<T>,
 }
 
@@ -57,8 +54,9 @@ impl<'a, T> RefMut<'a, T> {
 
     /// Releases the handle, unless someone else already has, and keeps the object in use.
     #[inline]
-    pub fn into_pooled(mut this: Self) -> Pooled<'a, T> {
-        Pooled::new(this.engine, this.borrow.evict())
+    pub fn into_pooled(this: Self) -> Pooled<'a, T> {
+        let (engine, node) = this.borrow.evict();
+        Pooled::new(engine, node)
     }
 }
 
@@ -85,15 +83,6 @@ macro_rules! borrow {
             #[inline]
             fn deref(&self) -> &T {
                 self.borrow.get()
-            }
-        }
-
-        impl<T> Drop for $name<'_, T> {
-            #[inline]
-            fn drop(&mut self) {
-                if let Some(node) = self.borrow.end() {
-                    self.engine.return_borrowed(node);
-                }
             }
         }
     };

@@ -31,13 +31,13 @@ impl<T, E> Pool<T, E> {
     /// # Errors
     ///
     /// If the handle is stale or foreign, or a [`RefMut`] to its object exists.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, handle: Handle<T>) -> Result<Ref<'_, T>, HandleError>
     where
         T: Sync,
     {
         let borrow = self.engine().borrow(handle.id).map_err(HandleError::of)?;
-        Ok(Ref { borrow, engine: self.engine(), handle })
+        Ok(Ref { borrow, handle })
     }
 
     /// Exclusive access to the handle's object.
@@ -45,10 +45,10 @@ impl<T, E> Pool<T, E> {
     /// # Errors
     ///
     /// If the handle is stale or foreign, or any other borrow of its object exists.
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&self, handle: Handle<T>) -> Result<RefMut<'_, T>, HandleError> {
         let borrow = self.engine().borrow_mut(handle.id).map_err(HandleError::of)?;
-        Ok(RefMut { borrow, engine: self.engine(), handle })
+        Ok(RefMut { borrow, handle })
     }
 
     /// Makes the handle stale, and returns its object: now, or when its last borrow ends.
@@ -91,9 +91,8 @@ impl<T, E> Pool<T, E> {
 
     #[inline]
     pub(crate) fn borrow_each(&self, slots: Range<usize>) -> impl Iterator<Item = RefMut<'_, T>> {
-        let engine = self.engine();
-        let wrap = move |(id, borrow)| RefMut { borrow, engine, handle: Handle::new(id) };
-        engine.borrow_each(slots).map(wrap)
+        let wrap = |(id, borrow)| RefMut { borrow, handle: Handle::new(id) };
+        self.engine().borrow_each(slots).map(wrap)
     }
 
     /// A pass that releases each handle, borrowed or not. Says how many it released.

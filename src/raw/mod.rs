@@ -13,6 +13,8 @@ mod once_box;
 mod per_thread;
 #[allow(unsafe_code)]
 mod pointer;
+#[allow(unsafe_code)]
+mod prefetch;
 mod queue;
 mod segments;
 mod thread_id;
@@ -25,6 +27,7 @@ pub(crate) use magazine::{BATCH, Batch, Magazine, Mode, SLOTS, Visit};
 pub(crate) use once_box::OnceBox;
 pub(crate) use per_thread::{Local, PerThread, Scan};
 pub(crate) use pointer::{Pointer, Unique};
+pub(crate) use prefetch::prefetch;
 pub(crate) use queue::Queue;
 pub(crate) use segments::Segments;
 pub(crate) use thread_id::hint as thread_hint;

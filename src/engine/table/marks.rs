@@ -5,9 +5,13 @@
 //! the pass sees the slot or the filler sees the mark gone. While a pass makes sure, the page is
 //! *in doubt*, and still counts as marked for other passes.
 
-use crate::sync::{AtomicU64, Relaxed, SeqCst, fence};
+use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence};
+
+/// Pages in a group.
+pub(super) const GROUP: usize = capacity(32, 2);
 
 /// A bit for each marked page, and above those a bit for each page in doubt.
+#[repr(align(64))]
 pub(super) struct Marks(AtomicU64);
 
 impl Marks {
@@ -15,11 +19,11 @@ impl Marks {
         Self(AtomicU64::new(0))
     }
 
-    /// A bit for each page that a pass must look at.
+    /// How many pages a pass may skip from this one on, up to the end of the group.
     #[inline]
-    pub(super) fn pages(&self) -> u32 {
+    pub(super) fn unmarked_from(&self, page: usize) -> usize {
         let bits = self.0.load(Relaxed);
-        (bits | bits >> 32) as u32
+        ((bits | bits >> 32 | 1 << GROUP) >> (page % GROUP)).trailing_zeros() as usize
     }
 
     /// Follows the filling of one of the page's slots.
@@ -27,14 +31,15 @@ impl Marks {
     pub(super) fn mark(&self, page: usize) {
         // SeqCst: pairs with the fence in `unmark_if`.
         fence(SeqCst);
-        if self.0.load(Relaxed) & 1 << page == 0 {
-            self.0.fetch_or(1 << page, Relaxed);
+        let marked = 1 << (page % GROUP);
+        if self.0.load(Relaxed) & marked == 0 {
+            self.0.fetch_or(marked, Relaxed);
         }
     }
 
     #[cold]
     pub(super) fn unmark_if(&self, page: usize, is_empty: impl FnOnce() -> bool) {
-        let (marked, in_doubt) = (1 << page, 1 << (page + 32));
+        let (marked, in_doubt) = (1 << (page % GROUP), 1 << (page % GROUP + 32));
         let doubt =
             |bits| (bits & (marked | in_doubt) == marked).then_some(bits ^ (marked | in_doubt));
         if self.0.fetch_update(Relaxed, Relaxed, doubt).is_ok() {

@@ -19,7 +19,7 @@ use super::{Engine, Node};
 use crate::raw::unique_number;
 use crate::sync::{RwLock, thread};
 use claims::Claims;
-use pages::{GROUP, PAGE, Pages};
+use pages::{Directory, PAGE, Pages};
 use slot::Slot;
 use std::cell::UnsafeCell;
 use std::num::NonZeroU64;
@@ -73,39 +73,46 @@ impl<T> Table<T> {
         unsafe { &*self.claims.get() }
     }
 
-    /// The indexes that have been used.
-    #[inline]
-    fn range(&self) -> Range<usize> {
-        0..self.claims().end()
+    #[inline(always)]
+    fn directory(&self) -> &Directory<T> {
+        self.pages().directory()
     }
 
+    /// Covers every slot so far.
     #[inline]
+    fn range(&self) -> Range<usize> {
+        0..self.directory().len() * PAGE
+    }
+
+    #[inline(always)]
     fn slot(&self, id: Id) -> Result<&Slot<T>, Denied> {
         if id.table != self.id {
             return Err(Denied::WrongPool);
         }
-        self.pages().slot(id.index).ok_or(Denied::Stale)
+        self.directory().slot_and_prefetch(id.index).ok_or(Denied::Stale)
     }
 
     /// Fills the slot, if `holds` says that the node's claim does, and it has a generation left.
     #[inline(always)]
     fn try_fill(&self, node: Node<T>, holds: impl FnOnce(&Slot<T>) -> bool) -> Result<Id, Node<T>> {
+        let directory = self.directory();
         let place = node.claim.map(Claim::index).and_then(|index| {
-            let (group, page) = self.pages().group_and_page(index as usize / PAGE)?;
-            let slot = Some(&page.slots[index as usize % PAGE]).filter(|slot| holds(slot))?;
-            Some((index, slot.generation().checked_add(1)?, slot, &group.marks))
+            let slot = directory.slot(index).filter(|slot| holds(slot))?;
+            Some((index, slot.generation().checked_add(1)?, slot))
         });
-        let Some((index, generation, slot, marks)) = place else { return Err(node) };
+        let Some((index, generation, slot)) = place else { return Err(node) };
         // SAFETY: the node has the claim.
         unsafe { slot.fill(node, generation) };
-        marks.mark(index as usize / PAGE % GROUP);
+        let page = index as usize / PAGE;
+        directory.marks(page).mark(page);
         Ok(Id { table: self.id, index, generation })
     }
 
     #[cold]
     #[inline(never)]
     fn fill_new_slot(&self, mut node: Node<T>) -> Id {
-        node.claim = Some(self.claims().claim(self.pages()));
+        let claim = *node.claim.insert(self.claims().claim(self.pages()));
+        self.directory().note_address(claim.index(), node.address().addr());
         self.try_fill(node, |_| true).unwrap_or_else(|_| unreachable!("a new claim is usable"))
     }
 }
@@ -122,7 +129,7 @@ impl<T> Engine<T> {
         self.table().id
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, id: Id) -> Result<&Slot<T>, Denied> {
         self.table.get().ok_or(Denied::WrongPool)?.slot(id)
     }
@@ -193,8 +200,8 @@ impl<T> Engine<T> {
         &self,
         range: Range<usize>,
     ) -> impl Iterator<Item = (Id, Borrow<'_, T, Exclusive>)> {
-        // SAFETY: the borrow is not `Shared`.
-        let borrow = |slot, id: Id| unsafe { Borrow::begin(slot, id.generation) }.ok();
+        // SAFETY: the slot is this engine's, and the borrow is not `Shared`.
+        let borrow = |slot, id: Id| unsafe { Borrow::begin(self, slot, id.generation) }.ok();
         self.pass(range).filter_map(move |(id, slot)| Some((id, borrow(slot, id)?)))
     }
 
@@ -211,18 +218,18 @@ impl<T> Engine<T> {
         released.map(|node| node.map(&mut f)).count()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn borrow(&self, id: Id) -> Result<Borrow<'_, T, Shared>, Denied>
     where
         T: Sync,
     {
-        // SAFETY: `T` is `Sync`.
-        unsafe { Borrow::begin(self.slot(id)?, id.generation) }
+        // SAFETY: the slot is this engine's, and `T` is `Sync`.
+        unsafe { Borrow::begin(self, self.slot(id)?, id.generation) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn borrow_mut(&self, id: Id) -> Result<Borrow<'_, T, Exclusive>, Denied> {
-        // SAFETY: the borrow is not `Shared`.
-        unsafe { Borrow::begin(self.slot(id)?, id.generation) }
+        // SAFETY: the slot is this engine's, and the borrow is not `Shared`.
+        unsafe { Borrow::begin(self, self.slot(id)?, id.generation) }
     }
 }

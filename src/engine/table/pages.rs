@@ -1,19 +1,20 @@
-//! Where slots are: in pages, which are in groups, which are on shelves that double in length.
+//! Where slots are: in pages that never move, found through a flat directory.
 //!
-//! Pages and shelves are allocated when first needed, without a lock, and never move.
+//! Adding a page locks. A directory that is outgrown is copied, and stays for those still reading it.
+//! It lacks only pages whose handles they cannot know of.
 
-use super::marks::Marks;
+use super::marks::{GROUP, Marks};
 use super::slot::Slot;
-use crate::raw::OnceBox;
-use crate::sync::{AtomicU64, capacity};
-use std::{array, iter};
+use crate::engine::Node;
+use crate::raw::prefetch;
+use crate::sync::{Acquire, AtomicPtr, AtomicU64, Hint, Mutex, Relaxed, Release};
+use crate::sync::{capacity, load_exclusive};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::{array, iter, ptr};
 
 /// Slots in a page.
 pub(super) const PAGE: usize = capacity(64, 2);
-/// Pages in a group.
-pub(super) const GROUP: usize = capacity(32, 2);
-/// Enough for every `u32` index.
-const SHELVES: usize = capacity(22, 3);
 
 // Aligned, so that a busy slot shares its cache line with no other allocation.
 #[repr(C, align(64))]
@@ -23,89 +24,165 @@ pub(super) struct Page<T> {
     pub(super) claimed: AtomicU64,
 }
 
-pub(super) struct Group<T> {
-    pub(super) marks: Marks,
-    pub(super) pages: [OnceBox<Page<T>>; GROUP],
+struct Entry<T> {
+    /// Null, or from `Box::into_raw`. The newest directory owns it.
+    page: AtomicPtr<Page<T>>,
+    /// Where the first slot's node would be, if the page's nodes lay in order. They tend to: a thread
+    /// fills one page from one chunk.
+    guess: Hint,
+}
+
+pub(super) struct Directory<T> {
+    entries: Box<[Entry<T>]>,
+    /// One for each `GROUP` of entries, shared with the other directories.
+    marks: Box<[Arc<Marks>]>,
 }
 
 pub(super) struct Pages<T> {
-    /// Shelf `n` has `2ⁿ` groups.
-    shelves: [OnceBox<Box<[Group<T>]>>; SHELVES],
-    /// By group, the highest generation in any page that has been freed. New pages start above it,
-    /// which keeps the old handles stale.
+    /// The last of `directories`.
+    newest: AtomicPtr<Directory<T>>,
+    directories: Mutex<Vec<Arc<Directory<T>>>>,
+    /// By group, the highest generation in any page that has been freed. New pages start there, which
+    /// keeps the old handles stale.
     floors: Vec<u32>,
+    pages: PhantomData<Page<T>>,
 }
 
-/// The shelf of the group with this number, and its place there.
-#[inline]
-fn locate(group: usize) -> (usize, usize) {
-    let shelf = (group + 1).ilog2() as usize;
-    (shelf, group + 1 - (1 << shelf))
+impl<T> Directory<T> {
+    /// A copy with room for so many pages. The caller has the lock.
+    fn resized(&self, pages: usize) -> Self {
+        let entry = |(page, guess)| Entry { page: AtomicPtr::new(page), guess: Hint::new(guess) };
+        let old = self.entries.iter().map(|old| (old.page.load(Relaxed), old.guess.load(Relaxed)));
+        let marks = self.marks.iter().cloned().chain(iter::repeat_with(|| Arc::new(Marks::new())));
+        Self {
+            entries: old.chain(iter::repeat((ptr::null_mut(), 0))).take(pages).map(entry).collect(),
+            marks: marks.take(pages.div_ceil(GROUP)).collect(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Those of the page's group.
+    #[inline]
+    pub(super) fn marks(&self, page: usize) -> &Marks {
+        &self.marks[page / GROUP]
+    }
+
+    #[inline(always)]
+    pub(super) fn page(&self, page: usize) -> Option<&Page<T>> {
+        // Acquire: pairs with the Release on the entry in `add_page`; receives the page.
+        let page = self.entries.get(page)?.page.load(Acquire);
+        // SAFETY: a page lives until `Pages` is borrowed exclusively.
+        unsafe { page.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(&self, index: u32) -> Option<&Slot<T>> {
+        Some(&self.page(index as usize / PAGE)?.slots[index as usize % PAGE])
+    }
+
+    /// Like `slot`, and starts to fetch what is likely to be its node, so that the two cache misses
+    /// overlap.
+    #[inline(always)]
+    pub(super) fn slot_and_prefetch(&self, index: u32) -> Option<&Slot<T>> {
+        let guess = self.entries.get(index as usize / PAGE)?.guess.load(Relaxed);
+        prefetch(guess.wrapping_add((index as usize % PAGE).wrapping_mul(Node::<T>::SPACING)));
+        self.slot(index)
+    }
+
+    /// Notes the address of a slot's new node. The middle slot's is right for the most others.
+    pub(super) fn note_address(&self, index: u32, address: usize) {
+        let (guess, at) = (&self.entries[index as usize / PAGE].guess, index as usize % PAGE);
+        if at == PAGE / 2 || guess.load(Relaxed) == 0 {
+            guess.store(address.wrapping_sub(at.wrapping_mul(Node::<T>::SPACING)), Relaxed);
+        }
+    }
 }
 
 impl<T> Pages<T> {
     pub(super) fn new() -> Self {
-        Self { shelves: array::from_fn(|_| OnceBox::new()), floors: Vec::new() }
+        let empty = Arc::new(Directory { entries: Box::new([]), marks: Box::new([]) });
+        Self {
+            newest: AtomicPtr::new(Arc::as_ptr(&empty).cast_mut()),
+            directories: Mutex::new(vec![empty]),
+            floors: Vec::new(),
+            pages: PhantomData,
+        }
     }
 
-    /// The group of the page with this number.
-    #[inline]
-    pub(super) fn group(&self, page: usize) -> Option<&Group<T>> {
-        let (shelf, place) = locate(page / GROUP);
-        self.shelves.get(shelf)?.get()?.get(place)
+    #[inline(always)]
+    pub(super) fn directory(&self) -> &Directory<T> {
+        // Acquire: pairs with the Release in `publish`; receives the directory.
+        // SAFETY: `directories` keeps it until `self` is borrowed exclusively.
+        unsafe { &*self.newest.load(Acquire) }
     }
 
-    #[inline]
-    pub(super) fn group_and_page(&self, page: usize) -> Option<(&Group<T>, &Page<T>)> {
-        let group = self.group(page)?;
-        Some((group, group.pages[page % GROUP].get()?))
-    }
-
-    #[inline]
-    pub(super) fn slot(&self, index: u32) -> Option<&Slot<T>> {
-        let index = index as usize;
-        Some(&self.group_and_page(index / PAGE)?.1.slots[index % PAGE])
+    fn publish(&self, directory: Directory<T>) -> Arc<Directory<T>> {
+        let directory = Arc::new(directory);
+        // Release: pairs with the Acquire in `directory`; publishes it, and its pages.
+        self.newest.store(Arc::as_ptr(&directory).cast_mut(), Release);
+        directory
     }
 
     /// Makes the page if it is missing. `None` if its group has no generations left.
     pub(super) fn page_or_new(&self, page: usize) -> Option<&Page<T>> {
-        let floor = self.floors.get(page / GROUP).copied().unwrap_or(0);
-        let (shelf, place) = locate(page / GROUP);
-        let new_group = || Group { marks: Marks::new(), pages: array::from_fn(|_| OnceBox::new()) };
-        let new_shelf = || iter::repeat_with(new_group).take(1 << shelf).collect();
-        let new_page =
-            || Page { slots: array::from_fn(|_| Slot::new(floor)), claimed: AtomicU64::new(0) };
-        (floor < u32::MAX).then(|| {
-            self.shelves[shelf].get_or_init(new_shelf)[place].pages[page % GROUP]
-                .get_or_init(new_page)
+        self.directory().page(page).or_else(|| {
+            let floor = self.floors.get(page / GROUP).copied().unwrap_or(0);
+            (floor < u32::MAX).then(|| self.add_page(page, floor))?
         })
     }
 
-    /// Frees the pages that fail the test, and the shelves that this empties. Gives one more than
-    /// the highest page number left.
-    pub(super) fn retain(&mut self, mut keep: impl FnMut(&Page<T>) -> bool) -> usize {
-        let mut end = 0;
-        for (level, shelf) in self.shelves.iter_mut().enumerate() {
-            let end_before = end;
-            let groups = shelf.get_mut().into_iter().flatten();
-            for (number, group) in ((1 << level) - 1..).zip(groups) {
-                for (at, place) in group.pages.iter_mut().enumerate() {
-                    let Some(page) = place.get_mut() else { continue };
-                    if keep(page) {
-                        end = number * GROUP + at + 1;
-                        continue;
-                    }
-                    self.floors.resize(self.floors.len().max(number + 1), 0);
-                    let generations = page.slots.iter().map(Slot::generation);
-                    self.floors[number] = generations.fold(self.floors[number], u32::max);
-                    group.marks.unmark_if(at, || true);
-                    *place = OnceBox::new();
-                }
-            }
-            if end == end_before {
-                *shelf = OnceBox::new();
-            }
+    fn add_page(&self, page: usize, floor: u32) -> Option<&Page<T>> {
+        let mut directories = self.directories.lock();
+        if page >= self.directory().len() {
+            directories
+                .push(self.publish(self.directory().resized((page + 1).next_power_of_two())));
         }
-        end
+        let directory = self.directory();
+        if directory.page(page).is_none() {
+            let slots = array::from_fn(|_| Slot::new(floor));
+            let new = Box::into_raw(Box::new(Page { slots, claimed: AtomicU64::new(0) }));
+            // Release: pairs with the Acquire in `Directory::page`; publishes the page.
+            directory.entries[page].page.store(new, Release);
+        }
+        directory.page(page)
+    }
+
+    /// Frees the pages that fail the test, and as much of the directories as that allows.
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&Page<T>) -> bool) {
+        let (mut floors, mut end) = (self.floors.clone(), 0);
+        let directory = self.directory();
+        for (number, entry) in directory.entries.iter().enumerate() {
+            let Some(page) = directory.page(number) else { continue };
+            if keep(page) {
+                end = number + 1;
+                continue;
+            }
+            let group = number / GROUP;
+            floors.resize(floors.len().max(group + 1), 0);
+            floors[group] = page.slots.iter().map(Slot::generation).fold(floors[group], u32::max);
+            directory.marks(number).unmark_if(number, || true);
+            entry.guess.store(0, Relaxed);
+            // SAFETY: the entry owned the page, and `&mut self` rules out any reference to it.
+            drop(unsafe { Box::from_raw(entry.page.swap(ptr::null_mut(), Relaxed)) });
+        }
+        let directories = Mutex::new(vec![self.publish(directory.resized(end))]);
+        (self.directories, self.floors) = (directories, floors);
+    }
+}
+
+impl<T> Drop for Pages<T> {
+    fn drop(&mut self) {
+        // SAFETY: as in `directory`.
+        let entries = &unsafe { &*load_exclusive(&mut self.newest) }.entries;
+        for page in
+            entries.iter().map(|entry| entry.page.load(Relaxed)).filter(|page| !page.is_null())
+        {
+            // SAFETY: as in `retain`.
+            drop(unsafe { Box::from_raw(page) });
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Walking over the live slots in a range of indexes.
 
-use super::pages::{GROUP, PAGE, Pages};
+use super::pages::{Directory, PAGE};
 use super::slot::Slot;
 use super::{Id, Table};
 use std::iter;
@@ -28,16 +28,14 @@ impl<T> Run<'_, T> {
     }
 }
 
-impl<T> Pages<T> {
+impl<T> Directory<T> {
     /// The number of the first marked page in the range.
     #[inline]
     fn first_marked(&self, Range { start: mut page, end }: Range<usize>) -> Option<usize> {
         while page < end {
-            match self.group(page).map_or(0, |group| group.marks.pages() >> (page % GROUP)) {
-                0 => page = (page + 1).next_multiple_of(GROUP),
-                marks => {
-                    return Some(page + marks.trailing_zeros() as usize).filter(|&at| at < end);
-                }
+            match self.marks(page).unmarked_from(page) {
+                0 => return Some(page),
+                skip => page += skip,
             }
         }
         None
@@ -51,10 +49,10 @@ impl<T> Pages<T> {
             let number = self.first_marked(pages.clone())?;
             pages.start = number + 1;
             // A mark orders nothing. If the page is not in sight, its handles are newer than the pass.
-            let Some((group, page)) = self.group_and_page(number) else { continue };
+            let Some(page) = self.page(number) else { continue };
             let is_empty = || !page.slots.iter().any(Slot::is_live);
             if is_empty() {
-                group.marks.unmark_if(number % GROUP, is_empty);
+                self.marks(number).unmark_if(number, is_empty);
                 continue;
             }
             let first = number * PAGE;
@@ -77,7 +75,7 @@ impl<T> Table<T> {
     /// An index with about half of the range's live slots on each side. `None` if it has few.
     #[cfg(feature = "rayon")]
     pub(super) fn middle(&self, range: Range<usize>) -> Option<usize> {
-        let (pages, all) = (self.pages(), pages_of(&range));
+        let (pages, all) = (self.directory(), pages_of(&range));
         let after = |page: &usize| pages.first_marked(page + 1..all.end);
         let marked = || iter::successors(pages.first_marked(all.clone()), after);
         match marked().count() / 2 {
@@ -97,7 +95,7 @@ impl<T> Pass<'_, T> {
         let rest = self.rest.clone();
         self.rest.start = rest.end;
         self.run.slots = &[];
-        self.run = self.table.pages().first_run(rest)?;
+        self.run = self.table.directory().first_run(rest)?;
         self.rest.start = self.run.start + self.run.slots.len();
         Some(())
     }

@@ -126,15 +126,15 @@ impl<T> Slot<T> {
     fn update(&self, generation: u32, change: impl Fn(u64) -> Option<u64>) -> Result<u64, Denied> {
         // Guessing the usual state is faster than loading it first.
         let mut state = unborrowed(generation);
-        while is_live_as(state, generation) {
+        loop {
             let new = change(state).ok_or(Denied::Busy)?;
             // Acquire: pairs with the Release in `fill` and `end_borrow`; receives the object.
             match self.state.compare_exchange(state, new, Acquire, Relaxed) {
                 Ok(_) => return Ok(state),
-                Err(actual) => state = actual,
+                Err(actual) if is_live_as(actual, generation) => state = actual,
+                Err(_) => return Err(Denied::Stale),
             }
         }
-        Err(Denied::Stale)
     }
 
     /// # Safety

@@ -4,7 +4,7 @@
 //! cell to free leaves it with the holder, who cannot let go until it has freed all such.
 
 use super::chunk::Roomy;
-use super::{Cell, LINE, Offset};
+use super::{Cell, Chunks, Offset};
 use crate::sync::{Acquire, AtomicPtr, Relaxed, Release, load_own_pointer};
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
@@ -25,7 +25,7 @@ struct Left {
     offset: Offset,
 }
 
-const _: () = assert!(size_of::<Left>() <= LINE);
+const _: () = assert!(size_of::<Left>() <= Chunks::LINE);
 
 impl Lane {
     pub(super) fn new() -> Self {

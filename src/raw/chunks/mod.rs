@@ -19,8 +19,6 @@ use std::alloc::{self, Layout};
 use std::array;
 use std::ptr::NonNull;
 
-/// Each cell begins a cache line, so that two threads' values never share one.
-const LINE: usize = 64;
 const LANES: usize = capacity(8, 1);
 const MAX_CELLS: usize = capacity(usize::BITS as usize, 2);
 const MAX_CHUNK_BYTES: usize = 16 << 10;
@@ -45,16 +43,22 @@ pub(crate) struct Cell {
 pub(crate) struct Offset(u8);
 
 impl Chunks {
+    /// Each cell begins a cache line, so that two threads' values never share one.
+    pub(crate) const LINE: usize = 64;
+
     /// For values of type `V`, which is not zero-sized.
     pub(crate) fn of<V>() -> Self {
         const { assert!(size_of::<V>() > 0) };
-        let cell = Layout::new::<V>().align_to(LINE).expect("a type is far below the size limit");
+        let cell =
+            Layout::new::<V>().align_to(Self::LINE).expect("a type is far below the size limit");
         Self { cell: cell.pad_to_align(), lanes: OnceBox::new() }
     }
 
     /// `values` is about how many there are.
     pub(crate) fn allocate(&self, values: usize) -> Cell {
         let cells = (values / GROWTH).min(MAX_CELLS).min(MAX_CHUNK_BYTES / self.cell.size());
+        // Powers of two make full chunks begin where pages of handle slots do.
+        let cells = 1 << cells.max(1).ilog2();
         // Cells left free by a burst are not reused by a few values, so that their chunks can go.
         let from_chunk = (cells > 1).then(|| {
             let lanes = self.lanes.get_or_init(|| array::from_fn(|_| Lane::new()));
