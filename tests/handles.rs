@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use magpool::{Handle, HandleError::*, Pool, Pooled, Ref, RefMut};
+use magpool::{Handle, HandleError::*, OwnedPooled, Pool, Pooled, Ref, RefMut};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
@@ -155,4 +155,95 @@ fn of_racing_releases_one_wins() {
         }
     });
     assert_eq!((wins.into_inner(), pool.stats().idle), (50_000, 50_000));
+}
+
+#[test]
+fn a_u64_stands_for_its_handle_and_any_other_for_none() {
+    let (mut pool, unused) =
+        (Census::default().builder().build(), Census::default().builder().build());
+    let all = handles(&pool, 300);
+    assert!(all.iter().all(|&handle| pool.handle_from_u64(handle.to_u64()) == handle));
+    let issued: BTreeSet<_> = all.iter().map(|handle| handle.to_u64()).collect();
+    assert!(issued.len() == 300 && !issued.contains(&0));
+
+    let edges = [0, 1, 2, 63, 64, 511, 512, u32::MAX / 2, u32::MAX - 64, u32::MAX - 1, u32::MAX];
+    let edges = edges.map(u64::from);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let numbers = edges.into_iter().flat_map(|high| edges.map(|low| high << 32 | low));
+    for number in numbers.chain((0..1000).map(|_| rng.u64(..))).filter(|n| !issued.contains(n)) {
+        let forged = pool.handle_from_u64(number);
+        assert_eq!((pool.get(forged).err(), pool.release(forged)), (Some(Stale), Err(Stale)));
+        assert!(pool.live_mut().get(forged).is_none());
+        assert!(forged.to_u64() != 0 && !pool.contains(pool.handle_from_u64(forged.to_u64())));
+        assert_eq!(unused.release(unused.handle_from_u64(number)), Err(Stale));
+    }
+    assert_eq!(pool.handles().count(), 300);
+}
+
+#[test]
+fn a_shrink_keeps_live_handles_live_and_stale_ones_stale() {
+    let mut pool = Census::default().builder().build();
+    pool.shrink_to_fit();
+    let (mut live, mut dead) = (Vec::new(), Vec::new());
+    for round in 0..8 {
+        for (at, handle) in handles(&pool, 3000).into_iter().enumerate() {
+            if at % 701 == round { &mut live } else { &mut dead }.push(handle);
+        }
+        assert_eq!(dead.iter().filter(|&&handle| pool.release(handle).is_ok()).count(), 2995);
+        if round % 2 == 0 {
+            pool.trim(1000);
+        }
+        let before = pool.stats();
+        pool.shrink_to_fit();
+        assert_eq!(pool.stats(), before);
+        assert_eq!(pool.handles().collect::<BTreeSet<_>>(), live.iter().copied().collect());
+    }
+    assert_eq!(dead.iter().chain(&live).collect::<BTreeSet<_>>().len(), 8 * 3000);
+}
+
+/// Their old slots have gone to other objects by the time that they need or free one.
+#[test]
+fn objects_that_were_out_during_a_shrink_get_slots_of_their_own() {
+    for page_stays in [false, true] {
+        let mut pool = Census::default().builder().build();
+        let mut live = handles(&pool, usize::from(page_stays));
+        handles(&pool, 2).into_iter().for_each(|handle| pool.release(handle).unwrap());
+        let [discarded, returned] = [pool.take_owned(), pool.take_owned()];
+        pool.shrink_to_fit();
+        let first = handles(&pool, 2);
+        first.iter().for_each(|&handle| pool.release(handle).unwrap());
+        let idle = [pool.take(), pool.take()];
+        OwnedPooled::discard(discarded);
+        drop(returned);
+        live.extend(handles(&pool, 3));
+        live.extend(idle.map(Pooled::into_handle));
+        let objects: BTreeSet<_> = live.iter().map(|&h| pool.get(h).unwrap().id).collect();
+        assert_eq!(objects.len(), live.len());
+        assert!(!first.iter().any(|&handle| pool.contains(handle)));
+    }
+}
+
+#[test]
+fn a_pass_that_makes_handles_ends() {
+    let pool = Census::default().builder().build();
+    let first = handles(&pool, 100);
+    let mut met = BTreeSet::new();
+    pool.for_each(|object| {
+        assert!(met.insert(RefMut::handle(&object)) && met.len() < 1000);
+        handles(&pool, 2);
+    });
+    assert!(first.iter().all(|handle| met.contains(handle)));
+}
+
+/// Each thread's page keeps emptying, while other threads' passes look for empty ones to skip.
+#[test]
+fn a_pass_meets_its_threads_new_handle_whatever_other_passes_do() {
+    let pool = Census::default().builder().build();
+    on_threads(8, |_| {
+        for _ in 0..5000 {
+            let handle = handles(&pool, 1)[0];
+            assert_eq!(pool.handles().filter(|&met| met == handle).count(), 1);
+            pool.release(handle).unwrap();
+        }
+    });
 }

@@ -6,7 +6,7 @@ mod common;
 
 use allocator::bytes_kept;
 use common::*;
-use magpool::{FramePool, KeyedPool, Pool, PoolBuilder, Pooled, Registry};
+use magpool::{FramePool, KeyedPool, Pool, PoolBuilder, Pooled, RefMut, Registry};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -55,6 +55,86 @@ fn warm_handles_allocate_nothing() {
         pool.for_each(|mut buffer| buffer.push(1));
         pool.release_all();
     });
+}
+
+#[test]
+fn a_warm_view_allocates_nothing() {
+    let mut pool = buffers().build();
+    assert_free_once_warm(|| {
+        (0..1000).for_each(|_| _ = Pooled::into_handle(pool.take()));
+        pool.live_mut().chunks(4).for_each(|mut part| part.retain(|_, _| false));
+    });
+}
+
+fn entities() -> Pool<[u64; 4]> {
+    drop(buffers().build().take());
+    Pool::new(Default::default, |_| ())
+}
+
+#[test]
+fn objects_are_dense_and_their_memory_goes_when_they_do() {
+    let pool = Pool::new(|| [0_u64; 6], |_| ());
+    let mut held = Vec::with_capacity(100_000);
+    let calls = allocator::calls();
+    let ((), used) = bytes_kept(|| held.extend((0..100_000).map(|_| pool.take_owned())));
+    assert!(used / 100_000 <= 65 && allocator::calls() - calls < 2000, "{used} bytes");
+    drop(pool);
+    let ((), half) = bytes_kept(|| held.truncate(50_000));
+    fastrand::Rng::with_seed(1).shuffle(&mut held);
+    let ((), rest) = bytes_kept(|| held.clear());
+    assert!(-half > used * 49 / 100 && used + half + rest <= 0, "{used} {half} {rest}");
+}
+
+#[test]
+fn new_objects_fill_the_gaps_that_others_left() {
+    let pool = entities();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut all: Vec<_> = (0..20_000).map(|_| Pooled::into_handle(pool.take())).collect();
+    let ((), grown) = bytes_kept(|| {
+        for _ in 0..200_000 {
+            let handle = &mut all[rng.usize(..20_000)];
+            Pooled::discard(RefMut::into_pooled(pool.get_mut(*handle).unwrap()));
+            *handle = Pooled::into_handle(pool.take());
+        }
+    });
+    assert!(grown < 20_000 * 4, "{grown} bytes");
+}
+
+#[test]
+fn three_objects_take_little_memory() {
+    let pool = entities();
+    let (held, objects) = bytes_kept(|| [(); 3].map(|()| pool.take()));
+    let (_, slots) = bytes_kept(|| held.map(Pooled::into_handle));
+    assert!(objects == 3 * 64 && slots <= 2560, "{objects} and {slots} bytes");
+}
+
+#[test]
+fn a_shrink_frees_the_slots_of_a_burst() {
+    const BURST: usize = 200_000;
+    // Each survivor keeps a chunk of 4 KiB and a page of 1, and the last one 60 KiB of directory.
+    for (survivors, most) in [(0, 16 << 10), (20, (16 + 20 * 5 + 60) << 10)] {
+        let mut pool = entities();
+        let ((), used) =
+            bytes_kept(|| (0..BURST).for_each(|_| _ = Pooled::into_handle(pool.take())));
+        assert!(used <= BURST as isize * 84, "{used} bytes");
+        let ((), freed) = bytes_kept(|| {
+            let mut count = 0..;
+            pool.live_mut().retain(|_, _| survivors > 0 && count.next().unwrap() % 10_000 == 9000);
+            pool.trim(0);
+            pool.shrink_to_fit();
+        });
+        assert_eq!(pool.handles().count(), survivors);
+        assert!(used + freed < most, "{} bytes are left", used + freed);
+    }
+}
+
+#[test]
+fn a_shrink_frees_the_slots_of_idle_objects() {
+    let mut pool = entities();
+    (0..100_000).for_each(|_| _ = Pooled::into_handle(pool.take()));
+    pool.release_all();
+    let ((), kept) = bytes_kept(|| pool.shrink_to_fit());
+    assert!(kept <= -16 * 100_000 && pool.stats().idle == 100_000, "{kept} bytes");
 }
 
 #[test]

@@ -101,3 +101,64 @@ fn a_pass_against_a_new_handle() {
         pass.join().unwrap();
     });
 }
+
+/// The pass finds the page empty, and would have later passes skip it.
+#[test]
+fn a_new_handle_is_met_although_a_pass_unmarks_its_page() {
+    model(3, |census| {
+        let (pool, first) = with_handle(census);
+        let object = RefMut::into_pooled(pool.get_mut(first).unwrap());
+        let pass = spawn(&pool, |pool| pool.handles().count());
+        let new = Pooled::into_handle(object);
+        assert!(pool.handles().eq([new]));
+        pass.join().unwrap();
+        assert!(pool.handles().eq([new]));
+    });
+}
+
+/// Both add a page, and one of them a larger directory.
+#[test]
+fn two_threads_make_their_first_handles() {
+    model(3, |census| {
+        let pool = census.pool();
+        assert!(!pool.contains(pool.handle_from_u64(1)));
+        let issue =
+            |pool: &Pool<Object>| Pooled::into_handle(pool.attach(census.object()).unwrap());
+        let object = census.object();
+        let other = spawn(&pool, |pool| Pooled::into_handle(pool.attach(object).unwrap()));
+        let mut both = [issue(&pool), other.join().unwrap()];
+        both.sort();
+        assert!(pool.handles().eq(both));
+    });
+}
+
+/// The number is a guess, so nothing but the table orders the two threads.
+#[test]
+fn a_made_up_handle_against_a_new_page() {
+    model(3, |census| {
+        let pool = census.pool();
+        let made_up = pool.handle_from_u64(1);
+        let user = spawn(&pool, move |pool| pool.get(made_up).map(|object| object.dirt()));
+        let mut object = pool.take();
+        object.work();
+        assert_eq!(Pooled::into_handle(object), made_up);
+        assert!(matches!(user.join().unwrap(), Ok(1) | Err(HandleError::Stale)));
+    });
+}
+
+#[test]
+fn a_slot_passes_from_a_dying_object_with_its_generation() {
+    model(3, |census| {
+        let (pool, old) = with_handle(census);
+        let object = pool.take();
+        let other = spawn(&pool, move |pool| {
+            let object = RefMut::into_pooled(pool.get_mut(old).unwrap());
+            let last = Pooled::into_handle(object);
+            Pooled::discard(RefMut::into_pooled(pool.get_mut(last).unwrap()));
+            last
+        });
+        let new = Pooled::into_handle(object);
+        let last = other.join().unwrap();
+        assert!(pool.contains(new) && !pool.contains(old) && !pool.contains(last));
+    });
+}

@@ -1,7 +1,8 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
 //! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A page has
-//! two thread ids, a directory starts with two slots, and two exits call for a prune.
+//! two thread ids, a directory starts with two slots, and two exits call for a prune. A chunk has
+//! two cells, and is used from a pool's fourth object on. A page of handles has two slots.
 
 #[cfg(not(loom))]
 compile_error!(
@@ -16,6 +17,8 @@ mod assets;
 #[cfg(test)]
 mod caps;
 #[cfg(test)]
+mod chunks;
+#[cfg(test)]
 mod closing;
 #[cfg(test)]
 mod handles;
@@ -25,6 +28,8 @@ mod harness;
 mod idle_room;
 #[cfg(test)]
 mod keyed;
+#[cfg(test)]
+mod live;
 #[cfg(test)]
 mod magazines;
 #[cfg(test)]

@@ -39,6 +39,7 @@ pub struct Handle<T> {
 }
 
 impl<T> Handle<T> {
+    #[inline]
     fn new(id: Id) -> Self {
         Self { id, object: PhantomData }
     }
@@ -56,23 +57,17 @@ impl<T> Handle<T> {
     /// ```
     #[inline]
     pub fn to_u64(self) -> u64 {
-        match self.to_bits() as u64 {
+        match self.id.key {
             // Only a made-up handle gets here. No pool issues generation zero, so it stays invalid.
             0 => 1 << 32,
-            id => id,
+            key => key,
         }
-    }
-
-    #[inline]
-    fn from_parts(table: NonZeroU64, id: u64) -> Self {
-        Self::new(Id { table, index: (id >> 32) as u32, generation: id as u32 })
     }
 
     /// The handle and its pool as a number, which is never zero. The pools of another process or a
     /// later run refuse it.
     pub fn to_bits(self) -> u128 {
-        let Id { table, index, generation } = self.id;
-        u128::from(table.get()) << 64 | u128::from(index) << 32 | u128::from(generation)
+        u128::from(self.id.table.get()) << 64 | u128::from(self.id.key)
     }
 
     /// The reverse of [`to_bits`](Self::to_bits). Any number is safe: one that stands for no live
@@ -80,7 +75,7 @@ impl<T> Handle<T> {
     pub fn from_bits(bits: u128) -> Self {
         // No pool has the last number.
         let table = NonZeroU64::new((bits >> 64) as u64).unwrap_or(NonZeroU64::MAX);
-        Self::from_parts(table, bits as u64)
+        Self::new(Id { table, key: bits as u64 })
     }
 }
 
@@ -121,7 +116,7 @@ impl<T> Hash for Handle<T> {
 
 impl<T> Debug for Handle<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Id { table, index, generation } = self.id;
+        let (table, index, generation) = (self.id.table, self.id.index(), self.id.generation());
         write!(f, "Handle({index}v{generation} of pool {table})")
     }
 }

@@ -1,6 +1,7 @@
 //! What a pool does with handles.
 
 use super::{Handle, HandleError, Ref, RefMut};
+use crate::engine::Id;
 use crate::unwind::Deferred;
 use crate::{Pool, Pooled};
 use std::ops::Range;
@@ -74,7 +75,7 @@ impl<T, E> Pool<T, E> {
     /// another run, may well stand for an unrelated object of this one's.
     #[inline]
     pub fn handle_from_u64(&self, id: u64) -> Handle<T> {
-        Handle::from_parts(self.engine().table_id(), id)
+        Handle::new(Id { table: self.engine().table_id(), key: id })
     }
 
     /// A pass that yields the live handles, borrowed or not.

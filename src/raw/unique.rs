@@ -14,3 +14,9 @@ pub(crate) fn unique_number() -> NonZeroU64 {
         LazyLock::new(|| AtomicU64::new(RandomState::new().hash_one(()) >> 1));
     NonZeroU64::MIN.saturating_add(NEXT.fetch_add(1, Relaxed))
 }
+
+/// Like `unique_number`, and also unlike those of a process that a `fork` gave the same count.
+pub(crate) fn unique_across_forks() -> NonZeroU64 {
+    let process = if cfg!(unix) { std::process::id() } else { 0 };
+    unique_number().saturating_add(u64::from(process) << 30)
+}

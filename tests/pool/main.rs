@@ -13,5 +13,6 @@ mod overtaking;
 mod reference;
 mod shutdown;
 mod sizing;
+mod storage;
 mod threads;
 mod waiting;

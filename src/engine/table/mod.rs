@@ -2,6 +2,7 @@
 
 mod borrow;
 mod claims;
+mod handles;
 mod marks;
 mod pages;
 mod pass;
@@ -15,8 +16,8 @@ pub(super) use claims::Claim;
 pub(crate) use slot::{Denied, Exclusive, Shared};
 pub(crate) use view::View;
 
-use super::{Engine, Node};
-use crate::raw::unique_number;
+use super::Node;
+use crate::raw::unique_across_forks;
 use crate::sync::{RwLock, thread};
 use claims::Claims;
 use pages::{Directory, PAGE, Pages};
@@ -24,18 +25,34 @@ use slot::Slot;
 use std::cell::UnsafeCell;
 use std::num::NonZeroU64;
 use std::ops::Range;
-use std::ptr;
 
 /// What a handle holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id {
     pub(crate) table: NonZeroU64,
-    pub(crate) index: u32,
-    pub(crate) generation: u32,
+    /// The index, above the generation. As two words, an id is passed in registers.
+    pub(crate) key: u64,
 }
 
-/// Only `Engine::shrink_table` changes what is in the cells. It has the pool to itself, which keeps
-/// out all but `give_up_slot`, and `shrinking` keeps out that.
+impl Id {
+    #[inline]
+    fn new(table: NonZeroU64, index: u32, generation: u32) -> Self {
+        Self { table, key: u64::from(index) << 32 | u64::from(generation) }
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> u32 {
+        (self.key >> 32) as u32
+    }
+
+    #[inline]
+    pub(crate) fn generation(self) -> u32 {
+        self.key as u32
+    }
+}
+
+/// Only `shrink` needs the cells exclusively. Its caller has the pool to itself, which keeps
+/// out all but `give_up`, and `shrinking` keeps out that.
 pub(super) struct Table<T> {
     /// Tells this pool's handles from others'.
     id: NonZeroU64,
@@ -54,7 +71,7 @@ unsafe impl<T> Sync for Table<T> where (Pages<T>, Claims): Send + Sync {}
 impl<T> Table<T> {
     fn new() -> Self {
         Self {
-            id: unique_number(),
+            id: unique_across_forks(),
             pages: UnsafeCell::new(Pages::new()),
             claims: UnsafeCell::new(Claims::new()),
             shrinking: Apart(RwLock::new(())),
@@ -89,7 +106,15 @@ impl<T> Table<T> {
         if id.table != self.id {
             return Err(Denied::WrongPool);
         }
-        self.directory().slot_and_prefetch(id.index).ok_or(Denied::Stale)
+        self.directory().slot_and_prefetch(id.index()).ok_or(Denied::Stale)
+    }
+
+    /// Puts the node into its slot, or a new one.
+    #[inline]
+    fn fill(&self, node: Node<T>) -> Id {
+        let address = node.address();
+        let filled = self.try_fill(node, |slot| slot.address() == address);
+        filled.unwrap_or_else(|node| self.fill_new_slot(node))
     }
 
     /// Fills the slot, if `holds` says that the node's claim does, and it has a generation left.
@@ -105,7 +130,7 @@ impl<T> Table<T> {
         unsafe { slot.fill(node, generation) };
         let page = index as usize / PAGE;
         directory.marks(page).mark(page);
-        Ok(Id { table: self.id, index, generation })
+        Ok(Id::new(self.id, index, generation))
     }
 
     #[cold]
@@ -115,121 +140,24 @@ impl<T> Table<T> {
         self.directory().note_address(claim.index(), node.address().addr());
         self.try_fill(node, |_| true).unwrap_or_else(|_| unreachable!("a new claim is usable"))
     }
-}
 
-impl<T> Engine<T> {
-    #[inline]
-    fn table(&self) -> &Table<T> {
-        self.table.get_or_init(Table::new)
-    }
-
-    /// What this engine's handles have as their `table`.
-    #[inline]
-    pub(crate) fn table_id(&self) -> NonZeroU64 {
-        self.table().id
-    }
-
-    #[inline(always)]
-    fn slot(&self, id: Id) -> Result<&Slot<T>, Denied> {
-        self.table.get().ok_or(Denied::WrongPool)?.slot(id)
-    }
-
-    /// Puts an object of this engine's into its slot.
-    #[inline]
-    pub(crate) fn issue(&self, node: Node<T>) -> Id {
-        assert!(ptr::eq(self, &*node.permit.engine), "the object is another pool's");
-        let (table, address) = (self.table(), node.address());
-        let filled = table.try_fill(node, |slot| slot.address() == address);
-        filled.unwrap_or_else(|node| table.fill_new_slot(node))
-    }
-
-    /// Precedes the end of an object. It is the only use of the table that needs no borrow of the pool.
-    pub(super) fn give_up_slot(&self, node: &Node<T>) {
+    fn give_up(&self, node: &Node<T>) {
         // If a shrink has the lock, that revokes the claim.
-        if let Some(table) = node.claim.and_then(|_| self.table.get())
-            && let Ok(_no_shrink) = table.shrinking.0.try_read()
-        {
-            table.claims().give_up(table.pages(), node);
+        if let Ok(_no_shrink) = self.shrinking.0.try_read() {
+            self.claims().give_up(self.pages(), node);
         }
     }
 
-    /// Frees the pages that hold no object.
-    ///
     /// # Safety
     ///
-    /// Meanwhile nothing else uses the engine's handles, and no earlier borrow is used afterwards.
-    pub(crate) unsafe fn shrink_table(&self) {
-        let Some(table) = self.table.get() else { return };
+    /// Meanwhile nothing uses the table but `give_up`, and no earlier borrow is used afterwards.
+    unsafe fn shrink(&self) {
         loop {
-            if let Ok(_shrinking) = table.shrinking.0.try_write() {
+            if let Ok(_shrinking) = self.shrinking.0.try_write() {
                 // SAFETY: the caller and the lock keep out every reader.
-                return unsafe { (*table.claims.get()).shrink(&mut *table.pages.get()) };
+                return unsafe { (*self.claims.get()).shrink(&mut *self.pages.get()) };
             }
             thread::yield_now();
         }
-    }
-
-    pub(crate) fn contains(&self, id: Id) -> bool {
-        self.slot(id).is_ok_and(|slot| slot.is_live_as(id.generation))
-    }
-
-    /// The indexes that a pass must cover.
-    pub(crate) fn slot_range(&self) -> Range<usize> {
-        self.table.get().map_or(0..0, Table::range)
-    }
-
-    /// An index with about half of the range's handles on each side. `None` if it has few.
-    #[cfg(feature = "rayon")]
-    pub(crate) fn middle_slot(&self, range: Range<usize>) -> Option<usize> {
-        self.table.get()?.middle(range)
-    }
-
-    #[inline]
-    fn pass(&self, range: Range<usize>) -> impl Iterator<Item = (Id, &Slot<T>)> {
-        self.table.get().map(|table| table.pass(range)).into_iter().flatten()
-    }
-
-    /// Each handle that is live at its turn.
-    pub(crate) fn ids(&self) -> impl Iterator<Item = Id> {
-        self.pass(self.slot_range()).map(|(id, _)| id)
-    }
-
-    /// Borrows each object in the range that is live and unborrowed at its turn.
-    #[inline]
-    pub(crate) fn borrow_each(
-        &self,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = (Id, Borrow<'_, T, Exclusive>)> {
-        // SAFETY: the slot is this engine's, and the borrow is not `Shared`.
-        let borrow = |slot, id: Id| unsafe { Borrow::begin(self, slot, id.generation) }.ok();
-        self.pass(range).filter_map(move |(id, slot)| Some((id, borrow(slot, id)?)))
-    }
-
-    /// Makes the handle stale. Gives its object, unless that is borrowed.
-    #[inline]
-    pub(crate) fn release(&self, id: Id) -> Result<Option<Node<T>>, Denied> {
-        self.slot(id)?.release(id.generation)
-    }
-
-    /// Releases every live handle, gives the unborrowed objects to `f`, and counts the handles.
-    pub(crate) fn release_all(&self, mut f: impl FnMut(Node<T>)) -> usize {
-        let pass = self.pass(self.slot_range());
-        let released = pass.filter_map(|(id, slot)| slot.release(id.generation).ok());
-        released.map(|node| node.map(&mut f)).count()
-    }
-
-    #[inline(always)]
-    pub(crate) fn borrow(&self, id: Id) -> Result<Borrow<'_, T, Shared>, Denied>
-    where
-        T: Sync,
-    {
-        // SAFETY: the slot is this engine's, and `T` is `Sync`.
-        unsafe { Borrow::begin(self, self.slot(id)?, id.generation) }
-    }
-
-    #[inline(always)]
-    pub(crate) fn borrow_mut(&self, id: Id) -> Result<Borrow<'_, T, Exclusive>, Denied> {
-        // SAFETY: the slot is this engine's, and the borrow is not `Shared`.
-        unsafe { Borrow::begin(self, self.slot(id)?, id.generation) }
     }
 }

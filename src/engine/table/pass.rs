@@ -3,8 +3,12 @@
 use super::pages::{Directory, PAGE};
 use super::slot::Slot;
 use super::{Id, Table};
+use crate::raw::prefetch;
 use std::iter;
 use std::ops::Range;
+
+/// A pass prefetches the node this many slots ahead.
+const AHEAD: usize = 8;
 
 /// Yields each slot that is live at its turn, with its handle.
 pub(super) struct Pass<'a, T> {
@@ -81,7 +85,7 @@ impl<T> Table<T> {
         match marked().count() / 2 {
             0 => {
                 let half = self.pass(range.clone()).count() / 2;
-                self.pass(range).nth(half).filter(|_| half > 0).map(|(id, _)| id.index as usize)
+                self.pass(range).nth(half).filter(|_| half > 0).map(|(id, _)| id.index() as usize)
             }
             half => marked().nth(half).map(|page| page * PAGE),
         }
@@ -108,10 +112,12 @@ impl<'a, T> Iterator for Pass<'a, T> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             while let [slot, slots @ ..] = self.run.slots {
+                // Once objects have been destroyed and replaced, nodes are no longer in slot order.
+                slots.get(AHEAD).inspect(|ahead| prefetch(ahead.address().addr()));
                 let index = self.run.start as u32;
                 self.run = Run { slots, start: self.run.start + 1 };
                 if let Some(generation) = slot.live_generation() {
-                    return Some((Id { table: self.table.id, index, generation }, slot));
+                    return Some((Id::new(self.table.id, index, generation), slot));
                 }
             }
             self.turn()?;

@@ -38,7 +38,7 @@ impl<'a, T> View<'a, T> {
     #[inline]
     fn find(&self, id: Id) -> Option<*mut T> {
         let slot = self.table.slot(id).ok()?;
-        (self.range.contains(&(id.index as usize)) && slot.is_live_as(id.generation))
+        (self.range.contains(&(id.index() as usize)) && slot.is_live_as(id.generation()))
             .then(|| Node::value_at(slot.address()))
     }
 
@@ -103,7 +103,7 @@ impl<'a, T> View<'a, T> {
             let share = objects / parts_left;
             objects -= share;
             let next = self.table.pass(self.range.clone()).nth(share);
-            self.split_off_front(next.map(|(id, _)| id.index as usize))
+            self.split_off_front(next.map(|(id, _)| id.index() as usize))
         })
     }
 
