@@ -1,17 +1,24 @@
 //! Memory per pool, thread, object and key, and how time and memory scale.
 //!
 //! `cargo bench --bench footprint` rewrites its tables in `docs/performance.md`. It is apart from
-//! `compare` because counting allocations would slow the contenders that allocate.
+//! `compare` because counting allocations would slow the contenders that allocate. Resident
+//! memory is read as Linux reports it.
 
 #[path = "../tests/common/allocator.rs"]
 mod allocator;
+#[allow(dead_code, reason = "only `compare` times them")]
+#[path = "workloads/entities.rs"]
+mod entities;
 #[path = "common/page.rs"]
 mod page;
 
 use allocator::bytes_kept;
-use magpool::{KeyedPool, Pool, Pooled};
+use entities::{Container, Entity, Slab, Slots, World};
+use magpool::{KeyedPool, Pool};
 use std::hint::black_box;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+use std::{env, fs, io};
 
 const ROUNDS: usize = 7;
 
@@ -46,20 +53,67 @@ fn memory() -> String {
     )
 }
 
-fn handles(count: usize) -> String {
-    let pool = Pool::new(|| [0u64; 4], |entity| *entity = [0; 4]);
-    let mut all = Vec::with_capacity(count);
-    let mut life = || {
-        all.extend((0..count).map(|_| Pooled::into_handle(pool.take())));
-        all.iter().for_each(|&handle| _ = black_box(pool.get(handle).unwrap()[0]));
-        all.drain(..).for_each(|handle| pool.release(handle).unwrap());
-    };
-    let ((), bytes) = bytes_kept(&mut life);
-    let time = nanoseconds(count, || (), life);
-    format!(
-        "| {count} handles to 32-byte objects: insert, get and release | {time:.0} | {} |\n",
-        bytes / count as isize
-    )
+fn resident_bytes() -> io::Result<usize> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    let kib: Option<usize> = line.and_then(|number| number.trim().parse().ok());
+    Ok(kib.ok_or_else(|| io::Error::other("/proc/self/status has no VmRSS"))? << 10)
+}
+
+/// Resident bytes for each entity, after a churn.
+fn resident<C: Container>(entities: usize) -> io::Result<usize> {
+    // The list of ids is the game's, so it is made resident first.
+    let mut ids = vec![C::with_room_for(1).insert(); entities];
+    black_box(&mut ids).clear();
+    let before = resident_bytes()?;
+    let _world = black_box(World::<C>::churned(entities, ids));
+    Ok((resident_bytes()? - before) / entities)
+}
+
+type Measure = fn(usize) -> io::Result<usize>;
+
+const CONTAINERS: [(&str, Measure); 3] = [
+    (<Pool<Entity>>::NAME, resident::<Pool<Entity>>),
+    (Slab::NAME, resident::<Slab>),
+    (Slots::NAME, resident::<Slots>),
+];
+
+/// Each figure comes from a new process, which has no freed memory to reuse.
+fn resident_table() -> io::Result<String> {
+    let mut table = "| Resident bytes each | 100,000 | A million |\n|---|--:|--:|\n".to_owned();
+    for (name, _) in CONTAINERS {
+        let measure = |entities| -> io::Result<String> {
+            let mut child = Command::new(env::current_exe()?);
+            let output = child.args([name, entities]).stderr(Stdio::inherit()).output()?;
+            let failed = || io::Error::other(format!("measuring {name} failed"));
+            output
+                .status
+                .success()
+                .then(|| String::from_utf8_lossy(&output.stdout).into())
+                .ok_or_else(failed)
+        };
+        table += &format!("| {name} | {} | {} |\n", measure("100000")?, measure("1000000")?);
+    }
+    Ok(table)
+}
+
+/// What is left of a million handles.
+fn after_a_burst() -> String {
+    let mut table =
+        "| Survivors of a million | KiB after `trim(0)` | And `shrink_to_fit` |\n|---|--:|--:|\n"
+            .to_owned();
+    for survivors in [0, 1000] {
+        let ids = Vec::with_capacity(1_000_000);
+        let (mut world, trimmed) = bytes_kept(|| {
+            let mut world = World::<Pool<Entity>>::churned(1_000_000, ids);
+            world.thin_out(survivors);
+            world.container.trim(0);
+            world
+        });
+        let shrunk = trimmed + bytes_kept(|| world.container.shrink_to_fit()).1;
+        table += &format!("| {survivors} | {} | {} |\n", trimmed >> 10, shrunk >> 10);
+    }
+    table
 }
 
 fn keys(count: usize) -> String {
@@ -74,15 +128,21 @@ fn keys(count: usize) -> String {
     )
 }
 
-fn main() -> std::io::Result<()> {
+fn main() -> io::Result<()> {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    if let [name, entities] = &arguments[..]
+        && let Some((_, measure)) = CONTAINERS.iter().find(|container| container.0 == name)
+    {
+        print!("{}", measure(entities.parse().map_err(io::Error::other)?)?);
+        return Ok(());
+    }
     // `cargo test --all-targets` runs this too, unoptimized and without `--bench`.
-    if !std::env::args().any(|argument| argument == "--bench") {
+    if !arguments.iter().any(|argument| argument == "--bench") {
         return Ok(());
     }
     page::fill("memory", &memory())?;
     let head = "| Scaling | ns each | Bytes each |\n|---|--:|--:|\n".to_owned();
-    page::fill(
-        "scaling",
-        &[head, handles(100_000), handles(1_000_000), keys(10_000), keys(100_000)].concat(),
-    )
+    page::fill("scaling", &[head, keys(10_000), keys(100_000)].concat())?;
+    page::fill("burst", &after_a_burst())?;
+    page::fill("resident", &resident_table()?)
 }

@@ -123,6 +123,7 @@ fn main() -> std::io::Result<()> {
     page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
     page::fill("convoy", &convoy::table())?;
     page::fill("making", &tables::ratios(&group(Group::Making)))?;
+    page::fill("game", &tables::ratios(&group(Group::Game)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
     page::fill("latency", &latency::table())?;
     std::fs::write(page::docs().join("performance.svg"), chart::draw(&group(Group::Core)))

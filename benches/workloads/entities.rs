@@ -120,7 +120,7 @@ pub struct World<C: Container> {
 }
 
 impl<C: Container> World<C> {
-    /// A hundred times over, a random tenth of the entities dies and is then replaced. `ids` is empty.
+    /// A hundred times over, a random tenth of the entities dies and is then replaced. `ids` is an empty list to use.
     pub fn churned(entities: usize, mut ids: Vec<C::Id>) -> Self {
         let mut container = C::with_room_for(entities);
         ids.extend((0..entities).map(|_| container.insert()));
