@@ -81,12 +81,12 @@ fn an_object_that_was_released_under_a_forgotten_borrow_is_in_no_view() {
 #[test]
 fn a_panic_in_retain_loses_no_object() {
     let census = Census::default();
-    let mut pool = census.builder().on_return(|object| _ = object.id == 5 && boom()).build();
+    let mut pool = census.builder().keep_if(|object| object.id != 5 || boom()).build();
     (0..10).for_each(|_| _ = Pooled::into_handle(pool.take()));
     assert!(booms(|| pool.live_mut().retain(|_, object| object.id == 2 && boom())));
     assert_eq!((pool.live_mut().len(), pool.stats().idle), (8, 2));
     assert!(booms(|| pool.live_mut().retain(|_, _| false)));
-    assert_eq!((pool.live_mut().len(), pool.stats().idle, census.alive()), (4, 5, 9));
+    assert_eq!((pool.live_mut().len(), pool.stats().idle, census.alive()), (0, 9, 9));
 }
 
 #[test]

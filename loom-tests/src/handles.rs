@@ -162,3 +162,16 @@ fn a_slot_passes_from_a_dying_object_with_its_generation() {
         assert!(pool.contains(new) && !pool.contains(old) && !pool.contains(last));
     });
 }
+
+/// The handle is seen before `into_handle` has returned it.
+#[test]
+fn a_handle_that_is_seen_to_be_live_is_met() {
+    model(3, |census| {
+        let pool = census.pool();
+        let made_up = pool.handle_from_u64(1);
+        let user =
+            spawn(&pool, move |pool| !pool.contains(made_up) || pool.handles().eq([made_up]));
+        assert_eq!(Pooled::into_handle(pool.take()), made_up);
+        assert!(user.join().unwrap());
+    });
+}

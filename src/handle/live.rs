@@ -148,7 +148,8 @@ macro_rules! view {
 
             /// Gives each object to `keep`, and releases those for which it says false.
             ///
-            /// If `keep` or a hook panics, the objects that it has not refused stay live.
+            /// If `keep` panics, the objects that it has not refused stay live. If a hook does, the
+            /// panic goes on after the pass.
             #[inline]
             pub fn retain(&mut self, mut keep: impl FnMut(Handle<T>, &mut T) -> bool) {
                 self.0.retain(|id, object| keep(Handle::new(id), object));

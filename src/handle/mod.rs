@@ -65,7 +65,7 @@ impl<T> Handle<T> {
     }
 
     /// The handle and its pool as a number, which is never zero. The pools of another process or a
-    /// later run refuse it.
+    /// later run refuse it, except for a copy of its own pool that a `fork` made.
     pub fn to_bits(self) -> u128 {
         u128::from(self.id.table.get()) << 64 | u128::from(self.id.key)
     }

@@ -24,8 +24,8 @@ impl<T> Pooled<'_, T> {
 /// A *pass* ([`handles`](Self::handles), [`for_each`](Self::for_each), `par_for_each` or
 /// [`release_all`](Self::release_all)) takes no snapshot. It meets, once and in no set order, each
 /// handle that is live throughout. It may or may not meet one that is made meanwhile, and does not
-/// meet one that is released before its turn. Its time follows the handles that are live now, or
-/// were at the pass before.
+/// meet one that is released before its turn. It reads the pages of 64 slots that have a live
+/// handle, or had one since the pass before, and one word for every 32 others.
 impl<T, E> Pool<T, E> {
     /// Shared access to the handle's object.
     ///

@@ -51,7 +51,7 @@ impl<T> Engine<T> {
     }
 
     pub(crate) fn contains(&self, id: Id) -> bool {
-        self.slot(id).is_ok_and(|slot| slot.is_live_as(id.generation()))
+        self.slot(id).is_ok_and(|slot| slot.live_generation() == Some(id.generation()))
     }
 
     /// The indexes that a pass must cover.

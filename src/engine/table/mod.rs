@@ -57,7 +57,7 @@ pub(super) struct Table<T> {
     /// Tells this pool's handles from others'.
     id: NonZeroU64,
     pages: UnsafeCell<Pages<T>>,
-    claims: UnsafeCell<Claims>,
+    claims: Apart<UnsafeCell<Claims>>,
     shrinking: Apart<RwLock<()>>,
 }
 
@@ -73,7 +73,7 @@ impl<T> Table<T> {
         Self {
             id: unique_across_forks(),
             pages: UnsafeCell::new(Pages::new()),
-            claims: UnsafeCell::new(Claims::new()),
+            claims: Apart(UnsafeCell::new(Claims::new())),
             shrinking: Apart(RwLock::new(())),
         }
     }
@@ -87,7 +87,7 @@ impl<T> Table<T> {
     #[inline]
     fn claims(&self) -> &Claims {
         // SAFETY: as in `pages`.
-        unsafe { &*self.claims.get() }
+        unsafe { &*self.claims.0.get() }
     }
 
     #[inline(always)]
@@ -126,10 +126,10 @@ impl<T> Table<T> {
             Some((index, slot.generation().checked_add(1)?, slot))
         });
         let Some((index, generation, slot)) = place else { return Err(node) };
-        // SAFETY: the node has the claim.
-        unsafe { slot.fill(node, generation) };
         let page = index as usize / PAGE;
-        directory.marks(page).mark(page);
+        let marks = directory.marks(page);
+        // SAFETY: the node has the claim.
+        unsafe { slot.fill(node, generation, || marks.mark(page)) };
         Ok(Id::new(self.id, index, generation))
     }
 
@@ -155,7 +155,7 @@ impl<T> Table<T> {
         loop {
             if let Ok(_shrinking) = self.shrinking.0.try_write() {
                 // SAFETY: the caller and the lock keep out every reader.
-                return unsafe { (*self.claims.get()).shrink(&mut *self.pages.get()) };
+                return unsafe { (*self.claims.0.get()).shrink(&mut *self.pages.get()) };
             }
             thread::yield_now();
         }

@@ -28,7 +28,7 @@ struct Run<'a, T> {
 
 impl<T> Run<'_, T> {
     fn live(&self) -> usize {
-        self.slots.iter().filter(|slot| slot.is_live()).count()
+        self.slots.iter().filter_map(Slot::live_generation).count()
     }
 }
 
@@ -45,7 +45,7 @@ impl<T> Directory<T> {
         None
     }
 
-    /// What the range has of its first page with a live slot. It unmarks the empty ones before that.
+    /// What the range has of its first page with an object. It unmarks the empty ones before that.
     #[inline(never)]
     fn first_run(&self, range: Range<usize>) -> Option<Run<'_, T>> {
         let mut pages = pages_of(&range);
@@ -54,7 +54,7 @@ impl<T> Directory<T> {
             pages.start = number + 1;
             // A mark orders nothing. If the page is not in sight, its handles are newer than the pass.
             let Some(page) = self.page(number) else { continue };
-            let is_empty = || !page.slots.iter().any(Slot::is_live);
+            let is_empty = || !page.slots.iter().any(Slot::owns_object);
             if is_empty() {
                 self.marks(number).unmark_if(number, is_empty);
                 continue;

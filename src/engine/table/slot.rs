@@ -59,11 +59,6 @@ fn unborrowed(generation: u32) -> u64 {
     u64::from(generation) << 32 | LIVE
 }
 
-#[inline]
-fn is_live_as(state: u64, generation: u32) -> bool {
-    state & !BORROWS == unborrowed(generation)
-}
-
 impl<T> Slot<T> {
     /// An empty slot, whose handles will have generations above this one.
     pub(super) fn new(generation: u32) -> Self {
@@ -80,22 +75,15 @@ impl<T> Slot<T> {
         (self.state.load(Relaxed) >> 32) as u32
     }
 
-    #[inline]
-    pub(super) fn is_live(&self) -> bool {
-        self.state.load(Relaxed) & LIVE != 0
-    }
-
+    /// That of the slot's handle, if it is live.
     #[inline]
     pub(super) fn live_generation(&self) -> Option<u32> {
-        let state = self.state.load(Relaxed);
+        // Acquire: pairs with the Release in `fill`; a later pass will find the page marked.
+        let state = self.state.load(Acquire);
         (state & LIVE != 0).then_some((state >> 32) as u32)
     }
 
     #[inline]
-    pub(super) fn is_live_as(&self, generation: u32) -> bool {
-        is_live_as(self.state.load(Relaxed), generation)
-    }
-
     pub(super) fn owns_object(&self) -> bool {
         self.state.load(Relaxed) & (LIVE | BORROWS) != 0
     }
@@ -110,14 +98,19 @@ impl<T> Slot<T> {
         self.node.store(ptr::null_mut(), Relaxed);
     }
 
+    /// `announce` runs once the slot owns the object, and before the handle is live.
+    ///
     /// # Safety
     ///
     /// The node has the slot's claim, and the generation is the next one.
     #[inline]
-    pub(super) unsafe fn fill(&self, node: Node<T>, generation: u32) {
+    pub(super) unsafe fn fill(&self, node: Node<T>, generation: u32, announce: impl FnOnce()) {
         self.node.store(node.into_raw(), Relaxed);
-        // Release: pairs with the Acquire in `update`; publishes the object. No one else writes the
-        // state of a slot that is neither live nor borrowed.
+        // As if stale and borrowed by this call. No one else writes such a state.
+        self.state.store(u64::from(generation) << 32 | WRITER, Relaxed);
+        announce();
+        // Release: pairs with the Acquire in `update` and `live_generation`; publishes the object and
+        // the announcement.
         self.state.store(unborrowed(generation), Release);
     }
 
@@ -131,7 +124,7 @@ impl<T> Slot<T> {
             // Acquire: pairs with the Release in `fill` and `end_borrow`; receives the object.
             match self.state.compare_exchange(state, new, Acquire, Relaxed) {
                 Ok(_) => return Ok(state),
-                Err(actual) if is_live_as(actual, generation) => state = actual,
+                Err(actual) if actual & !BORROWS == unborrowed(generation) => state = actual,
                 Err(_) => return Err(Denied::Stale),
             }
         }

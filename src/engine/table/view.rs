@@ -3,6 +3,7 @@
 use super::slot::Slot;
 use super::{Id, Table};
 use crate::engine::{Engine, Node};
+use crate::unwind::Deferred;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -38,8 +39,9 @@ impl<'a, T> View<'a, T> {
     #[inline]
     fn find(&self, id: Id) -> Option<*mut T> {
         let slot = self.table.slot(id).ok()?;
-        (self.range.contains(&(id.index() as usize)) && slot.is_live_as(id.generation()))
-            .then(|| Node::value_at(slot.address()))
+        (self.range.contains(&(id.index() as usize))
+            && slot.live_generation() == Some(id.generation()))
+        .then(|| Node::value_at(slot.address()))
     }
 
     #[inline]
@@ -79,13 +81,16 @@ impl<'a, T> View<'a, T> {
     // One copy of the loop, into which the compiler then inlines `keep`.
     #[inline(never)]
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(Id, &mut T) -> bool) {
+        let mut panics = Deferred::default();
         for (id, slot) in self.slots() {
             // SAFETY: as in `iter_mut`.
             if !keep(id, unsafe { &mut *Node::value_at(slot.address()) }) {
                 // SAFETY: the slot is live and in this view, and `keep` is done with its object.
-                self.engine.return_borrowed(unsafe { slot.release_exclusive() });
+                let node = unsafe { slot.release_exclusive() };
+                panics.run(|| self.engine.return_borrowed(node));
             }
         }
+        panics.resume();
     }
 
     /// Gives up the slots below `index`, or all if there is none.

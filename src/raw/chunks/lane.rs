@@ -5,7 +5,7 @@
 
 use super::chunk::Roomy;
 use super::{Cell, Chunks, Offset};
-use crate::sync::{Acquire, AtomicPtr, Relaxed, Release, load_own_pointer};
+use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Relaxed, Release, load_own};
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
@@ -21,7 +21,7 @@ pub(super) struct Lane {
 
 /// What is written into a cell that is left with the holder.
 struct Left {
-    below: AtomicPtr<Left>,
+    below: AtomicUsize,
     offset: Offset,
 }
 
@@ -51,7 +51,9 @@ impl Lane {
                 unsafe {
                     let start = NonNull::new_unchecked(top).cast();
                     let Left { below, offset } = top.read();
-                    top = load_own_pointer(&below);
+                    // The exchange in `free` compares addresses. The cell that it found there may be
+                    // a newer one than `below` was read for.
+                    top = ptr::with_exposed_provenance_mut(load_own(&below));
                     self.roomy.free(Cell { start, offset }, layout);
                 }
             }
@@ -82,8 +84,11 @@ impl Lane {
         let lane = unsafe { cell.lane(layout).as_ref() };
         while let Err(top) = lane.hold() {
             let left = cell.start.cast::<Left>();
+            left.as_ptr().expose_provenance();
             // SAFETY: the cell is this thread's, and large and aligned enough.
-            unsafe { left.write(Left { below: AtomicPtr::new(top), offset: cell.offset }) };
+            unsafe {
+                left.write(Left { below: AtomicUsize::new(top.addr()), offset: cell.offset })
+            };
             // Release: pairs with the Acquire in `let_go`; publishes the cell.
             if lane.state.compare_exchange(top, left.as_ptr(), Release, Relaxed).is_ok() {
                 return;

@@ -59,7 +59,6 @@ impl Chunks {
         let cells = (values / GROWTH).min(MAX_CELLS).min(MAX_CHUNK_BYTES / self.cell.size());
         // Powers of two make full chunks begin where pages of handle slots do.
         let cells = 1 << cells.max(1).ilog2();
-        // Cells left free by a burst are not reused by a few values, so that their chunks can go.
         let from_chunk = (cells > 1).then(|| {
             let lanes = self.lanes.get_or_init(|| array::from_fn(|_| Lane::new()));
             let (before, from_own) = lanes.split_at(thread_hint() % LANES);
