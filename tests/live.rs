@@ -92,7 +92,9 @@ fn a_panic_in_retain_loses_no_object() {
 #[test]
 fn parts_are_disjoint_even_and_complete() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (count, kept_in) in [(1, 1), (5, 1), (64, 1), (65, 1), (1000, 2), (10_000, 300)] {
+    for (count, kept_in) in
+        [(1, 1), (5, 1), (64, 1), (65, 1), (1000, 2), (900, 30), (10_000, 1), (10_000, 9)]
+    {
         let (mut pool, _) = stocked(&Census::default(), count);
         let mut live = pool.live_mut();
         live.retain(|_, _| rng.usize(..kept_in) == 0);
@@ -102,7 +104,10 @@ fn parts_are_disjoint_even_and_complete() {
                 live.chunks(wanted).map(|part| part.iter().map(|(h, _)| h).collect()).collect();
             assert_eq!((parts.len(), parts.concat()), (wanted.min(all.len()), all.clone()));
             let share = all.len() / parts.len();
-            assert!(parts.iter().all(|part| (share..=share + 1).contains(&part.len())));
+            let slack = if count / parts.len() < 1000 { 1 } else { share / 4 };
+            assert!(
+                parts.iter().all(|part| !part.is_empty() && part.len().abs_diff(share) <= slack)
+            );
         }
     }
 }

@@ -66,7 +66,18 @@ fn replace<C: Container>(world: &mut World<C>) {
     }
 }
 
-/// The time is for each entity that there once was.
+/// Like the churn, but the objects that die are destroyed.
+fn after_trims() -> World<Ours> {
+    let mut world = World::<Ours>::churned(100_000, Vec::new());
+    for _ in 0..100 {
+        world.thin_out(90_000);
+        world.container.trim(0);
+        world.ids.resize_with(100_000, || world.container.insert());
+    }
+    world
+}
+
+/// The time is for a thousandth of a pass.
 fn survivors(pass: fn(&mut World<Ours>)) -> Vec<Entrant> {
     const ENTITIES: usize = 1_000_000;
     let passes = |side, survivors| {
@@ -75,7 +86,7 @@ fn survivors(pass: fn(&mut World<Ours>)) -> Vec<Entrant> {
             world.thin_out(survivors);
             world
         };
-        rounds(side, build, ENTITIES, pass)
+        rounds(side, build, 1000, pass)
     };
     vec![passes(("magpool", Role::Ours), 1000), passes(("the full pass", Role::Peer), ENTITIES)]
 }
@@ -132,6 +143,9 @@ pub fn all() -> Vec<(String, Vec<Entrant>)> {
         add("shared get", shared!(gets));
         add("release and insert", shared!(replace));
     }
+    let trimmed = rounds((Ours::NAME, Us), after_trims, 100_000, pass);
+    let passes = vec![trimmed, on_world::<Slots>(Peer, 100_000, pass)];
+    list.push(("exclusive pass, 100,000, after 100 trims".to_owned(), passes));
     list.push(("exclusive pass, 1,000 survivors of a million".to_owned(), survivors(pass)));
     list.push(("`for_each`, 1,000 survivors of a million".to_owned(), survivors(shared_pass)));
     list

@@ -83,7 +83,8 @@ impl<T> LiveMut<'_, T> {
     }
 
     /// Divides the objects among at most `parts` disjoint parts, for any job system. No part is
-    /// empty, and their lengths differ by one at most.
+    /// empty. Small parts are of equal length, give or take one. Those of a thousand slots or more get
+    /// equal numbers of pages of 64 slots, however full those are.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -124,7 +125,7 @@ impl<T> LiveMut<'_, T> {
 macro_rules! view {
     ($name:ident) => {
         impl<T> $name<'_, T> {
-            /// How many objects there are. It counts them, several times faster than a pass.
+            /// How many objects there are. It counts them, in about half the time of a pass.
             pub fn len(&self) -> usize {
                 self.0.len()
             }

@@ -19,6 +19,12 @@ pub(super) struct Pass<'a, T> {
     rest: Range<usize>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Step {
+    Slot,
+    Page,
+}
+
 /// Slots that lie side by side.
 struct Run<'a, T> {
     slots: &'a [Slot<T>],
@@ -76,6 +82,18 @@ impl<T> Table<T> {
         Pass { run: Run { slots: &[], start: 0 }, table: self, rest: range }
     }
 
+    /// Where the range can be cut: at each live slot, or only at the first of each page.
+    pub(super) fn cuts(&self, range: Range<usize>, step: Step) -> impl Iterator<Item = usize> {
+        let mut pass = self.pass(range);
+        iter::from_fn(move || {
+            let (id, _) = pass.next()?;
+            if step == Step::Page {
+                pass.run.slots = &[];
+            }
+            Some(id.index() as usize)
+        })
+    }
+
     /// An index with about half of the range's live slots on each side. `None` if it has few.
     #[cfg(feature = "rayon")]
     pub(super) fn middle(&self, range: Range<usize>) -> Option<usize> {
@@ -85,7 +103,7 @@ impl<T> Table<T> {
         match marked().count() / 2 {
             0 => {
                 let half = self.pass(range.clone()).count() / 2;
-                self.pass(range).nth(half).filter(|_| half > 0).map(|(id, _)| id.index() as usize)
+                self.cuts(range, Step::Slot).nth(half).filter(|_| half > 0)
             }
             half => marked().nth(half).map(|page| page * PAGE),
         }
@@ -126,13 +144,5 @@ impl<'a, T> Iterator for Pass<'a, T> {
 
     fn count(mut self) -> usize {
         self.run.live() + iter::from_fn(|| self.turn().map(|()| self.run.live())).sum::<usize>()
-    }
-
-    fn nth(&mut self, mut skip: usize) -> Option<Self::Item> {
-        while let Some(left) = skip.checked_sub(self.run.live()) {
-            skip = left;
-            self.turn()?;
-        }
-        iter::from_fn(|| self.next()).nth(skip)
     }
 }

@@ -1,11 +1,15 @@
 //! Access to live objects that no slot counts, for a caller that has the pool to itself.
 
+use super::pass::Step;
 use super::slot::Slot;
 use super::{Id, Table};
 use crate::engine::{Engine, Node};
 use crate::unwind::Deferred;
 use std::marker::PhantomData;
 use std::ops::Range;
+
+/// Enough that one page more or less matters little.
+const PAGES_PER_PART: usize = 16;
 
 /// The sole access to the live objects in a range of slots.
 ///
@@ -101,14 +105,19 @@ impl<'a, T> View<'a, T> {
         front
     }
 
-    /// At most so many parts. None is empty, and their lengths differ by one at most.
+    /// At most so many parts, none of them empty.
     pub(crate) fn into_parts(mut self, parts: usize) -> impl Iterator<Item = Self> {
-        let mut objects = self.len();
-        (1..=parts.min(objects)).rev().map(move |parts_left| {
-            let share = objects / parts_left;
-            objects -= share;
-            let next = self.table.pass(self.range.clone()).nth(share);
-            self.split_off_front(next.map(|(id, _)| id.index() as usize))
+        // Counting objects costs half as much as a pass, and on one thread. So many go by the page.
+        let pages = self.table.cuts(self.range.clone(), Step::Page).count();
+        let (step, mut steps) = if pages / PAGES_PER_PART >= parts {
+            (Step::Page, pages)
+        } else {
+            (Step::Slot, self.len())
+        };
+        (1..=parts.min(steps)).rev().map(move |parts_left| {
+            let share = steps / parts_left;
+            steps -= share;
+            self.split_off_front(self.table.cuts(self.range.clone(), step).nth(share))
         })
     }
 
