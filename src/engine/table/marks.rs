@@ -1,9 +1,9 @@
 //! Which pages of a group may have an object, so that a pass can skip the others.
 //!
-//! Whoever fills a slot marks its page, before the handle is live. A release changes no mark: the next pass to find the page
-//! empty unmarks it. Each of the two writes, fences, and then reads what the other writes, so either
-//! the pass sees the slot or the filler sees the mark gone. While a pass makes sure, the page is
-//! *in doubt*, and still counts as marked for other passes.
+//! Whoever fills a slot marks its page, before the handle is live. A release changes no mark: the
+//! next pass to find the page empty unmarks it. Each of the two writes, fences, and then reads what
+//! the other writes, so either the pass sees the slot or the filler sees the mark gone. While a pass
+//! makes sure, the page is *in doubt*, and still counts as marked for other passes.
 
 use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence};
 

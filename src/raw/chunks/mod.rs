@@ -61,7 +61,7 @@ impl Chunks {
         let cells = 1 << cells.max(1).ilog2();
         let from_chunk = (cells > 1).then(|| {
             let lanes = self.lanes.get_or_init(|| array::from_fn(|_| Lane::new()));
-            let (before, from_own) = lanes.split_at(thread_hint() % LANES);
+            let (before, from_own) = lanes.split_at(thread_hint() % lanes.len());
             // SAFETY: the layout never changes, and `cells` is within its bounds.
             let allocate = |lane: &Lane| unsafe { lane.try_allocate(self.cell, cells) };
             from_own.iter().chain(before).find_map(allocate)
