@@ -149,10 +149,11 @@ pub(super) fn name() -> Name {
     NAME.try_with(Cell::get).unwrap_or(NAMELESS)
 }
 
-/// A small number that tends to differ from other threads'.
+/// Every lane, starting with one that tends to differ from other threads'.
 #[inline]
-pub(crate) fn hint() -> usize {
-    name().number()
+pub(crate) fn own_first<L, const N: usize>(lanes: &[L; N]) -> impl Iterator<Item = &L> + Clone {
+    let (before, from_own) = lanes.split_at(name().number() % N);
+    from_own.iter().chain(before)
 }
 
 fn claim() -> Option<Id> {

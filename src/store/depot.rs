@@ -3,7 +3,7 @@
 use super::gate::Gate;
 use super::lane::{Access, Lane, OpenLane, Side};
 use super::room::Room;
-use crate::raw::{BATCH, Local, Magazine, OnceBox, Pointer, Visit, thread_hint};
+use crate::raw::{BATCH, Local, Magazine, OnceBox, Pointer, Visit, own_first};
 use crate::sync::{AtomicUsize, Relaxed, capacity, thread};
 use std::{array, iter};
 
@@ -53,8 +53,7 @@ impl<N: Pointer> Depot<N> {
     }
 
     fn places(&self) -> impl Iterator<Item = &OnceBox<Lane<N>>> + Clone {
-        let (before, from_own) = self.lanes.split_at(thread_hint() % LANES);
-        from_own.iter().chain(before)
+        own_first(&self.lanes)
     }
 
     /// The lanes that have been used, starting with this thread's.

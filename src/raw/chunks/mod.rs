@@ -12,7 +12,7 @@
 mod chunk;
 mod lane;
 
-use super::{OnceBox, thread_hint};
+use super::{OnceBox, own_first};
 use crate::sync::capacity;
 use lane::Lane;
 use std::alloc::{self, Layout};
@@ -61,10 +61,9 @@ impl Chunks {
         let cells = 1 << cells.max(1).ilog2();
         let from_chunk = (cells > 1).then(|| {
             let lanes = self.lanes.get_or_init(|| array::from_fn(|_| Lane::new()));
-            let (before, from_own) = lanes.split_at(thread_hint() % lanes.len());
             // SAFETY: the layout never changes, and `cells` is within its bounds.
             let allocate = |lane: &Lane| unsafe { lane.try_allocate(self.cell, cells) };
-            from_own.iter().chain(before).find_map(allocate)
+            own_first(lanes).find_map(allocate)
         });
         from_chunk
             .flatten()
