@@ -91,6 +91,16 @@ impl<E> BuildError<E> {
         if limit == Some(0) { Err(Self::ZeroCap { cap }) } else { Ok(()) }
     }
 
+    pub(crate) fn check_fits(
+        (setting, value): (&'static str, usize),
+        (cap, limit): (&'static str, Option<usize>),
+    ) -> Result<(), Self> {
+        match limit {
+            Some(limit) if value > limit => Err(Self::AboveCap { setting, value, cap, limit }),
+            _ => Ok(()),
+        }
+    }
+
     #[track_caller]
     pub(crate) fn or_panic<P>(built: Result<P, Self>) -> P
     where

@@ -21,7 +21,8 @@
 //!
 //! | You have | Use |
 //! |---|---|
-//! | Interchangeable objects: buffers, parsers, connections | [`Pool`] |
+//! | Interchangeable objects: buffers, parsers, blocking connections | [`Pool`] |
+//! | Connections that are opened and checked asynchronously | [`ManagedPool`] |
 //! | Code that stores ids rather than guards | [`Handle`] |
 //! | Scratch objects that all die at the end of a frame | [`FramePool`] |
 //! | Objects of many kinds, found by key | [`KeyedPool`] |
@@ -64,6 +65,7 @@ mod asset;
 mod frame;
 mod handle;
 mod keyed;
+mod managed;
 
 #[cfg(feature = "rayon")]
 pub mod par;
@@ -74,6 +76,7 @@ pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, LiveMut, LivePart, Ref, RefMut};
 pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
+pub use managed::{Managed, ManagedPool, ManagedPoolBuilder, Manager};
 pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use reset::Reset;

@@ -122,6 +122,7 @@ fn main() -> std::io::Result<()> {
     page::fill("held", &tables::ratios(&group(Group::Held)))?;
     page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
     page::fill("convoy", &convoy::table())?;
+    page::fill("connections", &tables::ratios(&group(Group::Connections)))?;
     page::fill("making", &tables::ratios(&group(Group::Making)))?;
     page::fill("game", &tables::ratios(&group(Group::Game)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;

@@ -1,5 +1,6 @@
 //! The list of workloads, shared by the `criterion` and `compare` benchmarks.
 
+mod connections;
 pub mod contenders;
 pub mod drivers;
 mod entities;
@@ -23,6 +24,7 @@ pub enum Group {
     Core,
     Held,
     Capped,
+    Connections,
     Making,
     Tools,
     Game,
@@ -110,6 +112,8 @@ pub fn all() -> Vec<Workload> {
     add(Group::Capped, "cap 4, 8 threads that yield while holding", capped!(starve(8, 4)));
     let overtaking = field!(starve(8, 4): Ours [MagpoolOvertaking] Peer [Deadpool, MutexCondvar]);
     add(Group::Capped, "the same, with overtaking(1 ms)", overtaking);
+
+    connections::all().into_iter().for_each(|(name, field)| add(Group::Connections, name, field));
 
     for (uses, name) in [(0, "make and drop a pool"), (1, "make a pool, use it once, drop it")] {
         add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));

@@ -76,6 +76,14 @@ impl<T: 'static> HooksBuilder<T> {
         }
     }
 
+    /// Like `keep_if` with a reset that does nothing, in one indirect call.
+    pub(crate) fn test_instead_of_reset(
+        &mut self,
+        keep: impl Fn(&T) -> bool + Send + Sync + 'static,
+    ) {
+        self.reset = check(move |value| keep(value));
+    }
+
     pub(crate) fn build(self) -> Hooks<T> {
         let (eager, lazy) =
             if self.lazy { (None, Some(self.reset)) } else { (Some(self.reset), None) };

@@ -29,6 +29,7 @@ pub(crate) use hooks::{Action, Hooks, HooksBuilder, Test};
 pub(crate) use node::Node;
 pub(crate) use permit::Permit;
 pub(crate) use reclaim::Expiry;
+pub(crate) use request::Request;
 pub(crate) use table::{Borrow, Denied, Exclusive, Id, Shared, View};
 pub(crate) use take::Found;
 pub(crate) use waiters::{Need, Wake};

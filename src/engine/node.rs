@@ -162,7 +162,7 @@ impl<T> DerefMut for Node<T> {
     }
 }
 
-/// Only unwinding gets here.
+/// Only unwinding gets here, and a managed take that is cancelled or finds its pool closed.
 impl<T> Drop for Node<T> {
     #[inline(always)]
     fn drop(&mut self) {

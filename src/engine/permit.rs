@@ -92,6 +92,14 @@ impl<T> Node<T> {
         permit.expect("it is saved before any user code runs")
     }
 
+    /// Like `empty`, for an object that has failed a check, perhaps by this panic.
+    pub(super) fn vacate(self, panic: Option<Payload>) -> Permit<T> {
+        let mut panics = Deferred::of(panic);
+        let permit = self.empty(&mut panics);
+        panics.resume();
+        permit
+    }
+
     /// Destroys the object and frees its capacity. Never panics.
     pub(super) fn destroy_deferring(self, panics: &mut Deferred) {
         let permit = self.empty(panics);

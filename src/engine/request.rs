@@ -2,11 +2,12 @@
 
 use super::serving::Joined;
 use super::waiters::Turn;
-use super::{Engine, Found, Need, Permit, WANTED, Wake};
+use super::{Engine, Found, Need, Node, Permit, WANTED, Wake};
 use crate::error::TakeError;
 use crate::raw::Key;
 use crate::sync::Arc;
-use std::task::Poll;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy)]
@@ -17,8 +18,6 @@ pub(super) enum Deadline {
 }
 
 impl Deadline {
-    pub(super) const NEVER: Self = Self::At(None);
-
     /// Starts the clock, unless that has been done. Gives the deadline, if there is one.
     #[inline]
     pub(super) fn start(&mut self) -> Option<Instant> {
@@ -37,7 +36,7 @@ impl Deadline {
 }
 
 /// Dropping it passes on whatever it has been given.
-pub(super) struct Request<'a, T> {
+pub(crate) struct Request<'a, T> {
     engine: &'a Arc<Engine<T>>,
     need: Need,
     pub(super) deadline: Deadline,
@@ -50,6 +49,42 @@ pub(super) struct Request<'a, T> {
 impl<'a, T> Request<'a, T> {
     pub(super) fn new(engine: &'a Arc<Engine<T>>, need: Need, deadline: Deadline) -> Self {
         Self { engine, need, deadline, key: None, turn: None }
+    }
+
+    #[inline]
+    pub(crate) fn untimed(engine: &'a Arc<Engine<T>>, need: Need) -> Self {
+        Self::new(engine, need, Deadline::At(None))
+    }
+
+    /// Takes, waiting for as long as the request lives.
+    pub(crate) async fn find(&mut self) -> Result<Found<T>, TakeError> {
+        match self.engine.take_from_magazine() {
+            Some(node) => Ok(Found::Object(node)),
+            None => poll_fn(|context| self.poll_task(context)).await,
+        }
+    }
+
+    /// Destroys an object that has failed the caller's own check, and takes again. The object's
+    /// capacity is kept until the take has something else or is in the queue, so it loses no turn.
+    pub(crate) async fn replace(&mut self, failed: Node<T>) -> Result<Found<T>, TakeError> {
+        let (engine, permit) = (self.engine, failed.vacate(None));
+        if let Some(node) = engine.take_idle() {
+            return Ok(Found::Object(node));
+        }
+        if engine.is_closed() {
+            return Err(TakeError::Closed);
+        }
+        if engine.size.excess() == 0 {
+            return Ok(Found::Capacity(permit));
+        }
+        // A pool that is shrinking makes nothing.
+        self.turn.get_or_insert_with(|| engine.locked.lock().waiters.turn_before_all());
+        let mut permit = Some(permit);
+        poll_fn(|context| (self.poll_task(context), drop(permit.take())).0).await
+    }
+
+    fn poll_task(&mut self, context: &Context<'_>) -> Poll<Result<Found<T>, TakeError>> {
+        self.poll(|| Some(Wake::Task(context.waker().clone())))
     }
 
     /// Gives an object with its checks run, or capacity. When it is pending, the request is in the

@@ -6,8 +6,6 @@ use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED, Wake
 use crate::error::TakeError;
 use crate::raw::unlikely;
 use crate::sync::{Arc, Sleeper, thread};
-use crate::unwind::Deferred;
-use std::future::poll_fn;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -31,7 +29,7 @@ impl<T> Engine<T> {
 
     /// An object from this thread's magazine, with its checks run.
     #[inline]
-    fn take_from_magazine(&self) -> Option<Node<T>> {
+    pub(super) fn take_from_magazine(&self) -> Option<Node<T>> {
         self.revive((self.signal() == 0).then(|| self.store.take_local())??).ok()
     }
 
@@ -49,10 +47,7 @@ impl<T> Engine<T> {
                 None => return Ok(node.activate()),
             }
         };
-        let mut panics = Deferred::of(panic);
-        let permit = node.empty(&mut panics);
-        panics.resume();
-        Err(permit)
+        Err(node.vacate(panic))
     }
 
     #[inline]
@@ -100,7 +95,7 @@ impl<T> Engine<T> {
         if let Some(node) = this.take_from_magazine() {
             return Ok(Found::Object(node));
         }
-        match Request::new(this, need, Deadline::NEVER).poll(|| None) {
+        match Request::untimed(this, need).poll(|| None) {
             Poll::Ready(result) => result,
             Poll::Pending => Err(TakeError::Exhausted),
         }
@@ -154,10 +149,9 @@ impl<T> Engine<T> {
 
     /// Takes, waiting for as long as the future lives.
     pub(crate) async fn find_async(this: &Arc<Self>, need: Need) -> Result<Found<T>, TakeError> {
-        if let Some(node) = this.take_inline().or_else(|| this.take_from_magazine()) {
-            return Ok(Found::Object(node));
+        match this.take_inline() {
+            Some(node) => Ok(Found::Object(node)),
+            None => Request::untimed(this, need).find().await,
         }
-        let mut request = Request::new(this, need, Deadline::NEVER);
-        poll_fn(|context| request.poll(|| Some(Wake::Task(context.waker().clone())))).await
     }
 }

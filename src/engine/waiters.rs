@@ -92,12 +92,20 @@ impl<T> Waiters<T> {
         &mut self.lists[key]
     }
 
+    fn next_turn(&mut self) -> Turn {
+        self.waits += 1;
+        Turn { number: self.waits, since: Instant::now(), counted: Duration::ZERO }
+    }
+
+    /// For a take that was served without a wait, and so before all that wait now, and must wait
+    /// after all.
+    pub(super) fn turn_before_all(&mut self) -> Turn {
+        Turn { number: 0, ..self.next_turn() }
+    }
+
     pub(super) fn add(&mut self, need: Need, turn: Option<Turn>, wake: Wake) -> Key {
         let has_waited = turn.is_some();
-        let turn = turn.unwrap_or_else(|| {
-            self.waits += 1;
-            Turn { number: self.waits, since: Instant::now(), counted: Duration::ZERO }
-        });
+        let turn = turn.unwrap_or_else(|| self.next_turn());
         let waiter = Waiter { need, turn, wake: Some(wake), found: None };
         let key = self.lists.push_back(need as usize, waiter);
         if has_waited {

@@ -186,12 +186,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
 
     fn check(&self) -> Result<(), BuildError<E>> {
         let caps = [("max_size", self.limits.max_size), ("max_idle", self.limits.max_idle)];
-        for (setting, value) in [("prewarm", self.prewarm), ("keep_at_least", self.keep_at_least)] {
-            for (cap, limit) in caps {
-                if let Some(limit) = limit.filter(|&limit| value > limit) {
-                    return Err(BuildError::AboveCap { setting, value, cap, limit });
-                }
-            }
+        for setting in [("prewarm", self.prewarm), ("keep_at_least", self.keep_at_least)] {
+            caps.into_iter().try_for_each(|cap| BuildError::check_fits(setting, cap))?;
         }
         BuildError::check_cap("sweep_limit", self.sweep_limit)?;
         BuildError::check_cap("max_size", self.limits.max_size)
