@@ -74,9 +74,15 @@ pub(crate) struct Engine<T> {
     size: Size,
     counts: Counts,
     chunks: Chunks,
+    _line: CacheLineStart,
     locked: Mutex<Locked<T>>,
 }
 
+#[repr(align(64))]
+struct CacheLineStart;
+
+// The waiters come first, beside the lock.
+#[repr(C)]
 struct Locked<T> {
     waiters: Waiters<T>,
     /// Those that wait for the pool to drain. `None` is one that has been woken.
@@ -125,6 +131,7 @@ impl<T> Engine<T> {
             size: Size::new(max_size),
             counts: Counts::new(),
             chunks: Node::<T>::chunks(max_lifetime.is_some()),
+            _line: CacheLineStart,
             locked: Mutex::new(Locked {
                 waiters: Waiters::new(overtaking),
                 watchers: Lists::new(),

@@ -1,10 +1,9 @@
 //! A take that may have to wait.
 
 use super::serving::Joined;
-use super::waiters::Turn;
+use super::waiters::{Stay, Turn};
 use super::{Engine, Found, Need, Node, Permit, WANTED, Wake};
 use crate::error::TakeError;
-use crate::raw::Key;
 use crate::sync::Arc;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -41,14 +40,14 @@ pub(crate) struct Request<'a, T> {
     need: Need,
     pub(super) deadline: Deadline,
     /// Set while it is in the queue.
-    key: Option<Key>,
-    /// Set once it has been served after a wait.
+    stay: Option<Stay>,
+    /// Set once it has had to wait.
     turn: Option<Turn>,
 }
 
 impl<'a, T> Request<'a, T> {
     pub(super) fn new(engine: &'a Arc<Engine<T>>, need: Need, deadline: Deadline) -> Self {
-        Self { engine, need, deadline, key: None, turn: None }
+        Self { engine, need, deadline, stay: None, turn: None }
     }
 
     #[inline]
@@ -78,7 +77,8 @@ impl<'a, T> Request<'a, T> {
             return Ok(Found::Capacity(permit));
         }
         // A pool that is shrinking makes nothing.
-        self.turn.get_or_insert_with(|| engine.locked.lock().waiters.turn_before_all());
+        self.turn
+            .get_or_insert_with(|| engine.locked.lock().waiters.turn_before_all(Instant::now()));
         let mut permit = Some(permit);
         poll_fn(|context| (self.poll_task(context), drop(permit.take())).0).await
     }
@@ -95,20 +95,17 @@ impl<'a, T> Request<'a, T> {
     ) -> Poll<Result<Found<T>, TakeError>> {
         let engine = self.engine;
         loop {
-            let joined = match self.key {
-                Some(_) => engine.collect(&mut self.key, wake()),
+            let joined = match self.stay {
+                Some(_) => engine.collect(&mut self.stay, wake()),
                 None => match self.find_unlocked() {
-                    Some(found) => Joined::Served(found, self.turn),
-                    None => Engine::join(engine, self.need, self.turn, wake()),
+                    Some(found) => Joined::Served(found),
+                    None => Engine::join(engine, self.need, &mut self.turn, &mut self.stay, wake()),
                 },
             };
             let found = match joined {
-                Joined::Waiting(key) => {
-                    self.key = key;
-                    return Poll::Pending;
-                }
+                Joined::Waiting => return Poll::Pending,
                 Joined::Closed => return Poll::Ready(Err(TakeError::Closed)),
-                Joined::Served(found, turn) => (self.turn = turn, found).1,
+                Joined::Served(found) => found,
             };
             let permit = match found {
                 Found::Capacity(permit) => Some(permit),
@@ -144,8 +141,8 @@ impl<'a, T> Request<'a, T> {
 
 impl<T> Drop for Request<'_, T> {
     fn drop(&mut self) {
-        if let Some(key) = self.key {
-            self.engine.leave(key);
+        if let Some(stay) = self.stay {
+            self.engine.leave(stay);
         }
     }
 }

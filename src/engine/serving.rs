@@ -5,19 +5,19 @@
 //! could use belongs to a call that is about to pass it on, and a newcomer need not look.
 
 use super::size::Left;
-use super::waiters::{Need, Turn, Wake};
+use super::waiters::{Need, Stay, Turn, Wake};
 use super::{CLOSED, Engine, Found, Locked, Node, Permit, WANTED};
 use crate::raw::Key;
 use crate::store::Age;
 use crate::sync::{Arc, MutexGuard};
 use crate::unwind::{self, Deferred};
 use std::mem;
+use std::time::Instant;
 
 pub(super) enum Joined<T> {
-    /// With the take's turn, if it has waited.
-    Served(Found<T>, Option<Turn>),
-    /// With no key, the take could not wait and is not in the queue.
-    Waiting(Option<Key>),
+    Served(Found<T>),
+    /// The take is in the queue, if it gave a way to wake it.
+    Waiting,
     Closed,
 }
 
@@ -56,9 +56,15 @@ impl<T> Engine<T> {
     pub(super) fn join(
         this: &Arc<Self>,
         need: Need,
-        turn: Option<Turn>,
-        mut wake: Option<Wake>,
+        turn: &mut Option<Turn>,
+        stay: &mut Option<Stay>,
+        wake: Option<Wake>,
     ) -> Joined<T> {
+        // Only a take that may wait needs a clock, which some targets lack.
+        if this.is_closed() {
+            return Joined::Closed;
+        }
+        let mut wait = wake.map(|wake| (wake, Instant::now()));
         let mut locked = this.locked.lock();
         let object = match this.signal() {
             CLOSED => return Joined::Closed,
@@ -68,7 +74,7 @@ impl<T> Engine<T> {
                 this.store.search(Age::Fresh, Some)
             }
         };
-        let can_use_capacity = this.can_use_capacity(need, turn);
+        let can_use_capacity = this.can_use_capacity(need, *turn);
         let capacity = || can_use_capacity.then(|| Self::reserve_locked(this, &locked))?;
         let found = object.map(Found::Object).or_else(|| capacity().map(Found::Capacity));
         // A waiter that can use capacity goes back in the queue only if this take has found none.
@@ -77,12 +83,15 @@ impl<T> Engine<T> {
             Found::Capacity(_) => need == Need::ObjectOrCapacity,
         };
         let joined = match found.or_else(|| locked.waiters.overtake(may_take)) {
-            Some(found) => Joined::Served(found, turn),
-            None => Joined::Waiting(wake.take().map(|wake| locked.waiters.add(need, turn, wake))),
+            Some(found) => Joined::Served(found),
+            None => {
+                *stay = wait.take().map(|(wake, now)| locked.waiters.add(need, turn, wake, now));
+                Joined::Waiting
+            }
         };
         this.unlock(locked);
         // A panic here would lose what the take has found.
-        unwind::ignore(|| drop(wake));
+        unwind::ignore(|| drop(wait));
         joined
     }
 
@@ -96,28 +105,34 @@ impl<T> Engine<T> {
     }
 
     /// Collects what the waiter has been given, or else renews the way to wake it.
-    /// `place` is cleared if the waiter leaves the queue.
-    pub(super) fn collect(&self, place: &mut Option<Key>, mut wake: Option<Wake>) -> Joined<T> {
-        let key = place.expect("the take is in the queue");
+    /// `stay` is cleared if the waiter leaves the queue.
+    pub(super) fn collect(&self, stay: &mut Option<Stay>, mut wake: Option<Wake>) -> Joined<T> {
+        let Stay { key, began } = stay.expect("the take is in the queue");
+        let waited = began.elapsed();
         let mut locked = self.locked.lock();
         let waiter = locked.waiters.get_mut(key);
         if waiter.found.is_none() && !self.is_closed() {
             mem::swap(&mut waiter.wake, &mut wake);
-            return Joined::Waiting(Some(key));
+            return Joined::Waiting;
         }
-        let waiter = locked.waiters.remove(key);
-        *place = None;
+        let waiter = locked.waiters.remove(key, waited);
+        *stay = None;
         drop(locked);
         // A panic here would lose what the take has found.
         [wake, waiter.wake].into_iter().for_each(|wake| unwind::ignore(|| drop(wake)));
-        waiter.found.map_or(Joined::Closed, |found| Joined::Served(found, Some(waiter.turn)))
+        waiter.found.map_or(Joined::Closed, Joined::Served)
     }
 
     /// Takes a waiter that gives up off the queue, and passes on what it had been given.
-    pub(super) fn leave(&self, key: Key) {
+    pub(super) fn leave(&self, Stay { key, began }: Stay) {
+        let waited = began.elapsed();
         let mut locked = self.locked.lock();
         let waiters = &mut locked.waiters;
-        let waiter = if self.is_closed() { waiters.remove(key) } else { waiters.cancel(key) };
+        let waiter = if self.is_closed() {
+            waiters.remove(key, waited)
+        } else {
+            waiters.cancel(key, waited)
+        };
         self.unlock(locked);
         if let Some(Found::Object(node)) = waiter.found {
             self.store_or_destroy(node);

@@ -74,8 +74,8 @@ impl<T> Engine<T> {
 
     /// Like `take_unchecked`, and misses only an object that a call in progress is moving.
     pub(crate) fn search_unchecked(this: &Arc<Self>) -> Option<Node<T>> {
-        match Self::join(this, Need::Object, None, None) {
-            Joined::Served(Found::Object(node), _) => Some(node),
+        match Self::join(this, Need::Object, &mut None, &mut None, None) {
+            Joined::Served(Found::Object(node)) => Some(node),
             _ => None,
         }
     }

@@ -1,4 +1,5 @@
-//! The takes that wait, and whose turn it is. Everything here runs under the engine's lock.
+//! The takes that wait, and whose turn it is. Everything here runs under the engine's lock, so callers
+//! read the clock beforehand.
 
 use super::Found;
 use crate::raw::{Key, Lists};
@@ -26,17 +27,17 @@ impl Wake {
 /// What a take can use. Each kind waits in a list of its own, in arrival order.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Need {
-    ObjectOrCapacity,
+    ObjectOrCapacity = 0,
     /// A manual pool's take. Capacity only makes it fail, so once it has waited it gets that only
     /// when the pool has no object left.
-    ObjectWhileAnyExist,
-    Object,
+    ObjectWhileAnyExist = 2,
+    Object = 3,
 }
 
 const UNSERVED: [usize; 3] =
     [Need::ObjectOrCapacity as usize, Need::ObjectWhileAnyExist as usize, Need::Object as usize];
 /// Those that have yet to collect what they were given, in the order of serving.
-const SERVED: usize = 3;
+const SERVED: usize = 1;
 const DISMISSED: usize = 4;
 
 /// A take's place in the order. It keeps this if it has to wait again.
@@ -44,23 +45,31 @@ const DISMISSED: usize = 4;
 pub(super) struct Turn {
     number: u64,
     since: Instant,
-    /// The part of its wait that is in the totals already.
-    counted: Duration,
+}
+
+/// One stretch in the queue.
+#[derive(Clone, Copy)]
+pub(super) struct Stay {
+    pub(super) key: Key,
+    pub(super) began: Instant,
 }
 
 pub(super) struct Waiter<T> {
     need: Need,
-    pub(super) turn: Turn,
+    turn: Turn,
     /// `None` once it has been woken.
     pub(super) wake: Option<Wake>,
     pub(super) found: Option<Found<T>>,
 }
 
+// In this order, and with the two busiest lists first, so that what a hand-over writes here shares
+// one cache line with the lock.
+#[repr(C)]
 pub(super) struct Waiters<T> {
-    lists: Lists<Waiter<T>, 5>,
-    overtaking: Option<Duration>,
     waits: u64,
     wait_time: Duration,
+    lists: Lists<Waiter<T>, 5>,
+    overtaking: Option<Duration>,
     timeouts: u64,
 }
 
@@ -92,26 +101,33 @@ impl<T> Waiters<T> {
         &mut self.lists[key]
     }
 
-    fn next_turn(&mut self) -> Turn {
+    fn next_turn(&mut self, since: Instant) -> Turn {
         self.waits += 1;
-        Turn { number: self.waits, since: Instant::now(), counted: Duration::ZERO }
+        Turn { number: self.waits, since }
     }
 
     /// For a take that was served without a wait, and so before all that wait now, and must wait
     /// after all.
-    pub(super) fn turn_before_all(&mut self) -> Turn {
-        Turn { number: 0, ..self.next_turn() }
+    pub(super) fn turn_before_all(&mut self, now: Instant) -> Turn {
+        Turn { number: 0, ..self.next_turn(now) }
     }
 
-    pub(super) fn add(&mut self, need: Need, turn: Option<Turn>, wake: Wake) -> Key {
+    /// Gives the take a turn, unless it has one.
+    pub(super) fn add(
+        &mut self,
+        need: Need,
+        turn: &mut Option<Turn>,
+        wake: Wake,
+        now: Instant,
+    ) -> Stay {
         let has_waited = turn.is_some();
-        let turn = turn.unwrap_or_else(|| self.next_turn());
+        let turn = *turn.get_or_insert_with(|| self.next_turn(now));
         let waiter = Waiter { need, turn, wake: Some(wake), found: None };
         let key = self.lists.push_back(need as usize, waiter);
         if has_waited {
             self.restore_turn(key);
         }
-        key
+        Stay { key, began: now }
     }
 
     /// Puts a waiter that was served back among the unserved. Few if any are ahead of it.
@@ -143,18 +159,15 @@ impl<T> Waiters<T> {
         Some(found)
     }
 
-    pub(super) fn remove(&mut self, key: Key) -> Waiter<T> {
-        let mut waiter = self.lists.remove(key);
-        let waited = waiter.turn.since.elapsed();
-        self.wait_time = self.wait_time.saturating_add(waited.saturating_sub(waiter.turn.counted));
-        waiter.turn.counted = waited;
-        waiter
+    pub(super) fn remove(&mut self, key: Key, waited: Duration) -> Waiter<T> {
+        self.wait_time = self.wait_time.saturating_add(waited);
+        self.lists.remove(key)
     }
 
     /// Like `remove`, for a take that gives up.
-    pub(super) fn cancel(&mut self, key: Key) -> Waiter<T> {
+    pub(super) fn cancel(&mut self, key: Key, waited: Duration) -> Waiter<T> {
         self.timeouts += 1;
-        self.remove(key)
+        self.remove(key, waited)
     }
 
     /// Ends every wait. Gives each waiter's way to be woken, and what it had yet to collect.

@@ -1,5 +1,6 @@
 //! Doubly linked lists whose values share one slab, and keep their keys as they move between lists.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 /// An emptied slab that is larger than this is freed.
@@ -7,7 +8,13 @@ const KEPT_CAPACITY: usize = 64;
 
 /// Good until its value is removed.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Key(u32);
+pub(crate) struct Key(NonZeroU32);
+
+impl Key {
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Ends {
@@ -24,10 +31,12 @@ struct Cell<V> {
     next: Option<Key>,
 }
 
+// In this order, so that the start holds all that a change to the first lists writes.
+#[repr(C)]
 pub(crate) struct Lists<V, const LISTS: usize> {
-    cells: Vec<Cell<V>>,
-    ends: [Ends; LISTS],
     vacant: Option<Key>,
+    ends: [Ends; LISTS],
+    cells: Vec<Cell<V>>,
 }
 
 impl<V, const LISTS: usize> Lists<V, LISTS> {
@@ -36,7 +45,7 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
     }
 
     fn cell(&mut self, key: Key) -> &mut Cell<V> {
-        &mut self.cells[key.0 as usize]
+        &mut self.cells[key.index()]
     }
 
     pub(crate) fn len(&self, list: usize) -> usize {
@@ -53,14 +62,14 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
 
     /// The key that follows in the same list.
     pub(crate) fn next(&self, key: Key) -> Option<Key> {
-        self.cells[key.0 as usize].next
+        self.cells[key.index()].next
     }
 
     pub(crate) fn push_back(&mut self, list: usize, value: V) -> Key {
         let key = self.vacant.unwrap_or_else(|| {
-            let key = u32::try_from(self.cells.len()).expect("fewer than 2^32 takes wait at once");
+            let key = u32::try_from(self.cells.len() + 1).ok().and_then(NonZeroU32::new);
             self.cells.push(Cell { value: None, list, previous: None, next: None });
-            Key(key)
+            Key(key.expect("fewer than 2^32 takes wait at once"))
         });
         self.vacant = self.cell(key).next;
         self.cell(key).value = Some(value);
@@ -115,7 +124,7 @@ impl<V, const LISTS: usize> Index<Key> for Lists<V, LISTS> {
     type Output = V;
 
     fn index(&self, key: Key) -> &V {
-        self.cells[key.0 as usize].value.as_ref().expect("the key is good")
+        self.cells[key.index()].value.as_ref().expect("the key is good")
     }
 }
 
