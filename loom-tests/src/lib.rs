@@ -33,6 +33,8 @@ mod live;
 #[cfg(test)]
 mod magazines;
 #[cfg(test)]
+mod managed;
+#[cfg(test)]
 mod manual;
 #[cfg(test)]
 mod sizing;

@@ -1,0 +1,11 @@
+//! `ManagedPool`, with a manager that fails, hangs and panics when it is told to.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cancelling;
+mod random;
+mod runtime;
+mod script;
+mod taking;
+mod upkeep;

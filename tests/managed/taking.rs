@@ -1,0 +1,151 @@
+//! Takes, their order, and guards.
+
+use crate::common::{booms, pending, poll, ready};
+use crate::script::Answer::{Fail, Panic, Pass};
+use crate::script::{Refused, Script};
+use magpool::{Managed, TakeError};
+
+#[test]
+fn a_new_object_is_not_checked_and_a_reused_one_is() {
+    let script = Script::default();
+    let pool = script.pool(4);
+    for _ in 0..3 {
+        assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 0);
+    }
+    assert_eq!(script.calls.take(), "create0 check0 check0");
+}
+
+#[test]
+fn a_failed_check_tries_the_other_idle_objects_and_then_makes_one() {
+    let script = Script::default();
+    let pool = script.pool(3);
+    drop(script.hold(&pool, 3));
+    drop(script.finish(pool.take(), &[Fail, Pass]));
+    assert_eq!((script.calls.take().as_str(), pool.stats().size), ("check2 check1", 2));
+    drop(script.finish(pool.take(), &[Fail, Fail, Pass]));
+    assert_eq!((script.calls.take().as_str(), pool.stats().size), ("check1 check0 create3", 1));
+    script.audit(&pool);
+}
+
+#[test]
+fn a_take_whose_check_fails_stays_ahead_of_later_ones() {
+    for has_waited in [false, true] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        let held = Some(script.hold(&pool, 1)).filter(|_| has_waited);
+        let [mut first, mut second] = [(); 2].map(|()| pending(pool.take()));
+        drop(held);
+
+        assert!(script.answer(&mut first, &[Fail]).is_pending());
+        assert!(poll(&mut second).is_pending());
+        assert_eq!(script.calls.take(), "check0 create1");
+        assert_eq!(script.finish(first, &[Pass]).unwrap().id, 1);
+        assert_eq!(script.finish(second, &[Pass]).unwrap().id, 1);
+        assert_eq!(script.census.peak(), 1);
+    }
+}
+
+#[test]
+fn a_failed_check_in_a_shrinking_pool_makes_nothing_and_keeps_its_turn() {
+    for has_waited in [false, true] {
+        let script = Script::default();
+        let pool = script.pool(2);
+        let mut held = script.hold(&pool, 2);
+        let last = held.pop().filter(|_| has_waited);
+        let [mut first, mut second] = [(); 2].map(|()| pending(pool.take()));
+        drop(last);
+        pool.set_max_size(1).unwrap();
+
+        assert!(script.answer(&mut first, &[Fail]).is_pending());
+        assert_eq!((script.calls.take().as_str(), pool.stats().size), ("check1", 1));
+        drop(held);
+        assert!(poll(&mut second).is_pending());
+        assert_eq!(script.calls.take(), "");
+        assert_eq!(script.finish(first, &[Pass]).unwrap().id, 0);
+        drop(script.finish(second, &[Pass]).unwrap());
+        assert_eq!(pool.stats().waits, 2);
+        script.audit(&pool);
+    }
+}
+
+#[test]
+fn a_failed_create_fails_only_its_own_take() {
+    let script = Script::default();
+    let pool = script.pool(1);
+    let [first, second] = [(); 2].map(|()| pending(pool.take()));
+    assert_eq!(script.finish(first, &[Fail]).unwrap_err(), TakeError::Create(Refused));
+    assert_eq!(script.finish(second, &[Pass]).unwrap().id, 1);
+}
+
+#[test]
+fn a_create_that_hangs_holds_up_no_other_take() {
+    let script = Script::default();
+    let pool = script.pool(2);
+    let _hung = pending(pool.take());
+    for _ in 0..2 {
+        assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 1);
+    }
+}
+
+#[test]
+fn a_broken_object_is_destroyed_at_its_return_also_by_a_panic() {
+    for answer in [Pass, Panic] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        let mut held = script.hold(&pool, 1);
+        let waiter = pending(pool.take());
+        held[0].dirty = true;
+        script.prepare(&[answer]);
+        assert_eq!(booms(|| drop(held)), answer == Panic);
+        drop(script.finish(waiter, &[Pass]));
+        assert_eq!(script.calls.take(), "create1");
+        script.audit(&pool);
+    }
+}
+
+#[test]
+fn detach_and_discard_free_a_place() {
+    let script = Script::default();
+    let pool = script.pool(2);
+    let mut held = script.hold(&pool, 2);
+    Managed::discard(held.remove(0));
+    let kept = Managed::detach(held.remove(0));
+    let stats = pool.stats();
+    assert_eq!((stats.size, stats.destroyed, stats.detached), (0, 1, 1));
+    assert_eq!((kept.id, script.census.alive()), (1, 1));
+    drop(kept);
+    script.audit(&pool);
+}
+
+#[test]
+fn the_last_clone_closes_the_pool_and_a_guard_outlives_it() {
+    let script = Script::default();
+    let clone = script.pool(2).clone();
+    let mut held = script.hold(&clone, 2);
+    held.pop();
+    assert_eq!((clone.is_closed(), clone.manager().census.alive()), (false, 2));
+    drop(clone);
+    assert_eq!((held[0].id, script.census.alive()), (0, 1));
+    drop(held);
+    assert_eq!(script.census.alive(), 0);
+}
+
+#[test]
+fn close_ends_waits_at_once_and_calls_when_they_finish() {
+    for (idle, answer) in [(0, Pass), (0, Fail), (1, Pass), (1, Fail)] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        drop(script.hold(&pool, idle));
+        let [busy, mut waiter] = [(); 2].map(|()| pending(pool.take()));
+        script.calls.take();
+
+        pool.close();
+        assert_eq!(ready(&mut waiter).unwrap_err(), TakeError::Closed);
+        assert_eq!(script.finish(pool.take(), &[]).unwrap_err(), TakeError::Closed);
+        let mut drained = pending(pool.drained());
+        assert_eq!(script.finish(busy, &[answer]).unwrap_err(), TakeError::Closed);
+        ready(&mut drained);
+        assert_eq!(script.calls.take(), "");
+        script.audit(&pool);
+    }
+}
