@@ -6,6 +6,7 @@ use super::{Engine, Found, Need, Node, Permit, WANTED, Wake};
 use crate::error::TakeError;
 use crate::sync::Arc;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -55,19 +56,28 @@ impl<'a, T> Request<'a, T> {
         Self::new(engine, need, Deadline::At(None))
     }
 
-    /// Takes, waiting for as long as the request lives.
-    pub(crate) async fn find(&mut self) -> Result<Found<T>, TakeError> {
-        match self.engine.take_from_magazine() {
-            Some(node) => Ok(Found::Object(node)),
-            None => poll_fn(|context| self.poll_task(context)).await,
+    /// Takes, waiting until the timer resolves.
+    pub(crate) async fn find(
+        &mut self,
+        mut timer: Pin<&mut impl Future>,
+    ) -> Result<Found<T>, TakeError> {
+        if let Some(node) = self.engine.take_from_magazine() {
+            return Ok(Found::Object(node));
         }
+        poll_fn(|context| self.poll_task(context, timer.as_mut())).await
     }
 
     /// Destroys an object that has failed the caller's own check, and takes again. The object's
     /// capacity is kept until the take has something else or is in the queue, so it loses no turn.
-    pub(crate) async fn replace(&mut self, failed: Node<T>) -> Result<Found<T>, TakeError> {
+    pub(crate) async fn replace(
+        &mut self,
+        failed: Node<T>,
+        mut timer: Pin<&mut impl Future>,
+    ) -> Result<Found<T>, TakeError> {
         let (engine, permit) = (self.engine, failed.vacate(None));
         if let Some(node) = engine.take_idle() {
+            // It can run a waker. If that panics after the `return`, the object leaks.
+            drop(permit);
             return Ok(Found::Object(node));
         }
         if engine.is_closed() {
@@ -77,14 +87,21 @@ impl<'a, T> Request<'a, T> {
             return Ok(Found::Capacity(permit));
         }
         // A pool that is shrinking makes nothing.
-        self.turn
-            .get_or_insert_with(|| engine.locked.lock().waiters.turn_before_all(Instant::now()));
+        let first = |now| engine.locked.lock().waiters.turn_before_all(now);
+        self.turn.get_or_insert_with(|| first(Instant::now()));
         let mut permit = Some(permit);
-        poll_fn(|context| (self.poll_task(context), drop(permit.take())).0).await
+        poll_fn(|context| (self.poll_task(context, timer.as_mut()), drop(permit.take())).0).await
     }
 
-    fn poll_task(&mut self, context: &Context<'_>) -> Poll<Result<Found<T>, TakeError>> {
-        self.poll(|| Some(Wake::Task(context.waker().clone())))
+    fn poll_task(
+        &mut self,
+        context: &mut Context<'_>,
+        timer: Pin<&mut impl Future>,
+    ) -> Poll<Result<Found<T>, TakeError>> {
+        match self.poll(|| Some(Wake::Task(context.waker().clone()))) {
+            Poll::Pending => timer.poll(context).map(|_| Err(TakeError::TimedOut)),
+            ready => ready,
+        }
     }
 
     /// Gives an object with its checks run, or capacity. When it is pending, the request is in the

@@ -6,6 +6,8 @@ use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED, Wake
 use crate::error::TakeError;
 use crate::raw::unlikely;
 use crate::sync::{Arc, Sleeper, thread};
+use std::future;
+use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -149,9 +151,11 @@ impl<T> Engine<T> {
 
     /// Takes, waiting for as long as the future lives.
     pub(crate) async fn find_async(this: &Arc<Self>, need: Need) -> Result<Found<T>, TakeError> {
-        match this.take_inline() {
-            Some(node) => Ok(Found::Object(node)),
-            None => Request::untimed(this, need).find().await,
+        // A `match` would keep a `Node<T>` across the await, and the future would need `T: Sync`
+        // to be `Sync`.
+        if let Some(node) = this.take_inline() {
+            return Ok(Found::Object(node));
         }
+        Request::untimed(this, need).find(Pin::new(&mut future::pending::<()>())).await
     }
 }

@@ -34,8 +34,8 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         Self { min_idle: objects, ..self }
     }
 
-    /// Keeps an object from being lent again once it is this old. A take that meets it destroys it
-    /// unchecked, and so does [`maintain`](ManagedPool::maintain). Each take then reads the clock.
+    /// Retires objects at this age. A take that meets one destroys it unchecked, and so does
+    /// [`maintain`](ManagedPool::maintain). Each take then reads the clock, before its check.
     pub fn max_lifetime(self, age: Duration) -> Self {
         Self { pool: self.pool.max_lifetime(age), ..self }
     }

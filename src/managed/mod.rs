@@ -1,19 +1,17 @@
 //! [`ManagedPool`]: a manual pool, and a manager that fills its entries.
-//!
-//! Across each await, a take holds one of a place in the queue, a `Node` and a `Permit`. Dropping
-//! them passes on the turn, destroys the object and frees the capacity, so a cancel needs no code.
 
 mod builder;
 mod guard;
 mod manager;
+mod take;
 
 pub use builder::ManagedPoolBuilder;
 pub use guard::Managed;
 pub use manager::Manager;
 
-use crate::engine::{Engine, Found, Need, Node, Permit, Request};
+use crate::engine::{Engine, Node};
 use crate::error::{NoFactory, ResizeError, TakeError};
-use crate::pool::{OwnedPooled, Pool};
+use crate::pool::Pool;
 use crate::stats::Stats;
 use crate::store::Place;
 use crate::sync;
@@ -70,66 +68,12 @@ impl<M: Manager> ManagedPool<M> {
         ManagedPoolBuilder::new(manager)
     }
 
-    /// Takes an idle object that passes its [check](Manager::check), or makes one. At `max_size` it
-    /// waits for its turn, counted from the first poll. If a check fails, the take keeps its turn: it
-    /// checks another idle object if there is one, and otherwise makes one in that place.
-    ///
-    /// It has no timeout, so give it your executor's. What a cancel costs depends on when it comes:
-    ///
-    /// | Cancelled during | Result |
-    /// |---|---|
-    /// | the wait | Whatever it had been given goes to the next waiter. |
-    /// | `check` | The object is destroyed, so one that hangs costs one take. |
-    /// | `create` | The place goes to the next waiter. |
-    ///
-    /// # Errors
-    ///
-    /// The manager's error, which fails no other take. [`Closed`](TakeError::Closed), also if the
-    /// pool closes during `check` or `create`; their object is then destroyed.
-    #[inline]
-    pub async fn take(&self) -> Result<Managed<M>, TakeError<M::Error>> {
-        let engine = self.shared.pool.engine();
-        let mut request = Request::untimed(engine, Need::ObjectOrCapacity);
-        let mut found = match engine.take_inline() {
-            Some(node) => Ok(Found::Object(node)),
-            None => request.find().await,
-        };
-        let node = loop {
-            match found.map_err(TakeError::widen)? {
-                Found::Capacity(permit) => break self.make(permit).await?,
-                Found::Object(mut node) => {
-                    if self.manager().check(&mut node.value).await {
-                        break self.unless_closed(node)?;
-                    }
-                    found = request.replace(node).await;
-                }
-            }
-        };
-        Ok(Managed(OwnedPooled::new(node)))
-    }
-
-    /// Boxed, or each take would move a future as large as the manager's, which can be kilobytes.
-    #[cold]
-    fn make(
-        &self,
-        permit: Permit<M::Object>,
-    ) -> impl Future<Output = Result<Node<M::Object>, TakeError<M::Error>>> {
-        Box::pin(async move {
-            let made = self.manager().create().await.map(|object| permit.create(object));
-            self.unless_closed(made)?.map_err(TakeError::Create)
-        })
-    }
-
-    #[inline]
-    fn unless_closed<V>(&self, value: V) -> Result<V, TakeError<M::Error>> {
-        if self.is_closed() { Err(TakeError::Closed) } else { Ok(value) }
-    }
-
     /// [Sweeps](Pool::sweep), and then makes objects one by one until `min_idle` are idle or the pool
     /// is at `max_size`. Says how many it made, which is at most what was missing after the sweep.
     ///
     /// Call it at start-up, and then every few seconds. It never waits for a place, and checks no
-    /// object. Give it a timeout too, since a `create` that hangs holds a place.
+    /// object. Give it a timeout too, since a `create` that hangs holds a place. A task that does this
+    /// holds a clone, so it should end once the pool [is closed](Self::is_closed).
     ///
     /// # Errors
     ///
@@ -194,7 +138,8 @@ impl<M: Manager> ManagedPool<M> {
         self.shared.pool.drained().await;
     }
 
-    /// The pool's counts. An object that is being made or checked is in use.
+    /// The pool's counts. An object that is being made or checked is in use, and `timeouts` counts only
+    /// the takes that gave up during their wait.
     pub fn stats(&self) -> Stats {
         self.shared.pool.stats()
     }

@@ -6,6 +6,9 @@ use std::fmt;
 
 /// An idle object, or capacity for a new one.
 ///
+/// Do not await a health check on the idle one: if the task is cancelled, the guard returns an object
+/// that has hung. A [`ManagedPool`](crate::ManagedPool) destroys it.
+///
 /// ```
 /// use magpool::{Entry, Pool};
 ///

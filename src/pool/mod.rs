@@ -213,7 +213,8 @@ impl<T, E> Pool<T, E> {
     ///
     /// The future is `Send` and runs on any executor. Dropping it loses nothing: what it had been
     /// given goes to the next waiter. The factory runs inside `poll`; to make objects
-    /// asynchronously, use [`entry_async`](Self::entry_async).
+    /// asynchronously, use a [`ManagedPool`](crate::ManagedPool) or
+    /// [`entry_async`](Self::entry_async).
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(1).build();

@@ -8,4 +8,5 @@ mod random;
 mod runtime;
 mod script;
 mod taking;
+mod timers;
 mod upkeep;

@@ -165,6 +165,16 @@ fn guards_are_small_and_forward_their_traits() {
 }
 
 #[test]
+fn futures_are_send_and_sync_though_the_objects_are_not_sync() {
+    fn is_ready(future: impl Future + Send + Sync) -> bool {
+        poll(&mut Box::pin(future)).is_ready()
+    }
+    let pool = Pool::manual_builder(|_: &mut std::cell::Cell<u8>| ()).build();
+    assert!(is_ready(pool.take_async()) && is_ready(pool.entry_async()));
+    assert!(!is_ready(pool.take_idle_async()) && !is_ready(pool.drained()));
+}
+
+#[test]
 fn std_collections_reset_to_empty() {
     fn check<C: Reset + FromIterator<I> + IntoIterator, I>(item: I) {
         let mut collection = C::from_iter([item]);

@@ -20,7 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Stands for a request's handler. Gives the id of the server process that ran its query.
 async fn query(pool: Pool) -> Fallible<i32> {
-    let connection = timeout(PATIENCE, pool.take()).await??;
+    // A take that has waited its longest still has half its time for a check or a connect.
+    let connection = timeout(PATIENCE, pool.take_until(sleep(PATIENCE / 2))).await??;
     let row = connection.client.query_one("SELECT pg_backend_pid(), pg_sleep(0.01)", &[]).await?;
     Ok(row.get(0))
 }
