@@ -29,8 +29,11 @@ pub struct FramePool<T> {
     cells: Arena<Cell<T>>,
     create: Box<dyn Fn() -> T + Send + Sync>,
     reset: Action<T>,
+    keep_if: Option<Keep<T>>,
     size: AtomicUsize,
 }
+
+type Keep<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 #[derive(Default)]
 enum Cell<T> {
@@ -47,7 +50,22 @@ impl<T: Send + 'static> FramePool<T> {
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> Self {
         let (create, reset) = (Box::new(create), Box::new(reset));
-        Self { cells: Arena::new(), create, reset, size: AtomicUsize::new(0) }
+        Self { cells: Arena::new(), create, reset, keep_if: None, size: AtomicUsize::new(0) }
+    }
+
+    /// Tests each object when a later frame takes it, before the reset. One that fails is destroyed
+    /// and made anew. Without this, every `Vec` of a pool grows to the largest size sooner or later.
+    ///
+    /// ```
+    /// let mut frame = magpool::FramePool::<Vec<u8>>::default().keep_if(|v| v.capacity() <= 4096);
+    /// frame.take().reserve(1 << 20);
+    /// frame.reset();
+    /// assert_eq!(frame.take().capacity(), 0);
+    /// ```
+    #[must_use]
+    pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.keep_if = Some(Box::new(test));
+        self
     }
 }
 
@@ -56,15 +74,21 @@ impl<T> FramePool<T> {
     ///
     /// # Panics
     ///
-    /// If the factory or the reset closure does. An object whose reset panics is destroyed.
+    /// If one of the closures does. An object whose test or reset panics is destroyed.
     #[inline]
     #[must_use]
     #[allow(clippy::mut_from_ref, reason = "each call gives a different object")]
     pub fn take(&self) -> &mut T {
         let cell = self.cells.next();
         if let Cell::Used(value) = cell {
-            if let Err(payload) = unwind::catch(|| (self.reset)(value)) {
-                self.destroy(cell, payload);
+            let reuse = || {
+                let is_kept = self.keep_if.as_ref().is_none_or(|test| test(value));
+                is_kept.then(|| (self.reset)(value))
+            };
+            match unwind::catch(reuse) {
+                Ok(Some(())) => {}
+                Ok(None) => self.renew(cell),
+                Err(payload) => self.destroy(cell, payload),
             }
         } else {
             self.first_use(cell);
@@ -75,7 +99,7 @@ impl<T> FramePool<T> {
         }
     }
 
-    /// Out of line, as is `destroy`, because its stack frame holds a whole `T`.
+    /// Out of line, as are `renew` and `destroy`, because its stack frame holds a whole `T`.
     #[cold]
     #[inline(never)]
     fn first_use(&self, cell: &mut Cell<T>) {
@@ -89,6 +113,14 @@ impl<T> FramePool<T> {
         let value = (self.create)();
         self.size.fetch_add(1, Relaxed);
         value
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn renew(&self, cell: &mut Cell<T>) {
+        self.size.fetch_sub(1, Relaxed);
+        drop(mem::take(cell));
+        self.first_use(cell);
     }
 
     #[cold]

@@ -113,3 +113,41 @@ fn odd_types_and_exiting_threads() {
     at_thread_exit(|| *units.take(), move || *late.take());
     assert_eq!(units.size(), 5);
 }
+
+#[test]
+fn keep_if_sees_an_object_before_its_reset_and_has_it_made_anew() {
+    let (census, log) = (Census::default(), Log::default());
+    let mut frame = frame_pool(&census, &log).keep_if(|object| !object.dirty);
+    frame.take().work();
+    assert_eq!(frame.take().id, 1);
+    frame.reset();
+    assert_eq!([frame.take().id, frame.take().id], [2, 1]);
+    assert_eq!((frame.size(), census.alive(), census.peak()), (2, 2, 2));
+}
+
+#[test]
+fn keep_if_stops_vectors_from_growing_to_the_largest_size() {
+    let kept = |mut frame: FramePool<Vec<u8>>| {
+        for turn in 0..100 {
+            (0..100).for_each(|job| frame.take().reserve(if job == turn { 1 << 16 } else { 64 }));
+            frame.reset();
+        }
+        (0..100).map(|_| frame.take().capacity()).sum::<usize>()
+    };
+    assert_eq!(kept(FramePool::default()), 100 << 16);
+    assert_eq!(kept(FramePool::default().keep_if(|vec: &Vec<u8>| vec.capacity() <= 64)), 99 * 64);
+}
+
+#[test]
+fn a_panic_in_keep_if_or_in_the_remaking_loses_only_that_object() {
+    let census = Census::default();
+    for test in [|_: &Object| boom(), |_: &Object| false] {
+        let (maker, first) = (census.clone(), census.created());
+        let create = move || if maker.created() == first { maker.object() } else { boom() };
+        let mut frame = FramePool::new(create, Object::clean).keep_if(test);
+        frame.take().work();
+        frame.reset();
+        assert!(booms(|| frame.take().id));
+        assert_eq!((frame.size(), census.alive()), (0, 0));
+    }
+}
