@@ -24,6 +24,11 @@ pub enum TakeError<E = Infallible> {
     Closed,
     /// The factory failed. The capacity that it would have used is free again.
     Create(E),
+    /// The buffer asked of a [`BufferPool`](crate::BufferPool) is larger than `max_bytes`, or than
+    /// any `Vec` can be.
+    TooLarge,
+    /// The allocator refused the buffer asked of a [`BufferPool`](crate::BufferPool).
+    OutOfMemory,
 }
 
 impl TakeError {
@@ -32,6 +37,8 @@ impl TakeError {
             Self::Exhausted => TakeError::Exhausted,
             Self::TimedOut => TakeError::TimedOut,
             Self::Closed => TakeError::Closed,
+            Self::TooLarge => TakeError::TooLarge,
+            Self::OutOfMemory => TakeError::OutOfMemory,
         }
     }
 }
@@ -40,9 +47,13 @@ impl<E: Display> Display for TakeError<E> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
-            Self::TimedOut => f.write_str("timed out waiting for an object of a pool at max_size"),
+            Self::TimedOut => {
+                f.write_str("timed out waiting for an object of a pool at max_size or max_bytes")
+            }
             Self::Closed => f.write_str("the pool is closed"),
             Self::Create(error) => write!(f, "could not create an object: {error}"),
+            Self::TooLarge => f.write_str("the size is above max_bytes, or too large for a Vec"),
+            Self::OutOfMemory => f.write_str("the allocator refused a buffer of that size"),
         }
     }
 }

@@ -21,7 +21,8 @@
 //!
 //! | You have | Use |
 //! |---|---|
-//! | Interchangeable objects: buffers, parsers, blocking connections | [`Pool`] |
+//! | Interchangeable objects: parsers, scratch space, blocking connections | [`Pool`] |
+//! | Buffers of mixed sizes, under a budget in bytes | [`BufferPool`] |
 //! | Connections that are opened and checked asynchronously | [`ManagedPool`] |
 //! | Code that stores ids rather than guards | [`Handle`] |
 //! | Scratch objects that all die at the end of a frame | [`FramePool`] |
@@ -35,6 +36,7 @@
 //!   read-modify-write. If a sandbox will forbid `membarrier(2)` after the first pool is built,
 //!   turn it off or call [`avoid_membarrier`]: the process would abort.
 //! - `rayon`: the `par` module, `Pool::par_for_each` and `LiveMut::par_retain`.
+//! - `bytes`: `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut`.
 //! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
 //!   model-check your own code over it. Either switch alone changes nothing.
 //!
@@ -62,6 +64,7 @@ mod engine;
 mod pool;
 
 mod asset;
+mod buffer;
 mod frame;
 mod handle;
 mod keyed;
@@ -72,6 +75,7 @@ pub mod par;
 mod registry;
 
 pub use asset::{Asset, AssetCache, AssetCacheBuilder, Dependencies, InsertError, LoadError};
+pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
 pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, LiveMut, LivePart, Ref, RefMut};

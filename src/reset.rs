@@ -1,6 +1,9 @@
 //! How a type gets ready for reuse.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
+use std::ffi::OsString;
+use std::io::Cursor;
+use std::path::PathBuf;
 
 /// Gets an object ready for reuse. With `Default`, it is all that [`Pool::default`] and
 /// [`Registry::take`] need.
@@ -41,6 +44,52 @@ macro_rules! reset_by_clear {
 }
 
 reset_by_clear!(
-    String, Vec<T>, VecDeque<T>, LinkedList<T>, BinaryHeap<T>,
+    String, OsString, PathBuf, Vec<T>, VecDeque<T>, LinkedList<T>, BinaryHeap<T>,
     BTreeMap<K, V>, BTreeSet<T>, HashMap<K, V, S>, HashSet<T, S>
 );
+
+/// One that has been split can pin a larger block than its capacity shows.
+#[cfg(feature = "bytes")]
+impl Reset for bytes::BytesMut {
+    #[inline]
+    fn reset(&mut self) {
+        self.clear();
+    }
+}
+
+/// Empties the vector, and goes back to its start.
+impl Reset for Cursor<Vec<u8>> {
+    #[inline]
+    fn reset(&mut self) {
+        self.get_mut().clear();
+        self.set_position(0);
+    }
+}
+
+impl<T: Reset, const N: usize> Reset for [T; N] {
+    #[inline]
+    fn reset(&mut self) {
+        self.iter_mut().for_each(T::reset);
+    }
+}
+
+/// Implements it for the tuple of these types, and for each shorter one.
+macro_rules! reset_tuples {
+    () => {};
+    ($first:ident $(, $rest:ident)*) => {
+        impl<$first: Reset $(, $rest: Reset)*> Reset for ($first, $($rest),*) {
+            #[inline]
+            #[allow(non_snake_case, reason = "each field is named for its type")]
+            fn reset(&mut self) {
+                let ($first, $($rest),*) = self;
+                $first.reset();
+                $($rest.reset();)*
+            }
+        }
+
+        reset_tuples!($($rest),*);
+    };
+}
+
+// As many as `Default` covers.
+reset_tuples!(A, B, C, D, E, F, G, H, I, J, K, L);

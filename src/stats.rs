@@ -34,8 +34,8 @@ pub struct Stats {
     pub attached: u64,
     /// Objects ever removed by `detach`.
     pub detached: u64,
-    /// The takes of a [`Pool`](crate::Pool) or [`ManagedPool`](crate::ManagedPool) that have ever had
-    /// to wait, those in `waiting` included.
+    /// The takes of a [`Pool`](crate::Pool), [`ManagedPool`](crate::ManagedPool) or
+    /// [`BufferPool`](crate::BufferPool) that have ever had to wait, those in `waiting` included.
     pub waits: u64,
     /// How long the waits that have ended lasted, in all.
     pub wait_time: Duration,

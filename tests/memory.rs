@@ -6,7 +6,7 @@ mod common;
 
 use allocator::bytes_kept;
 use common::*;
-use magpool::{FramePool, KeyedPool, Pool, PoolBuilder, Pooled, RefMut, Registry};
+use magpool::{BufferPool, FramePool, KeyedPool, Pool, PoolBuilder, Pooled, RefMut, Registry};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -212,4 +212,29 @@ fn threads_that_race_to_grow_waste_little() {
     });
     let [kept, wasted] = [0, 1].map(|at| counts.iter().map(|count| count[at]).sum::<usize>());
     assert!(wasted < kept / 4, "{wasted} bytes wasted for {kept}");
+}
+
+#[test]
+fn warm_buffers_of_mixed_sizes_allocate_nothing() {
+    let capped = BufferPool::builder().max_bytes(64 << 20).max_idle_bytes(32 << 20).build();
+    for pool in [BufferPool::<u8>::new(), capped] {
+        let mut held = Vec::with_capacity(3000);
+        assert_free_once_warm(|| {
+            held.extend((0..3000).map(|len| pool.take(len)));
+            held.clear();
+        });
+    }
+}
+
+#[test]
+fn a_buffer_pool_gives_back_the_bookkeeping_of_a_burst() {
+    let pool = BufferPool::<u8>::new();
+    drop(pool.take(0));
+    let ((), left) = bytes_kept(|| {
+        let mut held: Vec<_> = (0..50_000).map(|_| pool.take(0)).collect();
+        held.iter_mut().step_by(2).for_each(|buffer| buffer.reserve_exact(100));
+        drop(held);
+        assert_eq!(pool.trim(0), 50_000);
+    });
+    assert!(left < 4096, "{left} bytes");
 }

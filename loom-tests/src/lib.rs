@@ -15,6 +15,8 @@ compile_error!("these models need the `models` feature, which puts magpool on lo
 #[cfg(test)]
 mod assets;
 #[cfg(test)]
+mod buffers;
+#[cfg(test)]
 mod caps;
 #[cfg(test)]
 mod chunks;

@@ -5,6 +5,7 @@
 mod closing;
 mod hooks;
 mod lifetime;
+mod member;
 #[allow(unsafe_code)]
 mod node;
 #[allow(unsafe_code)]
@@ -21,31 +22,32 @@ mod size;
 mod table;
 mod take;
 #[cfg(all(test, not(loom)))]
-mod tests;
+pub(crate) mod tests;
 mod waiters;
 
 pub(crate) use closing::Drained;
 pub(crate) use hooks::{Action, Hooks, HooksBuilder, Test};
 pub(crate) use node::Node;
 pub(crate) use permit::Permit;
+pub(crate) use pin::Lease;
 pub(crate) use reclaim::Expiry;
-pub(crate) use request::Request;
+pub(crate) use request::{Deadline, Request};
 pub(crate) use table::{Borrow, Denied, Exclusive, Id, Shared, View};
 pub(crate) use take::Found;
-pub(crate) use waiters::{Need, Wake};
+pub(crate) use waiters::{Need, Stay, Waiters, Wake};
 
 use crate::raw::{Chunks, Lists, OnceBox};
 use crate::stats::{Counts, Stats};
-use crate::store::Store;
+use crate::store::{Room, Store};
 use crate::sync::{AtomicUsize, MODEL, Mutex, MutexGuard, Relaxed, SeqCst, fence};
 use lifetime::Lifetimes;
 use size::Size;
 use std::time::Duration;
 use table::Table;
-use waiters::Waiters;
 
 // The signal is zero or one of these.
-/// Each object that comes free is wanted: by a waiter, or to get down to a lowered `max_size`.
+/// Each object that comes free is wanted: by a waiter, to get down to a lowered `max_size`, or by
+/// the group that has diverted the engine.
 const WANTED: usize = 1;
 const CLOSED: usize = 2;
 const SIGNAL: usize = WANTED | CLOSED;
@@ -74,6 +76,8 @@ pub(crate) struct Engine<T> {
     size: Size,
     counts: Counts,
     chunks: Chunks,
+    /// Gets each object that the engine cannot keep, under no lock.
+    overflow: fn(Node<T>),
     _line: CacheLineStart,
     locked: Mutex<Locked<T>>,
 }
@@ -84,12 +88,13 @@ struct CacheLineStart;
 // The waiters come first, beside the lock.
 #[repr(C)]
 struct Locked<T> {
-    waiters: Waiters<T>,
+    waiters: Waiters<Found<T>>,
     /// Those that wait for the pool to drain. `None` is one that has been woken.
     watchers: Lists<Option<Wake>, 1>,
     max_size: Option<usize>,
     /// The objects that are being destroyed to get down to `max_size`.
     condemned: usize,
+    diverted: bool,
 }
 
 /// The limits that an engine keeps.
@@ -113,8 +118,12 @@ pub(crate) enum Source {
 
 impl<T> Engine<T> {
     pub(crate) fn new(hooks: Hooks<T>, limits: Limits, source: Source) -> Self {
+        Self::with_room(Room::new(limits.max_idle), hooks, limits, source)
+    }
+
+    fn with_room(room: Room, hooks: Hooks<T>, limits: Limits, source: Source) -> Self {
         let Limits { max_size, max_idle, max_lifetime, overtaking } = limits;
-        let store = Store::new(max_idle);
+        let store = Store::new(room);
         let checks = hooks.run_at_take() || max_lifetime.is_some();
         let may_wait = max_size.is_some() || source != Source::Infallible;
         // Where shared mode is only a passing state, the fence costs next to nothing.
@@ -131,12 +140,14 @@ impl<T> Engine<T> {
             size: Size::new(max_size),
             counts: Counts::new(),
             chunks: Node::<T>::chunks(max_lifetime.is_some()),
+            overflow: Node::destroy,
             _line: CacheLineStart,
             locked: Mutex::new(Locked {
                 waiters: Waiters::new(overtaking),
                 watchers: Lists::new(),
                 max_size,
                 condemned: 0,
+                diverted: false,
             }),
         }
     }

@@ -15,7 +15,7 @@ pub(crate) struct Expiry {
 }
 
 impl<T> Engine<T> {
-    pub(super) fn shrink_bookkeeping(&self) {
+    pub(crate) fn shrink_bookkeeping(&self) {
         self.store.shrink(self.size.get());
     }
 

@@ -4,14 +4,14 @@ use super::serving::Joined;
 use super::waiters::{Stay, Turn};
 use super::{Engine, Found, Need, Node, Permit, WANTED, Wake};
 use crate::error::TakeError;
-use crate::sync::Arc;
+use crate::sync::{Arc, Sleeper};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy)]
-pub(super) enum Deadline {
+pub(crate) enum Deadline {
     /// The clock has not been read yet.
     After(Duration),
     At(Option<Instant>),
@@ -32,6 +32,26 @@ impl Deadline {
 
     fn has_passed(self) -> bool {
         matches!(self, Self::At(Some(at)) if Instant::now() >= at)
+    }
+
+    /// Polls a take, and sleeps between polls, until it is ready or the deadline has passed.
+    #[inline]
+    pub(crate) fn block_on<R>(
+        mut self,
+        mut poll: impl FnMut(Self, &mut dyn FnMut() -> Option<Wake>) -> Poll<Result<R, TakeError>>,
+    ) -> Result<R, TakeError> {
+        // It is not made unless the take has to wait.
+        let mut sleeper = None;
+        let mut in_time = true;
+        loop {
+            let mut wake = || Some(Wake::Thread(sleeper.get_or_insert_with(Sleeper::new).clone()));
+            match poll(self, &mut wake) {
+                Poll::Ready(result) => return result,
+                Poll::Pending if !in_time => return Err(TakeError::TimedOut),
+                Poll::Pending => {}
+            }
+            in_time = sleeper.get_or_insert_with(Sleeper::new).sleep(self.start());
+        }
     }
 }
 

@@ -102,7 +102,7 @@ impl<T> Engine<T> {
             }),
         };
         match (node, self.signal()) {
-            (Some(node), _) => self.store_or_destroy(node),
+            (Some(node), _) => self.store_or_overflow(node),
             (None, WANTED) => self.pass_on_idle(),
             (None, CLOSED) => Deferred::scope(|panics| {
                 while let Some(node) = self.store.take_local() {
@@ -113,8 +113,8 @@ impl<T> Engine<T> {
         }
     }
 
-    pub(super) fn store_or_destroy(&self, node: Node<T>) {
-        self.try_store(node, Place::Magazine).unwrap_or_else(Node::destroy);
+    pub(super) fn store_or_overflow(&self, node: Node<T>) {
+        self.try_store(node, Place::Magazine).unwrap_or_else(self.overflow);
     }
 
     /// Makes an object idle or passes it on, unless the pool is closed or at `max_idle`.
@@ -128,7 +128,7 @@ impl<T> Engine<T> {
                 return Err(node);
             }
             let Err(refused) = self.store.put(node, place) else { break };
-            if self.max_idle().is_some_and(|max| self.size.get() > max) {
+            if !self.store.always_holds(self.size.get()) {
                 return Err(refused);
             }
             // There is room for every object, so another thread is in the middle of freeing some.

@@ -5,13 +5,13 @@
 //! could use belongs to a call that is about to pass it on, and a newcomer need not look.
 
 use super::size::Left;
-use super::waiters::{Need, Stay, Turn, Wake};
+use super::waiters::{Need, Stay, Turn, Waiters, Wake};
 use super::{CLOSED, Engine, Found, Locked, Node, Permit, WANTED};
 use crate::raw::Key;
 use crate::store::Age;
 use crate::sync::{Arc, MutexGuard};
 use crate::unwind::{self, Deferred};
-use std::mem;
+use std::task::Poll;
 use std::time::Instant;
 
 pub(super) enum Joined<T> {
@@ -25,6 +25,8 @@ pub(super) enum Joined<T> {
 enum Taker {
     /// The pool is above its `max_size`, so the object is destroyed.
     Shrink,
+    /// The engine is diverted.
+    Overflow,
     Waiter(Key),
 }
 
@@ -37,7 +39,11 @@ impl<T> Engine<T> {
 
     /// Clears `WANTED` if nothing is, and unlocks.
     pub(super) fn unlock(&self, locked: MutexGuard<'_, Locked<T>>) {
-        if self.signal() == WANTED && locked.waiters.unserved() == 0 && self.surplus(&locked) == 0 {
+        if self.signal() == WANTED
+            && locked.waiters.unserved() == 0
+            && self.surplus(&locked) == 0
+            && !locked.diverted
+        {
             self.set_signal(&locked, 0);
             self.store.thaw();
         }
@@ -85,7 +91,8 @@ impl<T> Engine<T> {
         let joined = match found.or_else(|| locked.waiters.overtake(may_take)) {
             Some(found) => Joined::Served(found),
             None => {
-                *stay = wait.take().map(|(wake, now)| locked.waiters.add(need, turn, wake, now));
+                *stay =
+                    wait.take().map(|(wake, now)| locked.waiters.add(need, (), turn, wake, now));
                 Joined::Waiting
             }
         };
@@ -104,44 +111,29 @@ impl<T> Engine<T> {
             .then(|| Permit::reserve(this))?
     }
 
-    /// Collects what the waiter has been given, or else renews the way to wake it.
-    /// `stay` is cleared if the waiter leaves the queue.
-    pub(super) fn collect(&self, stay: &mut Option<Stay>, mut wake: Option<Wake>) -> Joined<T> {
-        let Stay { key, began } = stay.expect("the take is in the queue");
-        let waited = began.elapsed();
-        let mut locked = self.locked.lock();
-        let waiter = locked.waiters.get_mut(key);
-        if waiter.found.is_none() && !self.is_closed() {
-            mem::swap(&mut waiter.wake, &mut wake);
-            return Joined::Waiting;
+    /// See `Waiters::collect`.
+    pub(super) fn collect(&self, stay: &mut Option<Stay>, wake: Option<Wake>) -> Joined<T> {
+        match Waiters::collect(&self.locked, |locked| &mut locked.waiters, stay, wake) {
+            Poll::Ready(found) => found.map_or(Joined::Closed, Joined::Served),
+            Poll::Pending => Joined::Waiting,
         }
-        let waiter = locked.waiters.remove(key, waited);
-        *stay = None;
-        drop(locked);
-        // A panic here would lose what the take has found.
-        [wake, waiter.wake].into_iter().for_each(|wake| unwind::ignore(|| drop(wake)));
-        waiter.found.map_or(Joined::Closed, Joined::Served)
     }
 
     /// Takes a waiter that gives up off the queue, and passes on what it had been given.
     pub(super) fn leave(&self, Stay { key, began }: Stay) {
         let waited = began.elapsed();
         let mut locked = self.locked.lock();
-        let waiters = &mut locked.waiters;
-        let waiter = if self.is_closed() {
-            waiters.remove(key, waited)
-        } else {
-            waiters.cancel(key, waited)
-        };
+        let waiter = locked.waiters.cancel(key, waited);
         self.unlock(locked);
         if let Some(Found::Object(node)) = waiter.found {
-            self.store_or_destroy(node);
+            self.store_or_overflow(node);
         }
     }
 
     fn next_taker(&self, locked: &Locked<T>) -> Option<Taker> {
         let shrink = (self.surplus(locked) > 0).then_some(Taker::Shrink);
-        shrink.or_else(|| locked.waiters.oldest().map(Taker::Waiter)).filter(|_| !self.is_closed())
+        let taker = shrink.or_else(|| locked.waiters.oldest().map(Taker::Waiter));
+        taker.or(locked.diverted.then_some(Taker::Overflow)).filter(|_| !self.is_closed())
     }
 
     /// Passes on an idle object, unless another call has beaten this one to it.
@@ -178,6 +170,10 @@ impl<T> Engine<T> {
                 locked.condemned += 1;
                 self.unlock(locked);
                 Deferred::scope(|panics| Self::destroy_condemned(node, panics));
+            }
+            Taker::Overflow => {
+                self.unlock(locked);
+                (self.overflow)(node);
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use super::request::{Deadline, Request};
 use super::serving::Joined;
-use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED, Wake};
+use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED};
 use crate::error::TakeError;
 use crate::raw::unlikely;
-use crate::sync::{Arc, Sleeper, thread};
+use crate::sync::{Arc, thread};
 use std::future;
 use std::pin::Pin;
 use std::task::Poll;
@@ -135,18 +135,10 @@ impl<T> Engine<T> {
                 thread::yield_now();
             }
         }
-        // It is not made unless the take has to wait.
-        let mut sleeper = None;
-        let mut in_time = true;
-        loop {
-            let wake = || Some(Wake::Thread(sleeper.get_or_insert_with(Sleeper::new).clone()));
-            match request.poll(wake) {
-                Poll::Ready(result) => return result,
-                Poll::Pending if !in_time => return Err(TakeError::TimedOut),
-                Poll::Pending => {}
-            }
-            in_time = sleeper.get_or_insert_with(Sleeper::new).sleep(request.deadline.start());
-        }
+        request.deadline.block_on(|deadline, wake| {
+            request.deadline = deadline;
+            request.poll(wake)
+        })
     }
 
     /// Takes, waiting for as long as the future lives.

@@ -19,7 +19,7 @@ fn warm(pool: &Pool<u8>) {
 }
 
 /// Runs `first` on each of many threads, and `then` on this one while they are parked.
-fn with_crowd(threads: usize, first: impl Fn() + Sync, then: impl FnOnce()) {
+pub(crate) fn with_crowd(threads: usize, first: impl Fn() + Sync, then: impl FnOnce()) {
     let step = Barrier::new(threads + 1);
     let outcome = thread::scope(|scope| {
         let crowd: Vec<_> =
@@ -58,6 +58,21 @@ fn a_burst_does_not_keep_max_idle_from_other_threads() {
         let pool = numbers().max_idle(64).build();
         drop((0..objects).map(|_| pool.take()).collect::<Vec<_>>());
         assert!(warms_up(&pool));
+    }
+}
+
+#[test]
+fn a_thread_that_only_takes_steals_many_at_once() {
+    for builder in [numbers(), numbers().max_idle(200)] {
+        let pool = builder.build();
+        let stock = || drop((0..101).map(|_| pool.take()).collect::<Vec<_>>());
+        with_crowd(1, stock, || {
+            let _held = pool.take();
+            assert_eq!(
+                (pool.engine().store.local().unwrap().count(), pool.stats().idle),
+                (50, 100)
+            );
+        });
     }
 }
 

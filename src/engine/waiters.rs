@@ -1,13 +1,15 @@
-//! The takes that wait, and whose turn it is. Everything here runs under the engine's lock, so callers
-//! read the clock beforehand.
+//! The takes that wait, and whose turn it is. All but `collect` runs under a lock, so callers read
+//! the clock beforehand.
+//!
+//! A waiter is given an `F`. In a pool whose objects differ, `A` says what it asks for.
 
-use super::Found;
 use crate::raw::{Key, Lists};
 use crate::stats::Stats;
-use crate::sync::Sleeper;
-use std::iter;
-use std::task::Waker;
+use crate::sync::{Mutex, Sleeper};
+use crate::unwind;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
+use std::{iter, mem};
 
 /// Cloning, waking or dropping a `Waker` runs user code, so none of that happens under the lock.
 pub(crate) enum Wake {
@@ -16,7 +18,7 @@ pub(crate) enum Wake {
 }
 
 impl Wake {
-    pub(super) fn wake(self) {
+    pub(crate) fn wake(self) {
         match self {
             Self::Thread(sleeper) => sleeper.wake(),
             Self::Task(waker) => waker.wake(),
@@ -42,53 +44,54 @@ const DISMISSED: usize = 4;
 
 /// A take's place in the order. It keeps this if it has to wait again.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
+pub(crate) struct Turn {
     number: u64,
     since: Instant,
 }
 
 /// One stretch in the queue.
 #[derive(Clone, Copy)]
-pub(super) struct Stay {
-    pub(super) key: Key,
-    pub(super) began: Instant,
+pub(crate) struct Stay {
+    pub(crate) key: Key,
+    pub(crate) began: Instant,
 }
 
-pub(super) struct Waiter<T> {
+pub(crate) struct Waiter<F, A> {
     need: Need,
+    ask: A,
     turn: Turn,
     /// `None` once it has been woken.
-    pub(super) wake: Option<Wake>,
-    pub(super) found: Option<Found<T>>,
+    pub(crate) wake: Option<Wake>,
+    pub(crate) found: Option<F>,
 }
 
 // In this order, and with the two busiest lists first, so that what a hand-over writes here shares
 // one cache line with the lock.
 #[repr(C)]
-pub(super) struct Waiters<T> {
+pub(crate) struct Waiters<F, A = ()> {
     waits: u64,
     wait_time: Duration,
-    lists: Lists<Waiter<T>, 5>,
+    lists: Lists<Waiter<F, A>, 5>,
     overtaking: Option<Duration>,
     timeouts: u64,
 }
 
-impl<T> Waiters<T> {
-    pub(super) fn new(overtaking: Option<Duration>) -> Self {
+impl<F, A> Waiters<F, A> {
+    pub(crate) fn new(overtaking: Option<Duration>) -> Self {
         Self { lists: Lists::new(), overtaking, waits: 0, wait_time: Duration::ZERO, timeouts: 0 }
     }
 
-    pub(super) fn unserved(&self) -> usize {
+    pub(crate) fn unserved(&self) -> usize {
         UNSERVED.iter().map(|&list| self.lists.len(list)).sum()
     }
 
     /// The fields that are about waiting.
-    pub(super) fn stats(&self) -> Stats {
+    pub(crate) fn stats(&self) -> Stats {
         let Self { waits, wait_time, timeouts, .. } = *self;
         Stats { waiting: self.unserved(), waits, wait_time, timeouts, ..Stats::default() }
     }
 
-    pub(super) fn oldest(&self) -> Option<Key> {
+    pub(crate) fn oldest(&self) -> Option<Key> {
         let fronts = UNSERVED.iter().filter_map(|&list| self.lists.front(list));
         fronts.min_by_key(|&key| self.lists[key].turn.number)
     }
@@ -97,8 +100,8 @@ impl<T> Waiters<T> {
         self.lists.front(need as usize)
     }
 
-    pub(super) fn get_mut(&mut self, key: Key) -> &mut Waiter<T> {
-        &mut self.lists[key]
+    pub(crate) fn ask(&self, key: Key) -> &A {
+        &self.lists[key].ask
     }
 
     fn next_turn(&mut self, since: Instant) -> Turn {
@@ -113,16 +116,17 @@ impl<T> Waiters<T> {
     }
 
     /// Gives the take a turn, unless it has one.
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         need: Need,
+        ask: A,
         turn: &mut Option<Turn>,
         wake: Wake,
         now: Instant,
     ) -> Stay {
         let has_waited = turn.is_some();
         let turn = *turn.get_or_insert_with(|| self.next_turn(now));
-        let waiter = Waiter { need, turn, wake: Some(wake), found: None };
+        let waiter = Waiter { need, ask, turn, wake: Some(wake), found: None };
         let key = self.lists.push_back(need as usize, waiter);
         if has_waited {
             self.restore_turn(key);
@@ -138,7 +142,7 @@ impl<T> Waiters<T> {
         self.lists.relink(key, list, later);
     }
 
-    pub(super) fn serve(&mut self, key: Key, found: Found<T>) -> Option<Wake> {
+    pub(crate) fn serve(&mut self, key: Key, found: F) -> Option<Wake> {
         self.lists.relink(key, SERVED, None);
         self.lists[key].found = Some(found);
         self.lists[key].wake.take()
@@ -146,10 +150,7 @@ impl<T> Waiters<T> {
 
     /// Takes back what the last waiter to be served has yet to collect, if `overtaking` allows
     /// and `may_take` agrees.
-    pub(super) fn overtake(
-        &mut self,
-        may_take: impl Fn(Need, &Found<T>) -> bool,
-    ) -> Option<Found<T>> {
+    pub(super) fn overtake(&mut self, may_take: impl Fn(Need, &F) -> bool) -> Option<F> {
         let (patience, key) = (self.overtaking?, self.lists.back(SERVED)?);
         let passed = self.oldest().into_iter().chain([key]);
         let since = passed.map(|key| self.lists[key].turn.since).min()?;
@@ -159,19 +160,44 @@ impl<T> Waiters<T> {
         Some(found)
     }
 
-    pub(super) fn remove(&mut self, key: Key, waited: Duration) -> Waiter<T> {
+    /// Collects what the waiter has been given, which is `None` if it has been dismissed, or else
+    /// renews the way to wake it. `stay` is cleared if the waiter leaves the queue.
+    #[inline]
+    pub(crate) fn collect<L>(
+        lock: &Mutex<L>,
+        waiters_in: impl FnOnce(&mut L) -> &mut Self,
+        stay: &mut Option<Stay>,
+        mut wake: Option<Wake>,
+    ) -> Poll<Option<F>> {
+        let Stay { key, began } = stay.expect("the take is in the queue");
+        let waited = began.elapsed();
+        let mut locked = lock.lock();
+        let waiters = waiters_in(&mut locked);
+        if UNSERVED.contains(&waiters.lists.list_of(key)) {
+            mem::swap(&mut waiters.lists[key].wake, &mut wake);
+            return Poll::Pending;
+        }
+        let waiter = waiters.remove(key, waited);
+        *stay = None;
+        drop(locked);
+        // A panic here would lose what the take has found.
+        [wake, waiter.wake].into_iter().for_each(|wake| unwind::ignore(|| drop(wake)));
+        Poll::Ready(waiter.found)
+    }
+
+    fn remove(&mut self, key: Key, waited: Duration) -> Waiter<F, A> {
         self.wait_time = self.wait_time.saturating_add(waited);
         self.lists.remove(key)
     }
 
-    /// Like `remove`, for a take that gives up.
-    pub(super) fn cancel(&mut self, key: Key, waited: Duration) -> Waiter<T> {
-        self.timeouts += 1;
+    /// Removes a take that gives up.
+    pub(crate) fn cancel(&mut self, key: Key, waited: Duration) -> Waiter<F, A> {
+        self.timeouts += u64::from(self.lists.list_of(key) != DISMISSED);
         self.remove(key, waited)
     }
 
     /// Ends every wait. Gives each waiter's way to be woken, and what it had yet to collect.
-    pub(super) fn dismiss_all(&mut self) -> Vec<(Option<Wake>, Option<Found<T>>)> {
+    pub(crate) fn dismiss_all(&mut self) -> Vec<(Option<Wake>, Option<F>)> {
         let next = || {
             let key = self.lists.front(SERVED).or_else(|| self.oldest())?;
             self.lists.relink(key, DISMISSED, None);

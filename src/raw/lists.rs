@@ -60,6 +60,10 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
         self.ends[list].back
     }
 
+    pub(crate) fn list_of(&self, key: Key) -> usize {
+        self.cells[key.index()].list
+    }
+
     /// The key that follows in the same list.
     pub(crate) fn next(&self, key: Key) -> Option<Key> {
         self.cells[key.index()].next

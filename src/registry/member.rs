@@ -2,13 +2,13 @@
 
 use super::WrongType;
 use crate::period::Clock;
-use crate::{AssetCache, KeyedPool, Pool, Stats};
+use crate::{AssetCache, BufferPool, KeyedPool, Pool, Stats};
 use std::any::{Any, type_name};
 use std::hash::Hash;
 use std::sync::Arc;
 
-/// What a [`Registry`](crate::Registry) can hold by name: a [`Pool`], a [`KeyedPool`] or an
-/// [`AssetCache`]. No other type can implement it.
+/// What a [`Registry`](crate::Registry) can hold by name: a [`Pool`], a [`BufferPool`], a
+/// [`KeyedPool`] or an [`AssetCache`]. No other type can implement it.
 ///
 /// ```
 /// use magpool::{Pool, Registrable, Registry};
@@ -53,6 +53,7 @@ macro_rules! registrable {
 }
 
 registrable!(<T, E> Pool<T, E>, assets: false, where T: Send);
+registrable!(<T> BufferPool<T>, assets: false, where T: Send);
 registrable!(<K, T> KeyedPool<K, T>, assets: false, where K: Hash + Eq + Send + Sync, T: Send);
 registrable!(
     <K, T, E> AssetCache<K, T, E>, assets: true,

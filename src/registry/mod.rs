@@ -131,8 +131,7 @@ impl Registry {
         self.members.by_type.with(&TypeId::of::<T>(), |member| member.downcast().ok())?
     }
 
-    /// Adds a [`Pool`], [`KeyedPool`](crate::KeyedPool) or [`AssetCache`](crate::AssetCache) under a
-    /// name.
+    /// Adds any [`Registrable`] pool under a name.
     ///
     /// # Errors
     ///

@@ -3,7 +3,7 @@
 use super::gate::Gate;
 use super::lane::{Access, Lane, OpenLane, Side};
 use super::room::Room;
-use crate::raw::{BATCH, Local, Magazine, OnceBox, Pointer, Visit, own_first};
+use crate::raw::{BATCH, Batch, Local, Magazine, OnceBox, Pointer, Visit, own_first};
 use crate::sync::{AtomicUsize, Relaxed, capacity, thread};
 use std::{array, iter};
 
@@ -27,12 +27,12 @@ pub(super) struct Depot<N> {
 }
 
 impl<N: Pointer> Depot<N> {
-    pub(super) fn new(max_idle: Option<usize>) -> Self {
+    pub(super) fn new(room: Room) -> Self {
         Self {
             lanes: array::from_fn(|_| OnceBox::new()),
             fresh: AtomicUsize::new(0),
             gate: Gate::new(),
-            room: Room::new(max_idle),
+            room,
         }
     }
 
@@ -143,11 +143,38 @@ impl<N: Pointer> Depot<N> {
         self.lanes().filter(|lane| lane.has_batch(side)).find_map(|lane| {
             let open = lane.open(side)?;
             let (object, moved) = self.gate.pass(&lane.movers, || open.refill(magazine))??;
-            if self.room.max_idle().is_some() {
-                self.room.free(moved - magazine.raise_limit(moved));
-            }
+            self.grant(magazine, moved);
             Some(object)
         })
+    }
+
+    /// Gives a magazine the room that is reserved for objects that have moved into it.
+    fn grant(&self, magazine: Local<'_, Magazine<N>>, objects: usize) {
+        if self.room.is_limited() {
+            self.room.free(objects - magazine.raise_limit(objects));
+        }
+    }
+
+    /// Moves up to `most` objects, which fit in a batch, into this thread's empty magazine, unless the
+    /// gate or `max_idle` forbids. Says how many.
+    pub(super) fn transfer(
+        &self,
+        objects: impl Iterator<Item = N>,
+        most: usize,
+        magazine: Local<'_, Magazine<N>>,
+    ) -> usize {
+        let transfer = || {
+            let mut batch = Batch::new();
+            objects.take(most).for_each(|object| batch.push(object));
+            let moved = batch.len();
+            magazine.push_batch(&mut batch);
+            self.grant(magazine, moved);
+            self.room.free(most - moved);
+            moved
+        };
+        let moved =
+            self.gate.pass(&self.entrance().0.movers, || self.room.reserve(most).then(transfer));
+        moved.flatten().unwrap_or(0)
     }
 
     /// Moves in a magazine's objects, and takes back all its room. False if the gate forbids.
@@ -155,7 +182,7 @@ impl<N: Pointer> Depot<N> {
         let (lane, open) = self.entrance();
         let move_up_to = |most| visit.steal().take(most).map(|object| open.push(object)).count();
         let unload = || {
-            if self.room.max_idle().is_none() {
+            if !self.room.is_limited() {
                 move_up_to(usize::MAX);
                 return;
             }

@@ -13,10 +13,16 @@ use crate::raw::{BATCH, Local, Magazine, PerThread, Pointer, SLOTS, Scan};
 use crate::sync::{HeavyFence, SeqCst, capacity, fence};
 pub(crate) use depot::Age;
 use depot::Depot;
+pub(crate) use room::{Quota, Room};
 use std::iter;
 
 /// A look at every magazine first clears away those of threads that have gone, once so many have.
 const EXITS_PER_PRUNE: usize = capacity(8, 2);
+
+/// The fewest objects that a steal moves along with the one that it takes.
+const WORTH_MOVING: usize = capacity(2, 1);
+
+const _: () = assert!(SLOTS.div_ceil(2) <= BATCH);
 
 // In this order, so that the warm paths read only the start.
 #[repr(C)]
@@ -36,13 +42,18 @@ pub(crate) enum Place {
 
 impl<N: Pointer> Store<N> {
     /// Asks the kernel for the heavy fence now, so that no take or return waits for the answer.
-    pub(crate) fn new(max_idle: Option<usize>) -> Self {
+    pub(crate) fn new(room: Room) -> Self {
         let heavy_fence = HeavyFence::request();
-        Self { magazines: PerThread::new(), heavy_fence, depot: Depot::new(max_idle) }
+        Self { magazines: PerThread::new(), heavy_fence, depot: Depot::new(room) }
     }
 
     pub(crate) fn max_idle(&self) -> Option<usize> {
         self.depot.room.max_idle()
+    }
+
+    /// Whether so many objects are sure of a place.
+    pub(crate) fn always_holds(&self, objects: usize) -> bool {
+        self.depot.room.always_holds(objects)
     }
 
     pub(crate) fn can_turn_private(&self) -> bool {
@@ -62,7 +73,8 @@ impl<N: Pointer> Store<N> {
     }
 
     fn local_or_new(&self) -> Option<Local<'_, Magazine<N>>> {
-        self.magazines.local_or(|| Magazine::new(if self.max_idle().is_some() { 0 } else { SLOTS }))
+        let limit = || if self.depot.room.is_limited() { 0 } else { SLOTS };
+        self.magazines.local_or(|| Magazine::new(limit()))
     }
 
     pub(crate) fn magazines(&self) -> Scan<'_, Magazine<N>> {
@@ -104,17 +116,35 @@ impl<N: Pointer> Store<N> {
         let local = self.depot.has_batch(side).then(|| self.local_or_new())??;
         // A magazine that this thread has only now inherited may not be empty.
         let object = self.take_local().or_else(|| self.depot.refill(side, local))?;
-        if local.count_down(BATCH) {
-            self.end_countdown(local);
-        }
+        self.count_arrivals(local, BATCH);
         Some(object)
     }
 
+    fn count_arrivals(&self, local: Local<'_, Magazine<N>>, objects: usize) {
+        if local.count_down(objects) {
+            self.end_countdown(local);
+        }
+    }
+
+    /// From a magazine that has several, this also moves half of the rest into its own. A thread that
+    /// takes what another returns would otherwise pay for a visit each time.
     fn steal(&self) -> Option<N> {
         self.prune(EXITS_PER_PRUNE);
         let magazines = self.magazines();
         let mut stocked = magazines.iter().filter(|magazine| !magazine.is_empty());
-        stocked.find_map(|magazine| magazine.visit(self.local()).steal().next())
+        stocked.find_map(|magazine| {
+            let visit = magazine.visit(self.local());
+            let mut objects = visit.steal();
+            let object = objects.next()?;
+            let half = magazine.count().div_ceil(2);
+            // A magazine that this thread has only now inherited may not be empty.
+            if half >= WORTH_MOVING
+                && let Some(local) = self.local_or_new().filter(|local| local.height() == 0)
+            {
+                self.count_arrivals(local, self.depot.transfer(objects, half, local));
+            }
+            Some(object)
+        })
     }
 
     /// Makes the object idle, or refuses it if `max_idle` leaves no room. With other threads quiet,
@@ -144,7 +174,7 @@ impl<N: Pointer> Store<N> {
             room.free(slots - local.raise_limit(slots));
         }
         local.push(object)?;
-        if self.max_idle().is_none() {
+        if !room.is_limited() {
             return Ok(());
         }
         // SeqCst: pairs with the fence in `Visit::revoke_limit`.
@@ -158,7 +188,7 @@ impl<N: Pointer> Store<N> {
     }
 
     /// Frees the room that some magazine holds and does not fill. False if there is none.
-    fn reclaim_room(&self) -> bool {
+    pub(crate) fn reclaim_room(&self) -> bool {
         let magazines = self.magazines();
         let slack = magazines.iter().find(|magazine| magazine.limit() > magazine.count());
         slack.is_some_and(|magazine| self.depot.unload(&magazine.visit(self.local())))

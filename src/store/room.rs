@@ -1,35 +1,86 @@
-//! Keeps `max_idle` without a shared counter on the warm paths.
+//! Keeps a cap on idle objects without a shared counter on the warm paths.
 //!
 //! One count covers the objects in the depot plus each magazine's limit, filled or not. When it runs
 //! out, `Store::reclaim_room` takes back the limits that are not filled.
 
-use crate::sync::{AtomicUsize, Relaxed};
+use crate::sync::{Arc, AtomicUsize, Relaxed};
+use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 
 /// Beyond its need, a magazine gets at most one part in this many of the free room.
 const SHARE: usize = 8;
 
-pub(super) struct Room {
-    max_idle: Option<usize>,
+/// A count that never passes its maximum.
+pub(crate) struct Quota {
+    max: usize,
     used: AtomicUsize,
 }
 
+impl Quota {
+    pub(crate) fn new(max: usize) -> Self {
+        Self { max, used: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn max(&self) -> usize {
+        self.max
+    }
+
+    /// Reserves `weight` for each of as many of the `wanted` objects as is fair, and says how many.
+    fn reserve_some(&self, wanted: RangeInclusive<usize>, weight: usize) -> Option<usize> {
+        let (least, most) = wanted.into_inner();
+        let fit = |used: usize| (self.max - used) / weight;
+        let amount = |used| (fit(used) / SHARE).clamp(least, most);
+        let add = |used| (least <= fit(used)).then(|| used + amount(used) * weight);
+        self.used.fetch_update(Relaxed, Relaxed, add).ok().map(amount)
+    }
+
+    pub(crate) fn reserve(&self, amount: usize) -> bool {
+        self.reserve_some(amount..=amount, 1).is_some()
+    }
+
+    pub(crate) fn free(&self, amount: usize) {
+        self.used.fetch_sub(amount, Relaxed);
+    }
+}
+
+pub(crate) enum Room {
+    Unlimited,
+    /// `max_idle`.
+    Own(Quota),
+    /// A quota that other stores draw on too, and what each of this one's objects takes of it.
+    Shared(Arc<Quota>, NonZeroUsize),
+}
+
 impl Room {
-    pub(super) fn new(max_idle: Option<usize>) -> Self {
-        Self { max_idle, used: AtomicUsize::new(0) }
+    pub(crate) fn new(max_idle: Option<usize>) -> Self {
+        max_idle.map(Quota::new).map_or(Self::Unlimited, Self::Own)
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        !matches!(self, Self::Unlimited)
     }
 
     pub(super) fn max_idle(&self) -> Option<usize> {
-        self.max_idle
+        if let Self::Own(quota) = self { Some(quota.max) } else { None }
+    }
+
+    /// Whether so many objects are sure of a place.
+    pub(super) fn always_holds(&self, objects: usize) -> bool {
+        !self.is_limited() || self.max_idle().is_some_and(|max| objects <= max)
+    }
+
+    fn quota(&self) -> Option<(&Quota, usize)> {
+        match self {
+            Self::Unlimited => None,
+            Self::Own(quota) => Some((quota, 1)),
+            Self::Shared(quota, weight) => Some((quota, weight.get())),
+        }
     }
 
     /// Reserves as much of `wanted` as is fair, and says how much.
     pub(super) fn reserve_some(&self, wanted: RangeInclusive<usize>) -> Option<usize> {
-        let (least, most) = wanted.into_inner();
-        let Some(max) = self.max_idle else { return Some(most) };
-        let amount = |used: usize| ((max - used) / SHARE).clamp(least, most);
-        let add = |used| (least <= max - used).then(|| used + amount(used));
-        self.used.fetch_update(Relaxed, Relaxed, add).ok().map(amount)
+        let Some((quota, weight)) = self.quota() else { return Some(*wanted.end()) };
+        quota.reserve_some(wanted, weight)
     }
 
     pub(super) fn reserve(&self, objects: usize) -> bool {
@@ -37,12 +88,12 @@ impl Room {
     }
 
     pub(super) fn free(&self, objects: usize) {
-        if self.max_idle.is_some() && objects > 0 {
-            self.used.fetch_sub(objects, Relaxed);
+        if let Some((quota, weight)) = self.quota().filter(|_| objects > 0) {
+            quota.free(objects * weight);
         }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.max_idle == Some(self.used.load(Relaxed))
+        self.quota().is_some_and(|(quota, weight)| quota.max - quota.used.load(Relaxed) < weight)
     }
 }

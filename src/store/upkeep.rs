@@ -3,7 +3,7 @@
 use super::Store;
 use super::depot::Age;
 use crate::raw::{Magazine, Pointer, Visit};
-use std::iter;
+use std::{iter, ptr};
 
 impl<N: Pointer> Store<N> {
     /// Visits, all at once, the magazines that hold an object.
@@ -11,6 +11,22 @@ impl<N: Pointer> Store<N> {
         let magazines = self.magazines();
         let stocked = magazines.iter().filter(|magazine| !magazine.is_empty());
         f(&Magazine::visit_all(stocked, self.local()))
+    }
+
+    /// Runs `f` while visiting every other thread's magazine in all the stores.
+    pub(crate) fn visit_together<'a, R>(
+        stores: impl Iterator<Item = &'a Self>,
+        f: impl FnOnce() -> R,
+    ) -> R
+    where
+        N: 'a,
+    {
+        let scans: Vec<_> = stores.map(|store| (store.magazines(), store.local())).collect();
+        let others = scans.iter().flat_map(|(magazines, own)| {
+            magazines.iter().filter(|&other| own.is_none_or(|own| !ptr::eq(own.get(), other)))
+        });
+        let _visits = Magazine::visit_all(others, None);
+        f()
     }
 
     fn pop_all(&self, age: Age) -> impl Iterator<Item = N> {
@@ -65,7 +81,7 @@ impl<N: Pointer> Store<N> {
     #[inline]
     pub(super) fn prune(&self, exits: usize) {
         self.magazines.prune(exits, |magazine| {
-            let holds_room = self.max_idle().is_some() && magazine.limit() > 0;
+            let holds_room = self.depot.room.is_limited() && magazine.limit() > 0;
             let unload = || self.depot.unload(&magazine.visit(Some(magazine)));
             // A racing unload that has taken the room may have yet to move the objects.
             (!holds_room && magazine.is_empty()) || (unload() && magazine.is_empty())

@@ -1,8 +1,8 @@
 //! One owner at a time, and each object dropped once.
 
 use crate::common::*;
-use magpool::{OwnedPooled, Pool, Pooled, Reset, TakeError};
-use std::collections::*;
+use magpool::{OwnedPooled, Pool, Pooled, TakeError};
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 #[test]
@@ -172,21 +172,4 @@ fn futures_are_send_and_sync_though_the_objects_are_not_sync() {
     let pool = Pool::manual_builder(|_: &mut std::cell::Cell<u8>| ()).build();
     assert!(is_ready(pool.take_async()) && is_ready(pool.entry_async()));
     assert!(!is_ready(pool.take_idle_async()) && !is_ready(pool.drained()));
-}
-
-#[test]
-fn std_collections_reset_to_empty() {
-    fn check<C: Reset + FromIterator<I> + IntoIterator, I>(item: I) {
-        let mut collection = C::from_iter([item]);
-        collection.reset();
-        assert_eq!(collection.into_iter().count(), 0);
-    }
-    check::<Vec<_>, _>(1);
-    check::<VecDeque<_>, _>(1);
-    check::<LinkedList<_>, _>(1);
-    check::<BinaryHeap<_>, _>(1);
-    check::<BTreeSet<_>, _>(1);
-    check::<HashSet<_>, _>(1);
-    check::<BTreeMap<_, _>, _>((1, 2));
-    check::<HashMap<_, _>, _>((1, 2));
 }

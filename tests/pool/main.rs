@@ -11,6 +11,7 @@ mod lifetime;
 mod manual;
 mod overtaking;
 mod reference;
+mod reset;
 mod shutdown;
 mod sizing;
 mod storage;

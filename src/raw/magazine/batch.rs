@@ -41,6 +41,12 @@ impl<N: Pointer> Batch<N> {
         self.len
     }
 
+    /// There must be a place for it.
+    pub(crate) fn push(&mut self, object: N) {
+        self.pointers[self.len] = object.into_raw();
+        self.len += 1;
+    }
+
     pub(crate) fn pop(&mut self) -> Option<N> {
         self.len = self.len.checked_sub(1)?;
         // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.

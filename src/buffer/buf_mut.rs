@@ -1,0 +1,39 @@
+//! `BufMut` for a buffer. The trait is unsafe to implement.
+
+use super::Buffer;
+use bytes::buf::UninitSlice;
+use bytes::{Buf, BufMut};
+
+// SAFETY: every method goes to `Vec`'s own implementation, and always on the same `Vec`.
+unsafe impl BufMut for Buffer {
+    #[inline]
+    fn remaining_mut(&self) -> usize {
+        (**self).remaining_mut()
+    }
+
+    #[inline]
+    unsafe fn advance_mut(&mut self, count: usize) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { (**self).advance_mut(count) }
+    }
+
+    #[inline]
+    fn chunk_mut(&mut self) -> &mut UninitSlice {
+        (**self).chunk_mut()
+    }
+
+    #[inline]
+    fn put<B: Buf>(&mut self, source: B) {
+        (**self).put(source);
+    }
+
+    #[inline]
+    fn put_slice(&mut self, source: &[u8]) {
+        (**self).put_slice(source);
+    }
+
+    #[inline]
+    fn put_bytes(&mut self, value: u8, count: usize) {
+        (**self).put_bytes(value, count);
+    }
+}

@@ -1,0 +1,120 @@
+//! The guard that lends a buffer.
+
+use super::block::{Block, Loose};
+use crate::engine::Lease;
+use crate::unwind;
+use std::mem::{self, ManuallyDrop};
+use std::ops::{Deref, DerefMut};
+use std::{fmt, io};
+
+/// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). Dropping the guard empties it and returns
+/// it, on whichever thread that happens, or frees it if the pool has closed or gone.
+///
+/// It may grow or shrink like any `Vec`. The pool learns of that only at the return, so growth is
+/// outside `max_bytes` until then: take what you need.
+///
+/// ```
+/// use std::io::Write;
+///
+/// let buffers = magpool::BufferPool::<u8>::new();
+/// let mut reply = buffers.take(1000);
+/// write!(reply, "{} OK", 200)?;
+///
+/// let bytes = bytes::Bytes::from_owner(reply);
+/// std::thread::spawn(move || assert_eq!(bytes, "200 OK")).join().unwrap();
+/// assert_eq!(buffers.idle_bytes(), 1024);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[must_use = "dropping the guard returns the buffer at once"]
+pub struct Buffer<T = u8>(
+    // `drop` always empties it. Code for the case that it did not would keep that from being inlined.
+    ManuallyDrop<Option<Lease<Block<T>>>>,
+);
+
+const HELD: &str = "a guard has its lease until it ends";
+
+impl<T> Buffer<T> {
+    #[inline(always)]
+    pub(super) fn new(lease: Lease<Block<T>>) -> Self {
+        Self(ManuallyDrop::new(Some(lease)))
+    }
+
+    /// Removes the buffer from the pool, with its contents, which frees its bytes under `max_bytes`.
+    /// It is called as `Buffer::into_vec(buffer)`.
+    #[allow(clippy::missing_panics_doc, reason = "it cannot")]
+    pub fn into_vec(mut this: Self) -> Vec<T> {
+        let Loose { vec, charged, budget } = Block::loosen(this.0.take().expect(HELD).into_node());
+        budget.with_stock(|stock| stock.count_detached(charged));
+        vec
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Some(mut lease) = self.0.take() else { return };
+        if mem::needs_drop::<T>() {
+            unwind::guarded(|| lease.value_mut().vec.clear());
+        } else {
+            lease.value_mut().vec.clear();
+        }
+        if lease.value().is_standard() {
+            lease.end();
+        } else {
+            Block::overflow(lease.into_node());
+        }
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = Vec<T>;
+
+    #[inline]
+    fn deref(&self) -> &Vec<T> {
+        &self.0.as_ref().expect(HELD).value().vec
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0.as_mut().expect(HELD).value_mut().vec
+    }
+}
+
+impl<T> AsRef<[T]> for Buffer<T> {
+    #[inline]
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T> AsMut<[T]> for Buffer<T> {
+    #[inline]
+    fn as_mut(&mut self) -> &mut [T] {
+        self
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl io::Write for Buffer {
+    #[inline]
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        (**self).write(data)
+    }
+
+    #[inline]
+    fn write_vectored(&mut self, data: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        (**self).write_vectored(data)
+    }
+
+    #[inline]
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

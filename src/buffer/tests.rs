@@ -1,0 +1,65 @@
+//! Costs that no public method shows, counted in steps.
+
+use super::BufferPool;
+use crate::engine::tests::with_crowd;
+use crate::sync::{HEAVY_FENCES, HeavyFence};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+const LENGTHS: [usize; 4] = [64, 1000, 4096, 5000];
+
+fn capped() -> BufferPool {
+    let builder = BufferPool::builder().max_bytes(1 << 20).max_idle_bytes(1 << 20);
+    builder.idle_timeout(Duration::ZERO).build()
+}
+
+/// Long enough for this thread's magazines to turn private.
+fn warm(pool: &BufferPool) {
+    (0..3000).for_each(|_| drop(LENGTHS.map(|len| pool.take(len))));
+}
+
+#[test]
+fn warm_takes_and_returns_need_only_their_magazines_also_after_an_exhaustion() {
+    let pool = &capped();
+    let ((go, may_go), (done, is_done)) = (mpsc::channel(), mpsc::channel());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            warm(pool);
+            let held = pool.take(1);
+            assert!(pool.try_take(1 << 20).is_err());
+            drop(held);
+            warm(pool);
+            done.send(true).unwrap();
+            may_go.recv().unwrap();
+            let mut lengths = LENGTHS.iter().cycle().take(1000);
+            done.send(lengths.all(|&len| pool.take_inline(len).is_some())).unwrap();
+        });
+        is_done.recv().unwrap();
+        let while_locked = pool.budget.with_stock(|_| {
+            go.send(()).unwrap();
+            is_done.recv_timeout(Duration::from_secs(60))
+        });
+        assert_eq!(while_locked, Ok(true));
+    });
+}
+
+#[test]
+fn a_pass_over_all_classes_makes_one_heavy_fence() {
+    let passes: [fn(&BufferPool); 3] =
+        [|pool| _ = pool.trim(0), |pool| _ = pool.sweep() + pool.sweep(), BufferPool::close];
+    for pass in passes {
+        let (pool, turn) = (capped(), Mutex::new(()));
+        // They warm up in turn, so that the last one's magazines stay private.
+        let settle = || {
+            let _turn = turn.lock().unwrap();
+            warm(&pool);
+        };
+        with_crowd(3, settle, || {
+            let before = HEAVY_FENCES.get();
+            pass(&pool);
+            let needed = usize::from(HeavyFence::request().is_some());
+            assert_eq!((HEAVY_FENCES.get() - before, pool.stats().idle), (needed, 0));
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! Shrinking, watching and closing a buffer pool.
+
+use super::BufferPool;
+use super::block::Block;
+use super::shelf::Shelf;
+use super::sizes::bytes;
+use crate::engine::Engine;
+use crate::period::{Clock, Progress};
+use crate::stats::Stats;
+use crate::unwind::Deferred;
+use std::time::Instant;
+
+/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
+/// Figures are exact when the pool is quiet.
+impl<T> BufferPool<T> {
+    /// Each class that has been used, with its capacity. The largest comes first.
+    fn classes(&self) -> impl Iterator<Item = (usize, &Engine<Block<T>>)> {
+        let all = self.engines.iter().enumerate().rev();
+        all.filter_map(|(class, engine)| Some((self.sizes.capacity_of(class), &**engine.get()?)))
+    }
+
+    fn engines(&self) -> impl Iterator<Item = &Engine<Block<T>>> {
+        self.classes().map(|(_, engine)| engine)
+    }
+
+    /// The capacity of the idle buffers, in bytes: what `max_idle_bytes` caps.
+    pub fn idle_bytes(&self) -> usize {
+        let each =
+            self.classes().map(|(len, engine)| bytes::<T>(len).saturating_mul(engine.idle()));
+        let in_classes = each.fold(0, usize::saturating_add);
+        self.budget.with_stock(|stock| stock.idle_bytes(in_classes))
+    }
+
+    /// The capacity of all buffers, in bytes: what `max_bytes` caps. One that is in use counts with
+    /// the capacity that it was lent with.
+    pub fn total_bytes(&self) -> usize {
+        self.budget.with_stock(|stock| stock.total_bytes())
+    }
+
+    /// The pool's counts, in buffers.
+    pub fn stats(&self) -> Stats {
+        self.budget.stats(self.engines().map(Engine::idle).sum())
+    }
+
+    /// Frees idle buffers until `keep` buffers are left, and says how many it freed. Those that have
+    /// grown or shrunk go first, and then the largest.
+    pub fn trim(&self, keep: usize) -> usize {
+        let surplus = self.stats().idle.saturating_sub(keep);
+        let from_shelf = self.destroy_shelved(surplus, Shelf::take_oldest);
+        let mut left = surplus - from_shelf;
+        if left == 0 {
+            self.shrink_bookkeeping();
+        } else {
+            Deferred::scope(|panics| self.visiting(|engine| left -= engine.shed(left, panics)));
+        }
+        surplus - left
+    }
+
+    /// Frees the idle buffers that have outstayed
+    /// [`idle_timeout`](crate::BufferPoolBuilder::idle_timeout), and says how many. It works in
+    /// periods, as [`Pool::sweep`](crate::Pool::sweep) does.
+    pub fn sweep(&self) -> usize {
+        self.sweep_by(Clock::System)
+    }
+
+    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    pub fn sweep_at(&self, now: Instant) -> usize {
+        self.sweep_by(Clock::At(now))
+    }
+
+    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
+        let mut destroyed = 0;
+        Deferred::scope(|panics| {
+            self.period.sweep(clock, || {
+                destroyed = self.purge(panics);
+                Progress::Finished
+            });
+        });
+        destroyed
+    }
+
+    /// Destroys the buffers that have gone unused since the last purge, and says how many.
+    pub(super) fn purge(&self, panics: &mut Deferred) -> usize {
+        let mut destroyed = self.destroy_shelved(usize::MAX, Shelf::take_stale);
+        self.budget.with_stock(|stock| stock.shelf.age());
+        self.visiting(|engine| destroyed += engine.turn_period(panics));
+        destroyed
+    }
+
+    /// Locks for one buffer at a time.
+    fn destroy_shelved(&self, limit: usize, take: fn(&mut Shelf<T>) -> Option<Vec<T>>) -> usize {
+        let one =
+            || self.budget.with_stock(|stock| take(&mut stock.shelf).map(|vec| stock.destroy(vec)));
+        std::iter::from_fn(one).take(limit).count()
+    }
+
+    /// Runs `f` on each engine, with one heavy fence at most.
+    fn visiting(&self, f: impl FnMut(&Engine<Block<T>>)) {
+        Engine::visit_together(self.engines(), || self.engines().for_each(f));
+        // The visits kept some alive.
+        self.shrink_bookkeeping();
+    }
+
+    fn shrink_bookkeeping(&self) {
+        self.engines().for_each(Engine::shrink_bookkeeping);
+    }
+
+    /// Closes the pool, as dropping it does. Idle buffers are freed now, and the others as they
+    /// return. Waiters and later takes get [`Closed`](crate::TakeError::Closed).
+    pub fn close(&self) {
+        self.budget.close();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.budget.is_closed()
+    }
+}
