@@ -1,44 +1,51 @@
-//! A tokio echo server on loopback, whose read buffers come from a capped pool.
+//! A tokio server on loopback that echoes whole messages, under a budget in bytes.
 //!
-//! `cargo run --example echo_server -- [PORT]`, and then `nc 127.0.0.1 PORT`.
+//! A message is its length as four big-endian bytes, and then that many bytes.
+//!
+//! ```sh
+//! cargo run --example echo_server -- 7000
+//! printf '\0\0\0\5hello' | nc -N 127.0.0.1 7000
+//! ```
 
-use magpool::Pool;
+use magpool::BufferPool;
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
-const BUFFERS: usize = 4;
-const BUFFER_BYTES: usize = 4096;
-/// A client that stops reading would otherwise keep a buffer for ever.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// For the messages of all clients together. One that is larger ends its connection.
+const MAX_BYTES: usize = 4 << 20;
+const MAX_IDLE_BYTES: usize = 2 << 20;
+/// A client that stalls in the middle of a message would otherwise keep its buffer for ever.
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Buffers = Arc<Pool<Vec<u8>>>;
-
-fn buffer_pool() -> Buffers {
-    Arc::new(
-        Pool::builder(|| Vec::with_capacity(BUFFER_BYTES), Vec::clear).max_size(BUFFERS).build(),
-    )
+fn buffer_pool() -> Arc<BufferPool> {
+    Arc::new(BufferPool::builder().max_bytes(MAX_BYTES).max_idle_bytes(MAX_IDLE_BYTES).build())
 }
 
-/// Takes a buffer only once there is something to read, so that a quiet client holds none.
-async fn echo(mut client: TcpStream, buffers: Buffers) -> io::Result<()> {
-    loop {
-        client.readable().await?;
-        let mut buffer = buffers.take_async().await.map_err(io::Error::other)?;
-        match client.try_read_buf(&mut *buffer) {
-            Ok(0) => return Ok(()),
-            Ok(_) => tokio::time::timeout(WRITE_TIMEOUT, client.write_all(&buffer)).await??,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error),
-        }
+/// A quiet client holds no buffer. Nor is one that waits for a buffer read from, so TCP holds it back.
+async fn echo(mut client: TcpStream, buffers: Arc<BufferPool>) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    while client.peek(&mut [0]).await? > 0 {
+        let length = client.read_u32().await?;
+        let refused = |error| io::Error::other(format!("a message of {length} bytes: {error}"));
+        let mut body = buffers.take_async(length as usize).await.map_err(refused)?;
+        body.resize(length as usize, 0);
+        let reply = async {
+            client.read_exact(&mut body).await?;
+            client.write_u32(length).await?;
+            client.write_all(&body).await
+        };
+        timeout(MESSAGE_TIMEOUT, reply).await??;
     }
+    Ok(())
 }
 
-async fn serve(listener: TcpListener, buffers: Buffers) -> io::Result<()> {
+async fn serve(listener: TcpListener, buffers: Arc<BufferPool>) -> io::Result<()> {
     loop {
         let (client, address) = listener.accept().await?;
         let buffers = Arc::clone(&buffers);
@@ -55,7 +62,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let port = std::env::args().nth(1).unwrap_or_else(|| "0".to_owned());
     let port: u16 = port.parse().map_err(|error| format!("bad port {port}: {error}"))?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-    println!("echoing on {} with {BUFFERS} buffers", listener.local_addr()?);
+    println!("echoing on {} with a budget of {MAX_BYTES} bytes", listener.local_addr()?);
     Ok(serve(listener, buffer_pool()).await?)
 }
 
@@ -63,57 +70,78 @@ async fn main() -> Result<(), Box<dyn Error>> {
 mod tests {
     use super::*;
     use std::net::SocketAddr;
-    use tokio::io::AsyncReadExt;
 
     const CLIENTS: usize = 100;
 
-    /// One client in four hangs up without reading its reply.
-    async fn client(address: SocketAddr, number: usize) -> io::Result<()> {
-        let mut rng = fastrand::Rng::with_seed(number as u64);
-        let message: Vec<_> = (0..rng.usize(1..10 * BUFFER_BYTES)).map(|_| rng.u8(..)).collect();
-        let (mut from_server, mut to_server) = TcpStream::connect(address).await?.into_split();
-        if number.is_multiple_of(4) {
-            return to_server.write_all(&message[..message.len().min(BUFFER_BYTES)]).await;
-        }
-        let send = async {
-            to_server.write_all(&message).await?;
-            to_server.shutdown().await
-        };
-        let mut reply = Vec::new();
-        tokio::try_join!(send, from_server.read_to_end(&mut reply))?;
-        assert!(reply == message, "client {number} got a wrong reply");
+    async fn exchange(server: &mut TcpStream, length: usize, seed: usize) -> io::Result<()> {
+        let mut message = vec![seed as u8; length];
+        fastrand::Rng::with_seed(seed as u64).fill(&mut message[length - length.min(64)..]);
+        server.write_u32(length as u32).await?;
+        server.write_all(&message).await?;
+        let mut reply = vec![0; server.read_u32().await? as usize];
+        server.read_exact(&mut reply).await?;
+        assert!(reply == message, "client {seed} got a wrong reply");
         Ok(())
     }
 
-    async fn until(condition: impl Fn() -> bool) {
+    /// One client in four hangs up in the middle of a message.
+    async fn client(address: SocketAddr, number: usize) -> io::Result<()> {
+        let mut server = TcpStream::connect(address).await?;
+        if number.is_multiple_of(4) {
+            return server.write_u32(MAX_BYTES as u32).await;
+        }
+        for length in [fastrand::Rng::with_seed(number as u64).usize(..=MAX_BYTES), 0, number] {
+            exchange(&mut server, length, number).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the most bytes that the pool was seen to have meanwhile.
+    async fn until(buffers: &BufferPool, condition: impl Fn() -> bool) -> usize {
+        let mut peak = 0;
         while !condition() {
+            peak = peak.max(buffers.total_bytes());
             tokio::task::yield_now().await;
         }
+        peak
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
-    async fn many_clients_share_a_few_buffers() -> Result<(), Box<dyn Error>> {
+    async fn a_flood_of_large_messages_stays_in_the_budget() -> Result<(), Box<dyn Error>> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, buffers) = (listener.local_addr()?, buffer_pool());
         let server = tokio::spawn(serve(listener, Arc::clone(&buffers)));
 
         let run = async {
-            // With every buffer held here at first, each client has to queue.
-            let held: Vec<_> = (0..BUFFERS).map(|_| buffers.take_owned()).collect();
+            // With the whole budget held here at first, each client has to queue.
+            let held = buffers.take(MAX_BYTES);
             let clients: Vec<_> = (0..CLIENTS).map(|n| tokio::spawn(client(address, n))).collect();
-            until(|| buffers.stats().waiting == CLIENTS).await;
+            until(&buffers, || buffers.stats().waiting == CLIENTS).await;
             drop(held);
+            let peak = until(&buffers, || clients.iter().all(|client| client.is_finished())).await;
+            assert!(peak <= MAX_BYTES, "{peak} bytes");
             for client in clients {
                 client.await??;
             }
             server.abort();
-            until(|| Arc::strong_count(&buffers) == 1).await;
+            until(&buffers, || Arc::strong_count(&buffers) == 1).await;
             io::Result::Ok(())
         };
-        tokio::time::timeout(Duration::from_secs(120), run).await??;
-
-        let stats = buffers.stats();
-        assert_eq!((stats.created, stats.idle, stats.in_use), (BUFFERS as u64, BUFFERS, 0));
+        timeout(Duration::from_secs(120), run).await??;
+        assert!(buffers.stats().in_use == 0 && buffers.total_bytes() <= MAX_IDLE_BYTES);
         Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_length_above_the_budget_ends_only_its_connection() -> io::Result<()> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = listener.local_addr()?;
+        tokio::spawn(serve(listener, buffer_pool()));
+        for length in [MAX_BYTES as u32 + 1, u32::MAX] {
+            let mut server = TcpStream::connect(address).await?;
+            server.write_u32(length).await?;
+            assert_eq!(server.read(&mut [0]).await?, 0);
+        }
+        exchange(&mut TcpStream::connect(address).await?, MAX_BYTES, 1).await
     }
 }
