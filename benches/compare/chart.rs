@@ -41,7 +41,7 @@ pub fn draw(outcomes: &[&Outcome]) -> String {
                 &format!("{time:.1} {name}"),
             );
         }
-        let ratio = format!("{:.1}×", outcome.ratios().median());
+        let ratio = format!("{:.1}×", outcome.ratios(outcome.fastest_peer().1).median());
         svg += &text(WIDTH - 16.0, y + 19.0, "text-anchor='end' font-weight='bold'", &ratio);
     }
     svg + "</svg>\n"

@@ -60,16 +60,19 @@ impl Outcome {
         self.workload.entrants.iter().zip(&self.times)
     }
 
+    fn peers(&self) -> impl Iterator<Item = (&Entrant, &Samples)> {
+        self.entrants().filter(|(entrant, _)| entrant.role == Role::Peer)
+    }
+
     fn fastest_peer(&self) -> (&Entrant, &Samples) {
-        let peers = self.entrants().filter(|(entrant, _)| entrant.role == Role::Peer);
-        peers
+        self.peers()
             .min_by(|a, b| a.1.median().total_cmp(&b.1.median()))
             .expect("each workload has a peer")
     }
 
-    /// The fastest peer's time over ours, round by round.
-    fn ratios(&self) -> Samples {
-        let rounds = self.fastest_peer().1.0.iter().zip(&self.times[0].0);
+    /// A peer's time over ours, round by round.
+    fn ratios(&self, peer: &Samples) -> Samples {
+        let rounds = peer.0.iter().zip(&self.times[0].0);
         Samples(rounds.map(|(peer, ours)| peer / ours).collect())
     }
 }
@@ -100,7 +103,7 @@ fn main() -> std::io::Result<()> {
     for workload in workloads::all() {
         if wanted(&workload.name) && (!portable || workload.group == Group::Core) {
             let outcome = Outcome::measure(workload);
-            print!("{}", tables::ratio_row(&outcome));
+            print!("{}", tables::rows(&outcome));
             outcomes.push(outcome);
         }
     }
@@ -123,6 +126,7 @@ fn main() -> std::io::Result<()> {
     page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
     page::fill("convoy", &convoy::table())?;
     page::fill("connections", &tables::ratios(&group(Group::Connections)))?;
+    page::fill("buffers", &tables::ratios(&group(Group::Buffers)))?;
     page::fill("making", &tables::ratios(&group(Group::Making)))?;
     page::fill("game", &tables::ratios(&group(Group::Game)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;

@@ -1,5 +1,6 @@
 //! Outcomes as Markdown.
 
+use crate::workloads::{Entrant, Group};
 use crate::{Outcome, Samples};
 
 /// The median, and the quartiles in brackets.
@@ -8,17 +9,27 @@ pub fn spread(samples: &Samples, decimals: usize) -> String {
     format!("{median:.decimals$} ({low:.decimals$}–{high:.decimals$})")
 }
 
-pub fn ratio_row(outcome: &Outcome) -> String {
-    let (peer, peer_times) = outcome.fastest_peer();
-    let (ours, theirs) = (spread(&outcome.times[0], 1), spread(peer_times, 1));
-    let ratio = spread(&outcome.ratios(), 2);
-    format!("| {} | {ours} | `{}` | {theirs} | {ratio} |\n", outcome.workload.name, peer.name)
+fn shows_each_peer(outcome: &Outcome) -> bool {
+    outcome.workload.group == Group::Buffers
+}
+
+pub fn rows(outcome: &Outcome) -> String {
+    let row = |(peer, times): (&Entrant, &Samples)| {
+        let (ours, theirs) = (spread(&outcome.times[0], 1), spread(times, 1));
+        let ratio = spread(&outcome.ratios(times), 2);
+        format!("| {} | {ours} | `{}` | {theirs} | {ratio} |\n", outcome.workload.name, peer.name)
+    };
+    if shows_each_peer(outcome) {
+        outcome.peers().map(row).collect()
+    } else {
+        row(outcome.fastest_peer())
+    }
 }
 
 pub fn ratios(outcomes: &[&Outcome]) -> String {
-    let head =
-        "| Workload | magpool, ns | Fastest peer | Its ns | Ratio |\n|---|---|---|---|---|\n";
-    head.to_owned() + &outcomes.iter().map(|outcome| ratio_row(outcome)).collect::<String>()
+    let peer = if shows_each_peer(outcomes[0]) { "Peer" } else { "Fastest peer" };
+    format!("| Workload | magpool, ns | {peer} | Its ns | Ratio |\n|---|---|---|---|---|\n")
+        + &outcomes.iter().map(|outcome| rows(outcome)).collect::<String>()
 }
 
 /// Every entrant's median, with a column for each entrant of the first workload.

@@ -112,16 +112,27 @@ pub fn starve<C: Contender>(threads: usize, cap: usize, ops: u64) -> Duration {
     })
 }
 
+const IN_FLIGHT: usize = 4;
+
 /// One thread takes `batch` objects at a time, and passes them to another, which returns them.
 pub fn hand_over<C: Contender>(batch: usize, ops: u64) -> Duration {
-    const IN_FLIGHT: usize = 4;
     let pool = &C::new(IN_FLIGHT * batch);
+    relay(batch, ops, || |guards: &mut _| take_many(pool, batch, guards))
+}
+
+/// One thread fills a list with `batch` guards, and passes it to another, which empties it.
+pub fn relay<G: Send, F: FnMut(&mut Vec<G>)>(
+    batch: usize,
+    ops: u64,
+    filler: impl Fn() -> F + Sync,
+) -> Duration {
     let queues = &[ArrayQueue::new(IN_FLIGHT), ArrayQueue::new(IN_FLIGHT)];
     for _ in 0..IN_FLIGHT {
         assert!(queues[0].push(Vec::with_capacity(batch)).is_ok());
     }
     // Each thread's step is half of `batch` takes and returns.
     race(2, ops, batch / 2, |side| {
+        let mut fill = filler();
         move || {
             let mut guards = loop {
                 match queues[side].pop() {
@@ -130,7 +141,7 @@ pub fn hand_over<C: Contender>(batch: usize, ops: u64) -> Duration {
                 }
             };
             match side {
-                0 => take_many(pool, batch, &mut guards),
+                0 => fill(&mut guards),
                 _ => guards.clear(),
             }
             assert!(queues[1 - side].push(guards).is_ok());

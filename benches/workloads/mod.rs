@@ -1,10 +1,12 @@
 //! The list of workloads, shared by the `criterion` and `compare` benchmarks.
 
+mod buffers;
 mod connections;
 pub mod contenders;
 pub mod drivers;
 mod entities;
 mod game;
+mod sources;
 mod tools;
 
 use contenders::*;
@@ -25,6 +27,7 @@ pub enum Group {
     Held,
     Capped,
     Connections,
+    Buffers,
     Making,
     Tools,
     Game,
@@ -114,6 +117,8 @@ pub fn all() -> Vec<Workload> {
     add(Group::Capped, "the same, with overtaking(1 ms)", overtaking);
 
     connections::all().into_iter().for_each(|(name, field)| add(Group::Connections, name, field));
+
+    buffers::all().into_iter().for_each(|(name, field)| add(Group::Buffers, &name, field));
 
     for (uses, name) in [(0, "make and drop a pool"), (1, "make a pool, use it once, drop it")] {
         add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));

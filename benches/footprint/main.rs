@@ -4,21 +4,25 @@
 //! `compare` because counting allocations would slow the contenders that allocate. Resident
 //! memory is read as Linux reports it.
 
-#[path = "../tests/common/allocator.rs"]
+#[path = "../../tests/common/allocator.rs"]
 mod allocator;
 #[allow(dead_code, reason = "only `compare` times them")]
-#[path = "workloads/entities.rs"]
+#[path = "../workloads/entities.rs"]
 mod entities;
-#[path = "common/page.rs"]
+#[path = "../common/page.rs"]
 mod page;
+mod process;
+#[path = "../workloads/sources.rs"]
+mod sources;
+mod trace;
 
 use allocator::bytes_kept;
 use entities::{Container, Entity, Slab, Slots, World};
 use magpool::{KeyedPool, Pool};
+use process::{resident_bytes, run_again};
 use std::hint::black_box;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 
 const ROUNDS: usize = 7;
 
@@ -53,21 +57,14 @@ fn memory() -> String {
     )
 }
 
-fn resident_bytes() -> io::Result<usize> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    let kib: Option<usize> = line.and_then(|number| number.trim().parse().ok());
-    Ok(kib.ok_or_else(|| io::Error::other("/proc/self/status has no VmRSS"))? << 10)
-}
-
 /// Resident bytes for each entity, after a churn.
 fn resident<C: Container>(entities: usize) -> io::Result<usize> {
     // The list of ids is the game's, so it is made resident first.
     let mut ids = vec![C::with_room_for(1).insert(); entities];
     black_box(&mut ids).clear();
-    let before = resident_bytes()?;
+    let before = resident_bytes("VmRSS")?;
     let _world = black_box(World::<C>::churned(entities, ids));
-    Ok((resident_bytes()? - before) / entities)
+    Ok((resident_bytes("VmRSS")? - before) / entities)
 }
 
 type Measure = fn(usize) -> io::Result<usize>;
@@ -78,20 +75,10 @@ const CONTAINERS: [(&str, Measure); 3] = [
     (Slots::NAME, resident::<Slots>),
 ];
 
-/// Each figure comes from a new process, which has no freed memory to reuse.
 fn resident_table() -> io::Result<String> {
     let mut table = "| Resident bytes each | 100,000 | A million |\n|---|--:|--:|\n".to_owned();
     for (name, _) in CONTAINERS {
-        let measure = |entities| -> io::Result<String> {
-            let mut child = Command::new(env::current_exe()?);
-            let output = child.args([name, entities]).stderr(Stdio::inherit()).output()?;
-            let failed = || io::Error::other(format!("measuring {name} failed"));
-            output
-                .status
-                .success()
-                .then(|| String::from_utf8_lossy(&output.stdout).into())
-                .ok_or_else(failed)
-        };
+        let measure = |entities| run_again(&[name, entities]);
         table += &format!("| {name} | {} | {} |\n", measure("100000")?, measure("1000000")?);
     }
     Ok(table)
@@ -136,6 +123,10 @@ fn main() -> io::Result<()> {
         print!("{}", measure(entities.parse().map_err(io::Error::other)?)?);
         return Ok(());
     }
+    if let Some((_, measure)) = trace::SOURCES.iter().find(|source| arguments == [source.0]) {
+        print!("{}", measure()?);
+        return Ok(());
+    }
     // `cargo test --all-targets` runs this too, unoptimized and without `--bench`.
     if !arguments.iter().any(|argument| argument == "--bench") {
         return Ok(());
@@ -143,6 +134,7 @@ fn main() -> io::Result<()> {
     page::fill("memory", &memory())?;
     let head = "| Scaling | ns each | Bytes each |\n|---|--:|--:|\n".to_owned();
     page::fill("scaling", &[head, keys(10_000), keys(100_000)].concat())?;
+    page::fill("trace", &trace::table()?)?;
     page::fill("burst", &after_a_burst())?;
     page::fill("resident", &resident_table()?)
 }
