@@ -25,6 +25,10 @@ impl<T: 'static> Class<T> {
 }
 
 impl<T> Class<T> {
+    pub(super) fn idle_bytes(&self) -> usize {
+        bytes::<T>(self.capacity).saturating_mul(self.engine.idle())
+    }
+
     /// It can miss a buffer that is on the move.
     pub(super) fn take_idle(&self) -> Option<Vec<T>> {
         Some(Block::loosen(self.engine.take_unchecked()?).vec)

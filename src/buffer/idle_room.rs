@@ -1,9 +1,9 @@
 //! `max_idle_bytes`, for the returns that their class has refused.
 
 use super::class::Class;
+use super::shelf::Shelf;
 use crate::store::Quota;
 use crate::sync::Arc;
-use std::iter;
 
 /// After a look at every magazine has found no room, one look is skipped for each this many. So a
 /// pool that stays full pays no more for it on many threads than on a few.
@@ -26,17 +26,27 @@ struct Missed {
     bytes: usize,
 }
 
+/// It is exact when the pool is quiet.
+pub(super) fn count_idle_bytes<T>(classes: &[Class<T>], shelf: &Shelf<T>) -> usize {
+    classes.iter().map(Class::idle_bytes).fold(shelf.bytes(), usize::saturating_add)
+}
+
 impl IdleRoom {
     pub(super) fn new(max_idle_bytes: usize) -> Self {
         Self { quota: Arc::new(Quota::new(max_idle_bytes)), skips: 0, missed: None }
     }
 
     /// For a return while no take waits.
-    pub(super) fn reserve<T>(&mut self, bytes: usize, classes: &mut [Class<T>]) -> bool {
+    pub(super) fn reserve<T>(
+        &mut self,
+        bytes: usize,
+        classes: &mut [Class<T>],
+        shelf: &Shelf<T>,
+    ) -> bool {
         if bytes > self.quota.max() {
             return false;
         }
-        let is_reserved = self.quota.reserve(bytes) || self.reclaim(bytes, classes);
+        let is_reserved = self.quota.reserve(bytes) || self.reclaim(bytes, classes, shelf);
         if !is_reserved {
             self.missed.get_or_insert_default();
         }
@@ -44,16 +54,18 @@ impl IdleRoom {
     }
 
     /// Reserves room that magazines hold and do not fill.
-    fn reclaim<T>(&mut self, bytes: usize, classes: &mut [Class<T>]) -> bool {
+    fn reclaim<T>(&mut self, bytes: usize, classes: &mut [Class<T>], shelf: &Shelf<T>) -> bool {
         if self.skips > 0 {
             self.skips -= 1;
             return false;
         }
-        let is_reserved = classes.iter_mut().any(|class| {
+        // Counting first spares busy magazines a visit that could not help.
+        let idle = count_idle_bytes(classes, shelf);
+        let reclaim = |class: &mut Class<T>| {
             class.resume();
-            let mut reclaims = iter::from_fn(|| class.engine.reclaim_room().then_some(()));
-            reclaims.any(|()| self.quota.reserve(bytes))
-        });
+            class.engine.reclaim_room(|| self.quota.reserve(bytes))
+        };
+        let is_reserved = idle <= self.quota.max() - bytes && classes.iter_mut().any(reclaim);
         if !is_reserved {
             let magazines: usize = classes.iter().map(|class| class.engine.magazines()).sum();
             self.skips = magazines / MAGAZINES_PER_SKIP;

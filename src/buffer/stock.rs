@@ -1,7 +1,7 @@
 //! A pool's buffers, and the count of their bytes. Everything here runs under the budget's lock.
 
 use super::class::Class;
-use super::idle_room::IdleRoom;
+use super::idle_room::{IdleRoom, count_idle_bytes};
 use super::shelf::Shelf;
 use super::sizes::bytes;
 use crate::stats::{Counts, Stats};
@@ -50,9 +50,9 @@ impl<T> Stock<T> {
     }
 
     /// A busy pool can have one buffer counted in two places, which the limits here make up for.
-    pub(super) fn idle_bytes(&self, in_classes: usize) -> usize {
+    pub(super) fn idle_bytes(&self) -> usize {
         let most = self.idle_room.as_ref().map_or(usize::MAX, |room| room.quota.max());
-        in_classes.saturating_add(self.shelf.bytes()).min(most).min(self.total_bytes())
+        count_idle_bytes(&self.classes, &self.shelf).min(most).min(self.total_bytes())
     }
 
     pub(super) fn stats(&self, idle_in_classes: usize, waits: Stats) -> Stats {
@@ -111,7 +111,8 @@ impl<T> Stock<T> {
     /// For a return while no take waits. Whether the shelf may have a buffer of this capacity.
     pub(super) fn reserve_idle_room(&mut self, capacity: usize) -> bool {
         self.resume(capacity);
-        let reserve = |room: &mut IdleRoom| room.reserve(bytes::<T>(capacity), &mut self.classes);
+        let (classes, shelf) = (&mut self.classes, &self.shelf);
+        let reserve = |room: &mut IdleRoom| room.reserve(bytes::<T>(capacity), classes, shelf);
         self.idle_room.as_mut().is_none_or(reserve)
     }
 

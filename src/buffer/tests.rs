@@ -63,3 +63,18 @@ fn a_pass_over_all_classes_makes_one_heavy_fence() {
         });
     }
 }
+
+#[test]
+fn a_return_that_cannot_fit_visits_no_magazine() {
+    let pool = BufferPool::builder().max_idle_bytes(1 << 20).build();
+    let large = pool.take(1 << 20);
+    with_crowd(
+        1,
+        || warm(&pool),
+        || {
+            let before = HEAVY_FENCES.get();
+            drop(large);
+            assert_eq!((HEAVY_FENCES.get() - before, pool.stats().destroyed), (0, 1));
+        },
+    );
+}

@@ -3,7 +3,6 @@
 use super::BufferPool;
 use super::block::Block;
 use super::shelf::Shelf;
-use super::sizes::bytes;
 use crate::engine::Engine;
 use crate::period::{Clock, Progress};
 use crate::stats::Stats;
@@ -13,22 +12,14 @@ use std::time::Instant;
 /// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
 /// Figures are exact when the pool is quiet.
 impl<T> BufferPool<T> {
-    /// Each class that has been used, with its capacity. The largest comes first.
-    fn classes(&self) -> impl Iterator<Item = (usize, &Engine<Block<T>>)> {
-        let all = self.engines.iter().enumerate().rev();
-        all.filter_map(|(class, engine)| Some((self.sizes.capacity_of(class), &**engine.get()?)))
-    }
-
+    /// Those of the classes that have been used. The largest comes first.
     fn engines(&self) -> impl Iterator<Item = &Engine<Block<T>>> {
-        self.classes().map(|(_, engine)| engine)
+        self.engines.iter().rev().filter_map(|engine| Some(&**engine.get()?))
     }
 
     /// The capacity of the idle buffers, in bytes: what `max_idle_bytes` caps.
     pub fn idle_bytes(&self) -> usize {
-        let each =
-            self.classes().map(|(len, engine)| bytes::<T>(len).saturating_mul(engine.idle()));
-        let in_classes = each.fold(0, usize::saturating_add);
-        self.budget.with_stock(|stock| stock.idle_bytes(in_classes))
+        self.budget.with_stock(|stock| stock.idle_bytes())
     }
 
     /// The capacity of all buffers, in bytes: what `max_bytes` caps. One that is in use counts with

@@ -33,10 +33,9 @@ impl<T> Engine<T> {
         self.unlock(locked);
     }
 
-    /// Frees the room that some magazine holds and does not fill. False if there is none, and while
-    /// the engine is diverted.
-    pub(crate) fn reclaim_room(&self) -> bool {
-        self.store.reclaim_room()
+    /// See `Store::reclaim_room`. A diverted engine frees none.
+    pub(crate) fn reclaim_room(&self, enough: impl FnMut() -> bool) -> bool {
+        self.store.reclaim_room(enough)
     }
 
     pub(crate) fn magazines(&self) -> usize {

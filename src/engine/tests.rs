@@ -62,6 +62,19 @@ fn a_burst_does_not_keep_max_idle_from_other_threads() {
 }
 
 #[test]
+fn reclaiming_room_ends_although_the_owner_keeps_getting_more() {
+    let (pool, mut visits) = (numbers().max_idle(64).build(), 0);
+    let mut held: Vec<_> = (0..4).map(|_| pool.take()).collect();
+    held.pop();
+    let is_enough = pool.engine().store.reclaim_room(|| {
+        visits += 1;
+        held.pop();
+        false
+    });
+    assert_eq!((is_enough, visits), (false, 1));
+}
+
+#[test]
 fn a_thread_that_only_takes_steals_many_at_once() {
     for builder in [numbers(), numbers().max_idle(200)] {
         let pool = builder.build();

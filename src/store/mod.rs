@@ -156,7 +156,7 @@ impl<N: Pointer> Store<N> {
                 Place::Depot => Err(object),
             };
             match refused.or_else(|object| self.depot.push(object)) {
-                Err(refused) if self.reclaim_room() => object = refused,
+                Err(refused) if self.reclaim_room(|| true) => object = refused,
                 result => return result,
             }
         }
@@ -187,11 +187,14 @@ impl<N: Pointer> Store<N> {
         magazine.is_over_limit().then(|| magazine.pop())?
     }
 
-    /// Frees the room that some magazine holds and does not fill. False if there is none.
-    pub(crate) fn reclaim_room(&self) -> bool {
+    /// Frees the room that magazines hold and do not fill, one magazine at a time and each once, until
+    /// that is `enough`. False if it never is, and while the store is frozen.
+    pub(crate) fn reclaim_room(&self, mut enough: impl FnMut() -> bool) -> bool {
         let magazines = self.magazines();
-        let slack = magazines.iter().find(|magazine| magazine.limit() > magazine.count());
-        slack.is_some_and(|magazine| self.depot.unload(&magazine.visit(self.local())))
+        let slack = magazines.iter().filter(|magazine| magazine.limit() > magazine.count());
+        slack
+            .take_while(|magazine| self.depot.unload(&magazine.visit(self.local())))
+            .any(|_| enough())
     }
 
     /// Whether a `put` now would succeed.
