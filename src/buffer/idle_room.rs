@@ -9,21 +9,33 @@ use crate::sync::Arc;
 /// pool that stays full pays no more for it on many threads than on a few.
 const MAGAZINES_PER_SKIP: usize = 256;
 
-/// The fewest misses between two purges, which visit every magazine.
-const MISSES_PER_PURGE: usize = 64;
+/// The fewest setbacks between two purges, which visit every magazine.
+const SETBACKS_PER_PURGE: usize = 64;
+
+/// Moving room from one class to another costs about as much as making so many bytes.
+const RECLAIM_COST: usize = 4096;
 
 pub(super) struct IdleRoom {
     /// Covers the shelf, and each class's depot and magazine slots.
     pub(super) quota: Arc<Quota>,
     skips: usize,
-    /// What has been made since the first refusal after the last purge.
-    missed: Option<Missed>,
+    pressure: Pressure,
 }
 
+/// What the lack of room has cost since the last purge.
 #[derive(Default)]
-struct Missed {
-    buffers: usize,
+struct Pressure {
+    /// A return has been freed, so each new buffer counts.
+    has_refused: bool,
+    setbacks: usize,
     bytes: usize,
+}
+
+impl Pressure {
+    fn add(&mut self, bytes: usize) {
+        self.setbacks = self.setbacks.saturating_add(1);
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
 }
 
 /// It is exact when the pool is quiet.
@@ -33,7 +45,11 @@ pub(super) fn count_idle_bytes<T>(classes: &[Class<T>], shelf: &Shelf<T>) -> usi
 
 impl IdleRoom {
     pub(super) fn new(max_idle_bytes: usize) -> Self {
-        Self { quota: Arc::new(Quota::new(max_idle_bytes)), skips: 0, missed: None }
+        Self {
+            quota: Arc::new(Quota::new(max_idle_bytes)),
+            skips: 0,
+            pressure: Pressure::default(),
+        }
     }
 
     /// For a return while no take waits.
@@ -47,9 +63,7 @@ impl IdleRoom {
             return false;
         }
         let is_reserved = self.quota.reserve(bytes) || self.reclaim(bytes, classes, shelf);
-        if !is_reserved {
-            self.missed.get_or_insert_default();
-        }
+        self.pressure.has_refused |= !is_reserved;
         is_reserved
     }
 
@@ -66,23 +80,26 @@ impl IdleRoom {
             class.engine.reclaim_room(|| self.quota.reserve(bytes))
         };
         let is_reserved = idle <= self.quota.max() - bytes && classes.iter_mut().any(reclaim);
-        if !is_reserved {
+        if is_reserved {
+            self.pressure.add(RECLAIM_COST);
+        } else {
             let magazines: usize = classes.iter().map(|class| class.engine.magazines()).sum();
             self.skips = magazines / MAGAZINES_PER_SKIP;
         }
         is_reserved
     }
 
-    /// Counts a new buffer. True if it is time to purge those that have gone unused: since the pool
-    /// was found full, takes have had to make as many bytes as it may keep. So sizes that have gone
-    /// out of use cannot keep the room for ever, and those in use are not disturbed.
-    pub(super) fn note_made(&mut self, bytes: usize) -> bool {
-        let max = self.quota.max();
-        let is_due = |missed: &mut Missed| {
-            missed.buffers = missed.buffers.saturating_add(1);
-            missed.bytes = missed.bytes.saturating_add(bytes);
-            missed.buffers >= MISSES_PER_PURGE && missed.bytes >= max
-        };
-        bytes <= max && self.missed.take_if(is_due).is_some()
+    pub(super) fn note_made(&mut self, bytes: usize) {
+        if self.pressure.has_refused && bytes <= self.quota.max() {
+            self.pressure.add(bytes);
+        }
+    }
+
+    /// True once for each time that the lack of room has cost as much as filling it anew would. The
+    /// caller then purges the buffers that have gone unused, so that they cannot crowd out those in use.
+    pub(super) fn claim_purge(&mut self) -> bool {
+        let Pressure { setbacks, bytes, .. } = self.pressure;
+        let is_due = setbacks >= SETBACKS_PER_PURGE && bytes >= self.quota.max();
+        is_due.then(|| self.pressure = Pressure::default()).is_some()
     }
 }

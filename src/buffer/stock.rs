@@ -86,11 +86,14 @@ impl<T> Stock<T> {
         self.buffers -= 1;
     }
 
-    /// True if a purge is due.
-    pub(super) fn count_made(&mut self, reserved: usize, capacity: usize) -> bool {
+    pub(super) fn count_made(&mut self, reserved: usize, capacity: usize) {
         self.recount(reserved, capacity);
         self.counts.created.fetch_add(1, Relaxed);
-        self.idle_room.as_mut().is_some_and(|room| room.note_made(bytes::<T>(capacity)))
+        self.idle_room.iter_mut().for_each(|room| room.note_made(bytes::<T>(capacity)));
+    }
+
+    pub(super) fn claim_purge(&mut self) -> bool {
+        self.idle_room.as_mut().is_some_and(IdleRoom::claim_purge)
     }
 
     pub(super) fn count_detached(&mut self, capacity: usize) {

@@ -47,27 +47,34 @@ impl<'a, T: 'static> Take<'a, T> {
                 wake => budget.join(self.ask, &mut self.stay, wake),
             }
         };
-        let block = match ready!(grant)? {
-            Grant::Buffer(vec) => Block::new(vec, self.ask.capacity, budget),
-            Grant::Room(_) => self.allocate()?,
+        let (vec, reserved) = match ready!(grant)? {
+            Grant::Buffer(vec) => (vec, None),
+            Grant::Room(reserved) => (self.allocate(reserved)?, Some(reserved)),
         };
+        // It comes first, so that a waker's panic leaves the count right.
+        let block = Block::new(vec, self.ask.capacity, budget);
+        let is_purge_due = budget.with_stock(|stock| {
+            if let Some(reserved) = reserved {
+                stock.count_made(reserved, block.vec.capacity());
+            }
+            stock.claim_purge()
+        });
+        if is_purge_due {
+            Deferred::scope(|panics| self.pool.purge(panics));
+        }
         let permit = Engine::reserve(self.engine).ok_or(TakeError::Closed)?;
         Poll::Ready(Ok(Buffer::new(Lease::new(permit.adopt(block)))))
     }
 
-    fn allocate(&self) -> Result<Block<T>, TakeError> {
-        let (budget, Ask { len, capacity }, mut vec) = (&self.pool.budget, self.ask, Vec::new());
+    fn allocate(&self, reserved: usize) -> Result<Vec<T>, TakeError> {
+        let mut vec = Vec::new();
         // Rounding up must not be what makes a take fail.
-        if vec.try_reserve_exact(capacity).or_else(|_| vec.try_reserve_exact(len)).is_err() {
-            budget.with_stock(|stock| stock.unreserve(capacity));
+        if vec.try_reserve_exact(reserved).or_else(|_| vec.try_reserve_exact(self.ask.len)).is_err()
+        {
+            self.pool.budget.with_stock(|stock| stock.unreserve(reserved));
             return Err(TakeError::OutOfMemory);
         }
-        // It comes first, so that a waker's panic leaves the count right.
-        let block = Block::new(vec, capacity, budget);
-        if budget.with_stock(|stock| stock.count_made(capacity, block.vec.capacity())) {
-            Deferred::scope(|panics| self.pool.purge(panics));
-        }
-        Ok(block)
+        Ok(vec)
     }
 }
 
