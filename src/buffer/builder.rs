@@ -37,7 +37,7 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
     }
 
     /// Caps the bytes that are kept for reuse, over all sizes and threads. A return that would pass
-    /// it is freed. If takes then keep having to allocate, the buffers that go unused meanwhile are
+    /// it is freed. If the pool stays short of room, the buffers that go unused meanwhile are
     /// freed too, so what is kept follows the sizes in use.
     pub fn max_idle_bytes(self, bytes: usize) -> Self {
         Self { max_idle_bytes: Some(bytes), ..self }

@@ -12,6 +12,9 @@ const MAGAZINES_PER_SKIP: usize = 256;
 /// The fewest setbacks between two purges, which visit every magazine.
 const SETBACKS_PER_PURGE: usize = 64;
 
+/// A reclaim frees one part in this many of the room if it can, so that the next returns need no lock.
+const RECLAIMED_SHARE: usize = 4;
+
 /// Moving room from one class to another costs about as much as making so many bytes.
 const RECLAIM_COST: usize = 4096;
 
@@ -74,12 +77,15 @@ impl IdleRoom {
             return false;
         }
         // Counting first spares busy magazines a visit that could not help.
-        let idle = count_idle_bytes(classes, shelf);
-        let reclaim = |class: &mut Class<T>| {
-            class.resume();
-            class.engine.reclaim_room(|| self.quota.reserve(bytes))
+        let max = self.quota.max();
+        let is_reserved = count_idle_bytes(classes, shelf) <= max - bytes && {
+            let is_enough = || self.quota.left() >= bytes.max(max / RECLAIMED_SHARE);
+            for class in classes.iter_mut().take_while(|_| !is_enough()) {
+                class.resume();
+                class.engine.reclaim_room(is_enough);
+            }
+            self.quota.reserve(bytes)
         };
-        let is_reserved = idle <= self.quota.max() - bytes && classes.iter_mut().any(reclaim);
         if is_reserved {
             self.pressure.add(RECLAIM_COST);
         } else {

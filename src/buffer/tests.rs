@@ -78,3 +78,20 @@ fn a_return_that_cannot_fit_visits_no_magazine() {
         },
     );
 }
+
+#[test]
+fn a_load_comes_back_to_its_magazines_after_a_burst_has_filled_the_idle_room() {
+    let pool = BufferPool::<u8>::builder().max_idle_bytes(256 << 10).build();
+    drop((0..1000).map(|_| pool.take(512)).collect::<Vec<_>>());
+    // Each size in turn has all that is in use, so between them they need room for more than that.
+    let round = || {
+        let misses_of = |len| {
+            let take = |_| pool.take_inline(len).ok_or_else(|| pool.take(len));
+            let held: Vec<_> = (0..(32 << 10) / len).map(take).collect();
+            held.iter().filter(|taken| taken.is_err()).count()
+        };
+        misses_of(1024) + misses_of(2048) + misses_of(4096)
+    };
+    let misses: Vec<_> = (0..200).map(|_| round()).collect();
+    assert!(misses[1] > 0 && misses[100..] == [0; 100], "{misses:?}");
+}

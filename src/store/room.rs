@@ -25,6 +25,10 @@ impl Quota {
         self.max
     }
 
+    pub(crate) fn left(&self) -> usize {
+        self.max - self.used.load(Relaxed)
+    }
+
     /// Reserves `weight` for each of as many of the `wanted` objects as is fair, and says how many.
     fn reserve_some(&self, wanted: RangeInclusive<usize>, weight: usize) -> Option<usize> {
         let (least, most) = wanted.into_inner();
@@ -94,6 +98,6 @@ impl Room {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.quota().is_some_and(|(quota, weight)| quota.max - quota.used.load(Relaxed) < weight)
+        self.quota().is_some_and(|(quota, weight)| quota.left() < weight)
     }
 }
