@@ -1,7 +1,9 @@
 //! The byte budget of a `BufferPool`.
 
-use crate::harness::{Census, Mode, Object, in_both_modes, model, poll, spawn};
+use crate::harness::{Mode, in_both_modes, model, poll, spawn};
+use loom::future::block_on;
 use loom::sync::Arc;
+use loom::thread;
 use magpool::{Buffer, BufferPool, BufferPoolBuilder, TakeError};
 use std::task::Poll;
 
@@ -67,17 +69,17 @@ fn making_room_races_the_owner_of_an_idle_buffer() {
 }
 
 #[test]
-fn a_new_size_does_not_pass_a_waiter() {
+fn a_size_that_is_first_used_while_takes_wait_serves_them_too() {
     model(2, |_| {
-        let pool = Arc::new(builder().max_bytes(4 * SMALL).build());
+        let pool = Arc::new(builder().max_bytes(LARGE).build());
         let held = pool.take(LARGE);
-        let worker = spawn(&pool, |pool| drop(pool.try_take(SMALL)));
-        let mut large = Box::pin(pool.take_async(4 * SMALL));
-        assert!(poll(&mut large).is_pending());
-        worker.join().unwrap();
-        assert_eq!(pool.try_take(SMALL).err(), Some(TakeError::Exhausted));
+        let worker = spawn(&pool, |pool| drop(pool.take(SMALL)));
+        let mut takes = [(); 2].map(|()| Box::pin(pool.take_async(LARGE)));
+        assert!(takes.iter_mut().all(|take| poll(take).is_pending()));
         drop(held);
-        assert!(poll(&mut large).is_ready());
+        takes.into_iter().for_each(|take| drop(block_on(take).unwrap()));
+        worker.join().unwrap();
+        assert_all_idle(&pool, LARGE);
     });
 }
 
@@ -132,7 +134,7 @@ fn close_races_a_waiter() {
     model(2, |_| {
         let pool = Arc::new(builder().max_bytes(SMALL).build());
         let held = pool.take(SMALL);
-        let waiter = spawn(&pool, |pool| loom::future::block_on(pool.take_async(SMALL)).map(drop));
+        let waiter = spawn(&pool, |pool| block_on(pool.take_async(SMALL)).map(drop));
         drop(held);
         pool.close();
         assert!(matches!(waiter.join().unwrap(), Ok(()) | Err(TakeError::Closed)));
@@ -142,20 +144,26 @@ fn close_races_a_waiter() {
 
 /// Loom fails a model that leaks an `Arc`, and each buffer holds the budget's.
 #[test]
-fn returns_race_the_pools_drop() {
-    fn run(census: &Census, buffers: usize) {
-        let pool = BufferPool::<Object>::builder().max_idle_bytes(SMALL).build();
-        let lent: Vec<_> = (0..buffers).map(|_| pool.take(1)).collect();
-        let workers: Vec<_> = lent
-            .into_iter()
-            .map(|mut buffer| {
-                buffer.push(census.object());
-                loom::thread::spawn(move || drop(buffer))
-            })
-            .collect();
-        drop(pool);
-        workers.into_iter().for_each(|worker| worker.join().unwrap());
-    }
-    model(3, |census| run(census, 1));
-    model(1, |census| run(census, 2));
+fn a_warm_return_races_the_pools_drop() {
+    in_both_modes(3, |_, mode| {
+        let pool = builder().build();
+        stock(&pool, mode);
+        let held = pool.take(SMALL);
+        let dropper = thread::spawn(move || drop(pool));
+        drop(held);
+        dropper.join().unwrap();
+    });
+}
+
+/// The refused return reclaims room, and so can move the other one's buffer.
+#[test]
+fn a_warm_and_a_refused_return_race_the_pools_drop() {
+    model(1, |_| {
+        let pool = builder().max_idle_bytes(LARGE).build();
+        stock(&pool, Mode::Private);
+        let [small, large] = [SMALL, LARGE].map(|len| pool.take(len));
+        let threads = [thread::spawn(move || drop(pool)), thread::spawn(move || drop(large))];
+        drop(small);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
 }

@@ -117,6 +117,7 @@ impl<N> Magazine<N> {
 impl<N> Drop for Magazine<N> {
     fn drop(&mut self) {
         check_exclusive(&mut self.limit);
+        check_exclusive(&mut self.state);
     }
 }
 
