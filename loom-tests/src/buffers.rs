@@ -28,15 +28,19 @@ fn assert_all_idle(pool: &BufferPool, at_most: usize) {
     assert_eq!((pool.trim(0), pool.total_bytes()), (stats.size, 0));
 }
 
+fn race_for_one_place(pool: &Arc<BufferPool>) {
+    let worker = spawn(pool, |pool| pool.try_take(LARGE).ok());
+    let taken = [pool.try_take(SMALL).ok(), worker.join().unwrap()];
+    assert_eq!(taken.iter().flatten().count(), 1);
+    drop(taken);
+    assert_all_idle(pool, LARGE);
+}
+
 #[test]
 fn the_last_bytes_go_to_one_of_two_sizes() {
     model(2, |_| {
         let pool = Arc::new(builder().max_bytes(LARGE).build());
-        let worker = spawn(&pool, |pool| pool.try_take(LARGE).ok());
-        let taken = [pool.try_take(SMALL).ok(), worker.join().unwrap()];
-        assert_eq!(taken.iter().flatten().count(), 1);
-        drop(taken);
-        assert_all_idle(&pool, LARGE);
+        race_for_one_place(&pool);
     });
 }
 
@@ -60,11 +64,7 @@ fn making_room_races_the_owner_of_an_idle_buffer() {
     in_both_modes(2, |_, mode| {
         let pool = Arc::new(builder().max_bytes(LARGE).build());
         stock(&pool, mode);
-        let worker = spawn(&pool, |pool| pool.try_take(LARGE).ok());
-        let taken = [pool.try_take(SMALL).ok(), worker.join().unwrap()];
-        assert_eq!(taken.iter().flatten().count(), 1);
-        drop(taken);
-        assert_all_idle(&pool, LARGE);
+        race_for_one_place(&pool);
     });
 }
 

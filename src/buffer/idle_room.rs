@@ -78,21 +78,18 @@ impl IdleRoom {
         }
         // Counting first spares busy magazines a visit that could not help.
         let max = self.quota.max();
-        let is_reserved = count_idle_bytes(classes, shelf) <= max - bytes && {
-            let is_enough = || self.quota.left() >= bytes.max(max / RECLAIMED_SHARE);
-            for class in classes.iter_mut().take_while(|_| !is_enough()) {
-                class.resume();
-                class.engine.reclaim_room(is_enough);
-            }
-            self.quota.reserve(bytes)
-        };
-        if is_reserved {
-            self.pressure.add(RECLAIM_COST);
-        } else {
+        if count_idle_bytes(classes, shelf) > max - bytes {
             let magazines: usize = classes.iter().map(|class| class.engine.magazines()).sum();
             self.skips = magazines / MAGAZINES_PER_SKIP;
+            return false;
         }
-        is_reserved
+        self.pressure.add(RECLAIM_COST);
+        let is_enough = || self.quota.left() >= bytes.max(max / RECLAIMED_SHARE);
+        for class in classes.iter_mut().take_while(|_| !is_enough()) {
+            class.resume();
+            class.engine.reclaim_room(is_enough);
+        }
+        self.quota.reserve(bytes)
     }
 
     pub(super) fn note_made(&mut self, bytes: usize) {
