@@ -1,6 +1,7 @@
 //! Decides when a sweep has work to do.
 
 use crate::sync::Mutex;
+use crate::unwind::Deferred;
 use std::time::{Duration, Instant};
 
 /// The time that a sweep goes by.
@@ -40,6 +41,23 @@ struct State {
 impl Period {
     pub(crate) fn new(timeout: Option<Duration>) -> Self {
         Self { timeout, state: Mutex::new(State::default()) }
+    }
+
+    /// Like `sweep`, for a turn that always finishes. It says how many objects it destroyed, and its
+    /// first panic resumes afterwards.
+    pub(crate) fn sweep_all(
+        &self,
+        clock: Clock,
+        turn: impl FnOnce(&mut Deferred) -> usize,
+    ) -> usize {
+        let mut destroyed = 0;
+        Deferred::scope(|panics| {
+            self.sweep(clock, || {
+                destroyed = turn(panics);
+                Progress::Finished
+            });
+        });
+        destroyed
     }
 
     /// If the period is over or none is open, runs `turn`, under no lock, and opens the next if that

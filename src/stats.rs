@@ -43,6 +43,15 @@ pub struct Stats {
     pub timeouts: u64,
 }
 
+impl Stats {
+    /// Divides `size` between `idle` and `in_use`.
+    pub(crate) fn with_idle(self, idle: usize) -> Self {
+        // A busy pool can have one object counted in two places.
+        let idle = idle.min(self.size);
+        Self { idle, in_use: self.size - idle, ..self }
+    }
+}
+
 /// The running totals behind [`Stats`]. Only slow paths write them.
 pub(crate) struct Counts {
     pub(crate) created: AtomicU64,
@@ -59,17 +68,14 @@ impl Counts {
 
     /// The figures about waiting come from `waits`.
     pub(crate) fn stats(&self, size: usize, idle: usize, waits: Stats) -> Stats {
-        // A busy pool can have one object counted in two places.
-        let idle = idle.min(size);
         Stats {
             size,
-            idle,
-            in_use: size - idle,
             created: self.created.load(Relaxed),
             destroyed: self.destroyed.load(Relaxed),
             attached: self.attached.load(Relaxed),
             detached: self.detached.load(Relaxed),
             ..waits
         }
+        .with_idle(idle)
     }
 }

@@ -200,14 +200,6 @@ fn both_caps_hold_while_keys_come_and_go() {
 }
 
 #[test]
-fn it_works_at_the_exit_of_a_thread_that_has_used_papaya_itself() {
-    let pool = Arc::new(KeyedPool::<u8, ()>::new(|()| ()));
-    let late = pool.clone();
-    at_thread_exit(|| drop(papaya::HashSet::<u8>::new().pin()), move || late.put(0, ()).unwrap());
-    assert_eq!(pool.stats().idle, 3);
-}
-
-#[test]
 fn a_take_that_is_evicting_holds_none_of_its_keys_capacity() {
     let (this, log) = (Arc::new(OnceLock::<Weak<KeyedPool<u8, ()>>>::new()), Log::default());
     let (link, seen) = (this.clone(), log.clone());

@@ -6,6 +6,7 @@ pub mod contenders;
 pub mod drivers;
 mod entities;
 mod game;
+mod keys;
 mod sources;
 mod tools;
 
@@ -144,13 +145,12 @@ pub fn all() -> Vec<Workload> {
         entrant("magpool", Role::Ours, tools::map_pooled),
         entrant("rayon's map_init", Role::Peer, tools::map_init),
     );
-    for (keys, name) in [(1, "keyed, one hot key, 2 threads"), (100, "keyed, 100 keys, 2 threads")]
-    {
+    for (name, load) in keys::LOADS {
         duel(
             name,
-            entrant("magpool", Role::Ours, move |ops| tools::keyed(keys, ops)),
+            entrant("magpool", Role::Ours, move |ops| keys::keyed(load, ops)),
             entrant("Mutex<HashMap<K, Vec<T>>>", Role::Peer, move |ops| {
-                tools::locked_map(keys, ops)
+                keys::locked_map(load, ops)
             }),
         );
     }

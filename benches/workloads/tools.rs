@@ -1,14 +1,12 @@
-//! The timed loops for handles, frame pools, rayon and keyed pools.
+//! The timed loops for handles, frame pools and rayon.
 
 use super::contenders::buffer;
 use super::drivers::race;
 use super::entities::Entity;
 use magpool::par::PooledIterator;
-use magpool::{FramePool, KeyedPool, Pool, Pooled};
+use magpool::{FramePool, Pool, Pooled};
 use rayon::prelude::*;
-use std::collections::HashMap;
 use std::hint::black_box;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub fn handles(threads: usize, ops: u64) -> Duration {
@@ -77,31 +75,4 @@ pub fn map_init(ops: u64) -> Duration {
         job(scratch, seed)
     };
     timed(|items| (0..items).into_par_iter().map_init(buffer, clean_job).sum(), ops)
-}
-
-/// Two threads each go round all the keys.
-fn over_keys(keys: usize, ops: u64, cycle: impl Fn(&str) + Sync) -> Duration {
-    let names: Vec<_> = (0..keys).map(|n| format!("prefab-{n}")).collect();
-    race(2, ops, keys, |_| || names.iter().for_each(|name| cycle(name)))
-}
-
-pub fn keyed(keys: usize, ops: u64) -> Duration {
-    let pool = KeyedPool::<String, Vec<u8>>::new(Vec::clear);
-    over_keys(keys, ops, |name| {
-        black_box(&mut *pool.take_with(name, buffer).unwrap());
-    })
-}
-
-pub fn locked_map(keys: usize, ops: u64) -> Duration {
-    let map = Mutex::new(HashMap::<String, Vec<Vec<u8>>>::new());
-    over_keys(keys, ops, |name| {
-        let idle = map.lock().unwrap().get_mut(name).and_then(Vec::pop);
-        let mut object = idle.unwrap_or_else(buffer);
-        black_box(&mut object).clear();
-        let mut map = map.lock().unwrap();
-        match map.get_mut(name) {
-            Some(idle) => idle.push(object),
-            None => drop(map.insert(name.to_owned(), vec![object])),
-        }
-    })
 }

@@ -4,7 +4,7 @@ use super::BufferPool;
 use super::block::Block;
 use super::shelf::Shelf;
 use crate::engine::Engine;
-use crate::period::{Clock, Progress};
+use crate::period::Clock;
 use crate::stats::Stats;
 use crate::unwind::Deferred;
 use std::time::Instant;
@@ -60,14 +60,7 @@ impl<T> BufferPool<T> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        let mut destroyed = 0;
-        Deferred::scope(|panics| {
-            self.period.sweep(clock, || {
-                destroyed = self.purge(panics);
-                Progress::Finished
-            });
-        });
-        destroyed
+        self.period.sweep_all(clock, |panics| self.purge(panics))
     }
 
     /// Destroys the buffers that have gone unused since the last purge, and says how many.

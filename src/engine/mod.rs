@@ -26,7 +26,7 @@ pub(crate) mod tests;
 mod waiters;
 
 pub(crate) use closing::Drained;
-pub(crate) use hooks::{Action, Hooks, HooksBuilder, Test};
+pub(crate) use hooks::{Action, Hooks, HooksBuilder};
 pub(crate) use node::Node;
 pub(crate) use permit::Permit;
 pub(crate) use pin::Lease;
@@ -184,11 +184,6 @@ impl<T> Engine<T> {
 
     pub(crate) fn max_idle(&self) -> Option<usize> {
         self.store.max_idle()
-    }
-
-    /// Whether `max_idle` would let this thread return an object now.
-    pub(crate) fn has_idle_room(&self) -> bool {
-        self.store.has_room()
     }
 
     pub(crate) fn stats(&self) -> Stats {

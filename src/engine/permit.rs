@@ -72,10 +72,20 @@ impl<T> Node<T> {
         }
     }
 
-    #[inline(never)]
     pub(crate) fn detach(self) -> T {
-        self.strike_off();
         self.permit.engine.counts.detached.fetch_add(1, Relaxed);
+        self.leave()
+    }
+
+    /// Undoes `adopt`.
+    pub(crate) fn disown(self) -> T {
+        self.permit.engine.counts.attached.fetch_sub(1, Relaxed);
+        self.leave()
+    }
+
+    #[inline(never)]
+    fn leave(self) -> T {
+        self.strike_off();
         let mut permit = None;
         let value = self.into_value(&mut permit);
         // It can run a waker. If that panics after the `return`, the value leaks.
@@ -93,7 +103,7 @@ impl<T> Node<T> {
     }
 
     /// Like `empty`, for an object that has failed a check, perhaps by this panic.
-    pub(super) fn vacate(self, panic: Option<Payload>) -> Permit<T> {
+    pub(crate) fn vacate(self, panic: Option<Payload>) -> Permit<T> {
         let mut panics = Deferred::of(panic);
         let permit = self.empty(&mut panics);
         panics.resume();
@@ -101,7 +111,7 @@ impl<T> Node<T> {
     }
 
     /// Destroys the object and frees its capacity. Never panics.
-    pub(super) fn destroy_deferring(self, panics: &mut Deferred) {
+    pub(crate) fn destroy_deferring(self, panics: &mut Deferred) {
         let permit = self.empty(panics);
         panics.run(|| drop(permit));
     }

@@ -1,7 +1,6 @@
 //! Finding an object or capacity for a take.
 
 use super::request::{Deadline, Request};
-use super::serving::Joined;
 use super::{CHECKS, Engine, Need, Node, OVERTAKING, Permit, SIGNAL, WANTED};
 use crate::error::TakeError;
 use crate::raw::unlikely;
@@ -35,10 +34,16 @@ impl<T> Engine<T> {
         self.revive((self.signal() == 0).then(|| self.store.take_local())??).ok()
     }
 
+    /// Whether an idle object needs `revive`.
+    #[inline(always)]
+    pub(crate) fn has_checks(&self) -> bool {
+        self.has_any(CHECKS)
+    }
+
     /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and
     /// its capacity is the error.
     #[inline]
-    pub(super) fn revive(&self, mut node: Node<T>) -> Result<Node<T>, Permit<T>> {
+    pub(crate) fn revive(&self, mut node: Node<T>) -> Result<Node<T>, Permit<T>> {
         let used = !std::mem::take(&mut node.unused);
         let panic = if self.is_too_old(&node, Instant::now) {
             None
@@ -72,14 +77,6 @@ impl<T> Engine<T> {
     #[inline]
     pub(crate) fn take_unchecked(&self) -> Option<Node<T>> {
         (self.signal() == 0).then(|| self.store.take())?
-    }
-
-    /// Like `take_unchecked`, and misses only an object that a call in progress is moving.
-    pub(crate) fn search_unchecked(this: &Arc<Self>) -> Option<Node<T>> {
-        match Self::join(this, Need::Object, &mut None, &mut None, None) {
-            Joined::Served(Found::Object(node)) => Some(node),
-            _ => None,
-        }
     }
 
     /// Capacity for one more object, unless a waiter has a prior claim.

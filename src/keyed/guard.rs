@@ -1,13 +1,10 @@
 //! What a keyed pool lends.
 
-use super::bucket::Item;
-use super::capacity::Unit;
-use crate::OwnedPooled;
-use crate::engine::{Node, Permit};
+use super::item::{self, Object, Vacancy};
 use crate::forward::forward;
-use crate::sync::Relaxed;
 use std::fmt;
 use std::hash::Hash;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 /// An object of a [`KeyedPool`](crate::KeyedPool) in use. Dropping the guard returns it to its key,
@@ -22,28 +19,40 @@ use std::ops::{Deref, DerefMut};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
-pub struct KeyedPooled<K: Hash + Eq, T>(OwnedPooled<Item<K, T>>);
+pub struct KeyedPooled<K: Hash + Eq, T>(ManuallyDrop<Object<K, T>>);
 
 impl<K: Hash + Eq, T> KeyedPooled<K, T> {
     #[inline]
-    pub(super) fn new(node: Node<Item<K, T>>) -> Self {
-        Self(OwnedPooled::new(node))
+    pub(super) fn new(object: Object<K, T>) -> Self {
+        Self(ManuallyDrop::new(object))
+    }
+
+    fn into_object(this: Self) -> Object<K, T> {
+        // SAFETY: the guard is never dropped, so the field is not used again.
+        unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(this).0) }
     }
 
     /// The key that the object belongs to.
     pub fn key(this: &Self) -> &K {
-        &this.0.unit.0.bucket.key
+        this.0.value.permit.key()
     }
 
     /// Removes the object from the pool, which frees its capacity. No hook runs.
     pub fn detach(this: Self) -> T {
-        this.0.unit.0.shared.counts.detached.fetch_add(1, Relaxed);
-        OwnedPooled::detach(this.0).value
+        item::detach(Self::into_object(this))
     }
 
     /// Destroys the object, which frees its capacity. Of the hooks, only `on_destroy` runs.
     pub fn discard(this: Self) {
-        OwnedPooled::discard(this.0);
+        Self::into_object(this).destroy();
+    }
+}
+
+impl<K: Hash + Eq, T> Drop for KeyedPooled<K, T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        item::give_back(unsafe { ManuallyDrop::take(&mut self.0) });
     }
 }
 
@@ -52,14 +61,14 @@ impl<K: Hash + Eq, T> Deref for KeyedPooled<K, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.0.value
+        &self.0.value.value
     }
 }
 
 impl<K: Hash + Eq, T> DerefMut for KeyedPooled<K, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.0.value
+        &mut self.0.value.value
     }
 }
 
@@ -98,21 +107,17 @@ pub enum KeyedEntry<K: Hash + Eq, T> {
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 #[must_use]
-pub struct KeyedVacantEntry<K: Hash + Eq, T> {
-    pub(super) permit: Permit<Item<K, T>>,
-    pub(super) unit: Unit<K, T>,
-}
+pub struct KeyedVacantEntry<K: Hash + Eq, T>(pub(super) Vacancy<K, T>);
 
 impl<K: Hash + Eq, T> KeyedVacantEntry<K, T> {
     /// The key that the object will belong to.
     pub fn key(&self) -> &K {
-        &self.unit.0.bucket.key
+        self.0.key_permit.key()
     }
 
     /// Adds the object as one in use, and runs `on_take`.
     pub fn insert(self, value: T) -> KeyedPooled<K, T> {
-        self.unit.0.shared.counts.created.fetch_add(1, Relaxed);
-        KeyedPooled::new(self.permit.create(Item { value, unit: self.unit }))
+        KeyedPooled::new(self.0.create(value))
     }
 
     /// Out of line, because its stack frame holds a whole `T`.

@@ -1,25 +1,43 @@
-//! A pool for each key, under one overall cap.
+//! Objects by key, under one overall cap.
+//!
+//! All keys share one engine, for its hooks, its `max_size` and its objects' memory. The index stands
+//! in for the engine's store.
 
-mod bucket;
+// From the bottom. Each imports only from those listed before it.
+
+mod rack;
+
+mod shelf;
+
+mod record;
+
+mod shard;
+
+mod index;
+
+#[allow(unsafe_code)]
+mod item;
+
 mod builder;
-mod capacity;
+#[allow(unsafe_code)]
 mod guard;
+
+mod stocking;
+mod take;
+mod upkeep;
 
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use crate::engine::{Engine, Found, Need, Node};
-use crate::period::{Clock, Period, Progress};
-use crate::store::Place;
-use crate::sync::{Arc, Relaxed};
-use crate::unwind::Deferred;
-use crate::{Full, Stats, TakeError};
-use bucket::{Claim, Item, Shared};
+use crate::engine::Engine;
+use crate::error::TakeError;
+use crate::period::Period;
+use crate::sync::Arc;
+use item::{Item, KeyIndex};
 use std::borrow::Borrow;
 use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::time::Instant;
 
 /// Pools objects by key, such as a prefab's name. The caller makes the objects.
 ///
@@ -41,7 +59,8 @@ use std::time::Instant;
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 pub struct KeyedPool<K: Hash + Eq, T> {
-    shared: Arc<Shared<K, T>>,
+    engine: Arc<Engine<Item<K, T>>>,
+    index: Arc<KeyIndex<K, T>>,
     period: Period,
 }
 
@@ -57,7 +76,7 @@ where
 
     /// Starts on a pool with caps, hooks or expiry.
     pub fn builder(reset: impl Fn(&mut T) + Send + Sync + 'static) -> KeyedPoolBuilder<K, T> {
-        KeyedPoolBuilder::new(Box::new(reset))
+        KeyedPoolBuilder::new(reset)
     }
 
     /// Takes one of the key's idle objects.
@@ -67,11 +86,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.shared.capacity.yield_to_search();
-        let node = self.shared.keys.with(key, |bucket| {
-            bucket.engine().take_inline().or_else(|| bucket.engine().take_idle())
-        });
-        node.flatten().map(KeyedPooled::new)
+        self.take_warm(key).or_else(|| self.take_cold(key)).map(KeyedPooled::new)
     }
 
     /// Takes one of the key's idle objects, or else adds the one that `make` gives.
@@ -114,130 +129,29 @@ where
     }
 
     /// Takes one of the key's idle objects, or reserves capacity for one that the caller makes,
-    /// perhaps over several frames. At `max_size` it destroys another key's idle object.
+    /// perhaps over several frames. At `max_size` it destroys the idle object, of whichever key,
+    /// that was used least recently.
     ///
     /// # Errors
     ///
     /// [`Exhausted`](TakeError::Exhausted) if every object that `max_size_per_key` or `max_size`
-    /// allows is in use.
+    /// allows is in use, or [`Closed`](TakeError::Closed).
     #[inline]
     pub fn try_entry<Q>(&self, key: &Q) -> Result<KeyedEntry<K, T>, TakeError>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        match self.take_idle(key) {
-            Some(guard) => Ok(KeyedEntry::Idle(guard)),
-            None => Self::enter(Claim::on(&self.shared, key)),
+        match self.take_warm(key) {
+            Some(object) => Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
+            None => self.enter(key),
         }
-    }
-
-    #[cold]
-    fn enter(mut claim: Claim<K, T>) -> Result<KeyedEntry<K, T>, TakeError> {
-        loop {
-            claim = match Engine::try_find(claim.bucket.engine(), Need::ObjectOrCapacity)? {
-                Found::Object(node) => return Ok(KeyedEntry::Idle(KeyedPooled::new(node))),
-                Found::Capacity(permit) => match claim.reserve() {
-                    Ok(unit) => return Ok(KeyedEntry::Vacant(KeyedVacantEntry { permit, unit })),
-                    Err(claim) => claim,
-                },
-            };
-            if !claim.make_room(|_| true) {
-                return Err(TakeError::Exhausted);
-            }
-        }
-    }
-
-    /// Adds an object as if it were returning: `on_return`, `keep_if` and the reset apply to it.
-    /// At `max_size` it destroys another key's idle object.
-    ///
-    /// # Errors
-    ///
-    /// Hands the value back if a cap leaves no room. It is untouched, unless another thread took
-    /// the last of `max_idle_per_key` while its hooks ran.
-    pub fn put(&self, key: K, value: T) -> Result<(), Full<T>> {
-        self.shared.capacity.yield_to_search();
-        let mut claim = Claim::on(&self.shared, &key);
-        let bucket = Arc::clone(&claim.bucket);
-        let engine = bucket.engine();
-        if !engine.has_idle_room() {
-            return Err(Full { value, cause: "at max_idle_per_key" });
-        }
-        let (permit, unit) = loop {
-            claim = match Engine::reserve(engine) {
-                None => return Err(Full { value, cause: "at max_size_per_key" }),
-                Some(permit) => match claim.reserve() {
-                    Ok(unit) => break (permit, unit),
-                    Err(claim) => claim,
-                },
-            };
-            if !claim.make_room(|victim| !Arc::ptr_eq(victim, &bucket)) {
-                return Err(Full { value, cause: "at max_size" });
-            }
-        };
-        self.shared.counts.attached.fetch_add(1, Relaxed);
-        let Some(node) = permit.adopt(Item { value, unit }).recycle() else { return Ok(()) };
-        engine.try_store(node, Place::Magazine).map_err(|node| {
-            self.shared.counts.attached.fetch_sub(1, Relaxed);
-            Full { value: Node::detach(node).value, cause: "at max_idle_per_key" }
-        })
-    }
-}
-
-impl<K: Hash + Eq, T> KeyedPool<K, T> {
-    /// How many keys have an object or a vacant entry. It looks at each.
-    pub fn key_count(&self) -> usize {
-        self.shared.buckets().count()
-    }
-
-    /// The counts of all keys together.
-    pub fn stats(&self) -> Stats {
-        self.shared.counts.stats(self.shared.capacity.size(), self.idle(), Stats::default())
-    }
-
-    fn idle(&self) -> usize {
-        self.shared.buckets().map(|bucket| bucket.engine().idle()).sum()
-    }
-
-    /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many.
-    pub fn trim(&self, keep: usize) -> usize {
-        let surplus = self.idle().saturating_sub(keep);
-        Deferred::scope(|panics| {
-            let buckets = self.shared.buckets();
-            buckets.fold(0, |done, bucket| done + bucket.engine().shed(surplus - done, panics))
-        })
-    }
-
-    /// Does for each key what [`Pool::sweep`](crate::Pool::sweep) does. All keys share one period.
-    pub fn sweep(&self) -> usize {
-        self.sweep_by(Clock::System)
-    }
-
-    /// Like [`sweep`](Self::sweep), on the caller's clock.
-    pub fn sweep_at(&self, now: Instant) -> usize {
-        self.sweep_by(Clock::At(now))
-    }
-
-    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        let mut destroyed = 0;
-        Deferred::scope(|panics| {
-            self.period.sweep(clock, || {
-                let buckets = self.shared.buckets();
-                destroyed = buckets.map(|bucket| bucket.engine().turn_period(panics)).sum();
-                Progress::Finished
-            });
-        });
-        destroyed
     }
 }
 
 impl<K: Hash + Eq, T> Drop for KeyedPool<K, T> {
     fn drop(&mut self) {
-        Deferred::scope(|panics| {
-            for bucket in self.shared.buckets() {
-                panics.run(|| bucket.engine().close());
-            }
-        });
+        self.close();
     }
 }
 

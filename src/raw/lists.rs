@@ -11,7 +11,8 @@ const KEPT_CAPACITY: usize = 64;
 pub(crate) struct Key(NonZeroU32);
 
 impl Key {
-    fn index(self) -> usize {
+    /// Below the lists' capacity. Lists that have only been added to count up from zero.
+    pub(crate) fn index(self) -> usize {
         self.0.get() as usize - 1
     }
 }
@@ -52,6 +53,10 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
         self.ends[list].len as usize
     }
 
+    pub(crate) fn capacity(&self) -> usize {
+        self.cells.capacity()
+    }
+
     pub(crate) fn front(&self, list: usize) -> Option<Key> {
         self.ends[list].front
     }
@@ -73,7 +78,7 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
         let key = self.vacant.unwrap_or_else(|| {
             let key = u32::try_from(self.cells.len() + 1).ok().and_then(NonZeroU32::new);
             self.cells.push(Cell { value: None, list, previous: None, next: None });
-            Key(key.expect("fewer than 2^32 takes wait at once"))
+            Key(key.expect("lists hold fewer than 2^32 values"))
         });
         self.vacant = self.cell(key).next;
         self.cell(key).value = Some(value);

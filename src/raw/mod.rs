@@ -4,6 +4,8 @@
 mod arena;
 #[allow(unsafe_code)]
 mod chunks;
+#[allow(unsafe_code)]
+mod latch;
 mod lists;
 #[allow(unsafe_code)]
 mod magazine;
@@ -22,6 +24,7 @@ mod unique;
 
 pub(crate) use arena::Arena;
 pub(crate) use chunks::{Cell, Chunks, Offset};
+pub(crate) use latch::{Held, Latch};
 pub(crate) use lists::{Key, Lists};
 pub(crate) use magazine::{BATCH, Batch, Magazine, Mode, SLOTS, Visit};
 pub(crate) use once_box::OnceBox;

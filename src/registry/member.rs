@@ -81,10 +81,6 @@ impl Member {
         &*self.upkeep
     }
 
-    pub(super) fn rank(&self) -> (bool, &str) {
-        (self.upkeep.holds_assets(), &self.name)
-    }
-
     #[inline]
     pub(super) fn downcast_ref<P: Registrable>(&self) -> Option<&P> {
         self.any.downcast_ref()

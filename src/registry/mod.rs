@@ -1,7 +1,9 @@
 //! Pools by type and by name, looked after together.
 
+mod by_type;
 mod error;
 mod member;
+mod members;
 mod sweeper;
 
 pub use error::{Duplicate, WrongType};
@@ -9,21 +11,19 @@ pub use member::Registrable;
 pub use sweeper::Sweeper;
 
 use crate::period::Clock;
-use crate::sync::{self, Map};
-use crate::unwind::Deferred;
 use crate::{OwnedPooled, Pool, Reset, Stats};
-use member::{Member, Upkeep};
+use member::Member;
+use members::{Label, Members};
 use std::any::{TypeId, type_name};
 use std::fmt;
-use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
 /// Holds pools by their objects' type or by name, and sweeps, trims and reports on them together.
 ///
-/// Each pool keeps its own settings, and stays for as long as the registry does. For a global
-/// registry, put one in a `LazyLock`.
+/// Each pool keeps its own settings, and stays until it is [removed](Self::remove) or the registry
+/// is dropped. For a global registry, put one in a `LazyLock`.
 ///
 /// ```
 /// use magpool::{KeyedPool, Registry};
@@ -41,57 +41,25 @@ pub struct Registry {
     members: Arc<Members>,
 }
 
-struct Members {
-    by_type: Map<TypeId, Member>,
-    by_name: Map<String, Member>,
-}
-
-impl Members {
-    /// Pools come before asset caches, since destroying an object can leave its assets unused.
-    fn in_upkeep_order(&self) -> Vec<sync::Arc<Member>> {
-        let mut members = self.by_type.values();
-        members.extend(self.by_name.values());
-        members.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        members
-    }
-
-    /// Reaches every member even if one panics, and then resumes the first panic.
-    fn sum(&self, f: impl Fn(&dyn Upkeep) -> usize) -> usize {
-        Deferred::scope(|panics| {
-            let members = self.in_upkeep_order();
-            members.iter().filter_map(|member| panics.run(|| f(member.upkeep()))).sum()
-        })
-    }
-
-    fn sweep(&self, clock: Clock) -> usize {
-        self.sum(|pool| pool.sweep_by(clock))
-    }
-}
-
-/// Adds the pool, or hands it back along with the member that is in its way.
-fn add<I: Hash + Eq + Clone + Send + Sync, P: Registrable>(
-    map: &Map<I, Member>,
-    index: I,
-    name: &str,
-    pool: P,
-) -> Result<Arc<P>, (Duplicate<P>, sync::Arc<Member>)> {
-    let pool = Arc::new(pool);
-    let inserted = map.try_insert(&index, &sync::Arc::new(Member::new(name, &pool)), |_| false);
-    match inserted {
-        Ok(()) => Ok(pool),
-        Err(other) => {
-            let pool = Arc::into_inner(pool).expect("the map has kept no reference");
-            Err((Duplicate { name: name.to_owned(), pool: Box::new(pool) }, other))
-        }
-    }
-}
-
 impl Registry {
     /// An empty registry.
     pub fn new() -> Self {
         // Asked now, so that no take waits for the answer.
         crate::sync::HeavyFence::request();
-        Self { members: Arc::new(Members { by_type: Map::new(), by_name: Map::new() }) }
+        Self { members: Arc::new(Members::new()) }
+    }
+
+    /// Adds the pool, or hands it back along with the member that is in its way.
+    fn add<P: Registrable>(
+        &self,
+        label: Label<'_>,
+        name: &str,
+        pool: P,
+    ) -> Result<Arc<P>, (Duplicate<P>, Arc<Member>)> {
+        let pool = Arc::new(pool);
+        let Err(other) = self.members.add(label, Member::new(name, &pool)) else { return Ok(pool) };
+        let pool = Arc::into_inner(pool).expect("the registry has kept no reference");
+        Err((Duplicate { name: name.to_owned(), pool: Box::new(pool) }, other))
     }
 
     /// Takes from the pool of `T`s. If none is [registered](Self::register), it adds a
@@ -103,10 +71,9 @@ impl Registry {
     #[inline]
     pub fn take<T: Default + Reset + Send + 'static>(&self) -> OwnedPooled<T> {
         loop {
-            let take =
-                |member: &sync::Arc<Member>| member.downcast_ref().map(Pool::<T>::take_owned);
-            if let Some(guard) = self.members.by_type.with(&TypeId::of::<T>(), take).flatten() {
-                return guard;
+            let member = self.members.of_type(TypeId::of::<T>());
+            if let Some(pool) = member.and_then(|member| member.downcast_ref::<Pool<T>>()) {
+                return pool.take_owned();
             }
             // If another thread gets there first, its pool will do.
             let _ = self.register(Pool::<T>::default());
@@ -122,13 +89,12 @@ impl Registry {
         &self,
         pool: Pool<T>,
     ) -> Result<Arc<Pool<T>>, Duplicate<Pool<T>>> {
-        add(&self.members.by_type, TypeId::of::<T>(), type_name::<T>(), pool)
-            .map_err(|(error, _)| error)
+        self.add(Label::Type(TypeId::of::<T>()), type_name::<T>(), pool).map_err(|(error, _)| error)
     }
 
     /// The pool of `T`s, if there is one.
     pub fn pool<T: Send + 'static>(&self) -> Option<Arc<Pool<T>>> {
-        self.members.by_type.with(&TypeId::of::<T>(), |member| member.downcast().ok())?
+        self.members.of_type(TypeId::of::<T>())?.downcast().ok()
     }
 
     /// Adds any [`Registrable`] pool under a name.
@@ -137,12 +103,12 @@ impl Registry {
     ///
     /// Hands the pool back if the name is taken.
     pub fn insert<P: Registrable>(&self, name: &str, pool: P) -> Result<Arc<P>, Duplicate<P>> {
-        add(&self.members.by_name, name.to_owned(), name, pool).map_err(|(error, _)| error)
+        self.add(Label::Name(name), name, pool).map_err(|(error, _)| error)
     }
 
     /// The pool of that name, if there is one and it is a `P`.
     pub fn get<P: Registrable>(&self, name: &str) -> Option<Arc<P>> {
-        self.members.by_name.with(name, |member| member.downcast().ok())?
+        self.members.with_name(name, |member| member.downcast().ok())?
     }
 
     /// The pool of that name, which `make` builds if there is none. Racing callers may each build
@@ -156,10 +122,23 @@ impl Registry {
         name: &str,
         make: impl FnOnce() -> P,
     ) -> Result<Arc<P>, WrongType> {
-        let by_name = &self.members.by_name;
-        by_name.with(name, |member| member.downcast()).unwrap_or_else(|| {
-            add(by_name, name.to_owned(), name, make()).or_else(|(_, other)| other.downcast())
+        self.members.with_name(name, Member::downcast).unwrap_or_else(|| {
+            self.add(Label::Name(name), name, make()).or_else(|(_, other)| other.downcast())
         })
+    }
+
+    /// Removes the pool that was added under this name, and says whether there was one. The pool is
+    /// dropped once nothing else refers to it: a sweep or trim that is under way does. A pool that was
+    /// added by type stays.
+    ///
+    /// ```
+    /// let pools = magpool::Registry::new();
+    /// pools.insert("effects", magpool::Pool::<String>::default()).unwrap();
+    /// assert!(pools.remove("effects"));
+    /// assert!(!pools.remove("effects"));
+    /// ```
+    pub fn remove(&self, name: &str) -> bool {
+        self.members.remove(name).is_some()
     }
 
     /// Sweeps every pool, each by its own timeout, and then every asset cache. Says how many
@@ -173,15 +152,16 @@ impl Registry {
         self.members.sweep(Clock::At(now))
     }
 
-    /// Trims every pool, and then every asset cache, to `keep` each. Says how many went.
+    /// Trims every pool and asset cache to `keep` each, and says how many went. What the trim of one
+    /// leaves unused in another goes too.
     pub fn trim(&self, keep: usize) -> usize {
-        self.members.sum(|pool| pool.trim(keep))
+        self.members.trim(keep)
     }
 
     /// Each pool's name and counts, sorted by name. A pool that was added by type goes by
     /// [`type_name`] of its objects.
     pub fn stats(&self) -> Vec<(String, Stats)> {
-        let members = self.members.in_upkeep_order();
+        let members = self.members.all();
         let mut table: Vec<_> =
             members.iter().map(|member| (member.name.clone(), member.upkeep().stats())).collect();
         table.sort_by(|a, b| a.0.cmp(&b.0));

@@ -197,11 +197,6 @@ impl<N: Pointer> Store<N> {
             .any(|_| enough())
     }
 
-    /// Whether a `put` now would succeed.
-    pub(crate) fn has_room(&self) -> bool {
-        !self.depot.room.is_full() || Some(self.len()) < self.max_idle()
-    }
-
     /// Stops objects from moving in bulk and magazines from turning private, waits for the objects
     /// that are moving, and fences. Until `thaw`, each call in progress hides one object at most
     /// from `search`.

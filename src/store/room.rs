@@ -96,8 +96,4 @@ impl Room {
             quota.free(objects * weight);
         }
     }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.quota().is_some_and(|(quota, weight)| quota.left() < weight)
-    }
 }

@@ -1,6 +1,5 @@
 //! The primitives of a loom build. Each mirrors the item of the same name in `real`.
 
-mod map;
 mod queue;
 mod rw_lock;
 
@@ -9,12 +8,14 @@ pub(crate) use loom::sync::atomic::{
 };
 pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use loom::thread;
-pub(crate) use map::Map;
 pub(crate) use queue::ArrayQueue;
 pub(crate) use rw_lock::RwLock;
 
 use std::sync::atomic::Ordering::AcqRel;
 use std::time::Instant;
+
+/// Unseeded, because loom needs each run to take the same steps.
+pub(crate) type RandomState = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 
 macro_rules! global {
     (static $name:ident: $ty:ty = $init:expr;) => {

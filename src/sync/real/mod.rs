@@ -2,13 +2,12 @@
 
 #[allow(unsafe_code)]
 mod barrier;
-mod map;
 
 #[cfg(test)]
 pub(crate) use barrier::HEAVY_FENCES;
 pub(crate) use barrier::{Barrier, HeavyFence};
 pub(crate) use crossbeam::queue::ArrayQueue;
-pub(crate) use map::Map;
+pub(crate) use std::hash::RandomState;
 pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
 };
