@@ -75,7 +75,8 @@ impl<E: Error + 'static> Error for TakeError<E> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BuildError<E = Infallible> {
-    /// A cap on size is zero, so no take could succeed; or `sweep_limit` is, so no sweep could.
+    /// A cap on size is zero, so no take could succeed; or `sweep_limit` or `loader_threads` is, so no
+    /// sweep or request could.
     #[non_exhaustive]
     ZeroCap {
         /// The builder method that set it.

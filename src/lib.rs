@@ -74,7 +74,9 @@ mod managed;
 pub mod par;
 mod registry;
 
-pub use asset::{Asset, AssetCache, AssetCacheBuilder, Dependencies, InsertError, LoadError};
+pub use asset::{
+    Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
+};
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
 pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;

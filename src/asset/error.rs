@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};
+use std::io::ErrorKind;
 
 /// Why a load failed. Failures are not cached: the next load tries again.
 ///
@@ -33,6 +34,23 @@ pub enum LoadError<K, E = Infallible> {
         /// The most assets in one chain.
         limit: usize,
     },
+    /// The key's load or unload is waiting for this very call, and not through dependencies: a call
+    /// of [`load`](crate::AssetCache::load) has come to run beneath a loader, as a rayon job can.
+    #[non_exhaustive]
+    WouldDeadlock {
+        /// The asset that could not be waited for.
+        key: K,
+    },
+    /// A loader panicked during a request's load. The panic hook has reported it.
+    #[non_exhaustive]
+    Panicked {
+        /// The asset that was requested.
+        key: K,
+    },
+    /// The cache was dropped before the request's load had ended.
+    Closed,
+    /// A request found the cache with no loader thread, and the system refused to start one.
+    NoThread(ErrorKind),
 }
 
 impl<K: Debug, E: Display> Display for LoadError<K, E> {
@@ -47,6 +65,14 @@ impl<K: Debug, E: Display> Display for LoadError<K, E> {
             Self::TooDeep { key, limit } => {
                 write!(f, "{key:?} makes a chain of dependencies longer than {limit}")
             }
+            Self::WouldDeadlock { key } => write!(
+                f,
+                "waiting for {key:?} would deadlock, because a blocking load is running beneath the \
+                 load that it waits for; in a rayon job, use request"
+            ),
+            Self::Panicked { key } => write!(f, "a loader panicked while loading {key:?}"),
+            Self::Closed => f.write_str("the asset cache was dropped before the load had ended"),
+            Self::NoThread(kind) => write!(f, "could not start a loader thread: {kind}"),
         }
     }
 }

@@ -1,41 +1,51 @@
 //! Shared assets that load once, hold their dependencies, and linger before they unload.
 
-mod builder;
+// From the bottom. Each imports only from those listed before it.
+
 mod error;
-mod load;
+mod journal;
+
 mod reference;
-mod shelf;
+mod usage;
 mod work;
+
+mod request;
+mod shelf;
+
+mod backlog;
+
+mod inner;
+
+mod load;
+
+mod builder;
+mod threads;
+mod upkeep;
 
 pub use builder::AssetCacheBuilder;
 pub use error::{InsertError, LoadError};
 pub use load::Dependencies;
 pub use reference::Asset;
+pub use request::AssetRequest;
 
-use crate::Stats;
-use crate::period::Clock;
-use crate::sync::{Condvar, Mutex};
-use crate::unwind::Deferred;
-use shelf::{Shelf, Unused};
+use crate::sync::{Arc, MutexGuard};
+use backlog::Epoch;
+use inner::State;
+use load::Loader;
+use shelf::Destination;
 use std::borrow::Borrow;
 use std::convert::Infallible;
 use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-use work::{Job, Work};
-
-type Loader<K, T, E> =
-    Box<dyn Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>> + Send + Sync>;
-type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
+use work::Cause;
 
 /// Loads each asset once, and shares it. `E` is the loader's error.
 ///
 /// An asset that no [`Asset`] refers to lingers, and comes back without a reload, until a sweep or
 /// a trim unloads it. It always unloads before its dependencies do.
 ///
-/// The loader and `on_unload` run under no lock. The key's `Hash`, `Eq`, `Clone` and `Drop` run
+/// The loader and all other closures run under no lock. The key's `Hash`, `Eq`, `Clone` and `Drop` run
 /// under the cache's, and must not call the cache.
 ///
 /// ```
@@ -54,17 +64,13 @@ type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
 /// # Ok::<(), magpool::LoadError<String>>(())
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
-    loader: Loader<K, T, E>,
-    on_unload: Option<OnUnload<K, T>>,
-    idle_timeout: Option<Duration>,
-    state: Mutex<State<K, T>>,
-    /// Notified when a job ends.
-    job_done: Condvar,
+    loader: Arc<Loader<K, T, E>>,
 }
 
-struct State<K, T> {
-    shelf: Shelf<K, T>,
-    work: Work<K>,
+impl<K, T, E> AssetCache<K, T, E> {
+    fn lock(&self) -> MutexGuard<'_, State<K, T, E>> {
+        self.loader.inner.state.lock()
+    }
 }
 
 impl<K, T, E> AssetCache<K, T, E>
@@ -74,7 +80,7 @@ where
 {
     /// The most assets in one chain of dependencies. Loading recurses through the loader, so a
     /// longer chain is a [`LoadError::TooDeep`] rather than a stack overflow.
-    pub const MAX_DEPTH: usize = 256;
+    pub const MAX_DEPTH: usize = load::MAX_DEPTH;
 
     /// A cache whose unused assets linger until a [`trim`](Self::trim).
     pub fn new(
@@ -86,7 +92,7 @@ where
         Self::builder(loader).build()
     }
 
-    /// Starts on a cache with expiry or an unload hook.
+    /// Starts on a cache with expiry, a weight cap or an unload hook.
     pub fn builder(
         loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
         + Send
@@ -102,60 +108,79 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.state.lock().shelf.get(key)
+        self.lock().shelf.get(key)
     }
 
-    /// Unloads the assets that have been unused for `idle_timeout`, and says how many.
+    /// The asset, loaded on this thread if need be. If another thread is loading or unloading it,
+    /// this waits for that first. If that load fails, this tries again.
     ///
-    /// An asset's idle time starts at the first sweep that finds it unused. A dependency counts as
-    /// used for as long as a dependent is used, so one sweep unloads a whole chain, dependents
-    /// first. A sweep looks at every asset.
-    pub fn sweep(&self) -> usize {
-        self.sweep_by(Clock::System)
+    /// In a rayon job, use [`request`](Self::request) if any loader uses rayon. A loader that waits
+    /// for its own jobs runs others meanwhile, so a `load` can end up beneath the very load that it
+    /// waits for. That is [`WouldDeadlock`](LoadError::WouldDeadlock) where the cache can see it, and
+    /// a deadlock where the loop of waits passes through rayon.
+    ///
+    /// # Errors
+    ///
+    /// If a loader fails, the dependencies form a cycle or too long a chain, or the wait could never end.
+    ///
+    /// # Panics
+    ///
+    /// If a loader does. As on an error, what it had loaded is released.
+    pub fn load<Q>(&self, key: &Q) -> Result<Asset<T>, LoadError<K, E>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.loader.load(key, Cause::Call)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
-    /// no time passed.
-    pub fn sweep_at(&self, now: Instant) -> usize {
-        self.sweep_by(Clock::At(now))
-    }
-
-    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        let Some(timeout) = self.idle_timeout else { return 0 };
-        let expired = self.state.lock().shelf.expired(clock, timeout);
-        self.unload(&expired, expired.len())
-    }
-
-    /// Unloads unused assets until `keep` are left, the longest unused first. Says how many.
-    pub fn trim(&self, keep: usize) -> usize {
-        let unused = self.state.lock().shelf.unused();
-        self.unload(&unused, unused.len().saturating_sub(keep))
-    }
-
-    /// Unloads up to `limit` of the assets, passing over any that has been used since the list was
-    /// made. A load of a key waits until its unload has finished.
-    fn unload(&self, assets: &[Unused], limit: usize) -> usize {
-        let removed = assets.iter().filter_map(|&unused| {
-            let mut state = self.state.lock();
-            let (key, asset) = state.shelf.remove(unused)?;
-            Some((Job::begin(self, &mut state, key), asset))
-        });
-        Deferred::scope(|panics| {
-            removed.take(limit).map(|(_job, asset)| panics.run(|| drop(asset))).count()
-        })
-    }
-
-    /// The cache's counts. An asset is in use while an [`Asset`] refers to it or to a dependent.
-    /// `created` counts loads, `attached` inserts, and `destroyed` unloads.
-    pub fn stats(&self) -> Stats {
-        let mut state = self.state.lock();
-        Stats { waiting: state.work.waiting(), ..state.shelf.stats() }
+    /// Adds an asset that was loaded elsewhere, say asynchronously. It holds `dependencies` until
+    /// it unloads, and is outdated from the start if one of them is. Never waits.
+    ///
+    /// A reference that the value itself stores counts as a real user's, so that asset unloads a
+    /// whole `idle_timeout` after this one.
+    ///
+    /// ```
+    /// let assets = magpool::AssetCache::<String, u32>::new(|_, _| Ok(0));
+    /// let atlas = assets.insert("atlas".to_owned(), 1, [])?;
+    /// let _level = assets.insert("level".to_owned(), 2, [atlas])?;
+    /// assert_eq!(assets.trim(0), 0);
+    /// assert_eq!(assets.get("atlas").as_deref(), Some(&1));
+    /// # Ok::<(), magpool::InsertError<u32>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Hands the value back if the key is taken, or the chain of dependencies is too long.
+    pub fn insert(
+        &self,
+        key: K,
+        value: T,
+        dependencies: impl IntoIterator<Item = Asset<T>>,
+    ) -> Result<Asset<T>, InsertError<T>> {
+        let held: Vec<_> = dependencies.into_iter().collect();
+        if held.iter().any(|asset| asset.loaded.depth >= Self::MAX_DEPTH) {
+            return Err(InsertError::TooDeep(value));
+        }
+        let (draft, keys) =
+            (self.loader.inner.draft(&key, value, held), [key.clone(), key.clone()]);
+        let mut state = self.lock();
+        if state.shelf.contains(&key) || state.work.is_busy(&key) {
+            drop(state);
+            return Err(InsertError::Occupied(draft.value));
+        }
+        state.shelf.totals.attached += 1;
+        let asset = state.shelf.add(*draft, Destination::Shelf(keys));
+        let due = (!Asset::is_outdated(&asset)).then(|| state.backlog.take(&key, Epoch::MAX));
+        drop(state);
+        due.into_iter().for_each(|due| due.answer(|| Ok(asset.clone())));
+        Ok(asset)
     }
 }
 
 impl<K, T, E> fmt::Debug for AssetCache<K, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let loaded = self.state.lock().shelf.len();
+        let loaded = self.lock().shelf.len();
         f.debug_struct("AssetCache").field("loaded", &loaded).finish_non_exhaustive()
     }
 }

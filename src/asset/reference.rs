@@ -1,40 +1,52 @@
 //! A loaded asset, and references to it.
 
+use super::journal::{Holders, Role};
 use crate::forward::forward;
-use crate::raw::unique_number;
-use crate::sync::Arc;
+use crate::sync::{Arc, AtomicBool, Relaxed, thread};
 use crate::unwind;
-use std::num::NonZeroU64;
 use std::ops::Deref;
 
 pub(super) type Unload<T> = Box<dyn FnOnce(T) + Send + Sync>;
 
-/// Unique, and larger than each dependency's. A rank comes first, because another copy of the crate
-/// numbers from somewhere else.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct LoadId {
-    rank: NonZeroU64,
-    number: NonZeroU64,
+/// An asset that is not in the cache yet.
+pub(super) struct Draft<T> {
+    pub(super) value: T,
+    pub(super) weight: usize,
+    pub(super) unload: Option<Unload<T>>,
+    pub(super) dependencies: Vec<Asset<T>>,
 }
 
-/// Dropping it unloads the asset, and then lets go of its dependencies.
+/// Dropping it unloads the asset, lets go of its dependencies, and then tells the cache.
 pub(super) struct Loaded<T> {
-    pub(super) id: LoadId,
     /// The length of the longest chain that starts here.
     pub(super) depth: usize,
+    /// Relaxed: it guards no data. Set under the cache's lock.
+    outdated: AtomicBool,
     /// `None` only during the drop.
     value: Option<T>,
     unload: Option<Unload<T>>,
-    pub(super) dependencies: Vec<Arc<Self>>,
+    _dependencies: Vec<Asset<T>>,
+    pub(super) holders: Holders,
 }
 
 impl<T> Loaded<T> {
-    pub(super) fn new(value: T, unload: Option<Unload<T>>, dependencies: Vec<Arc<Self>>) -> Self {
-        let number = unique_number();
-        let above = dependencies.iter().map(|loaded| loaded.id.rank.saturating_add(1));
-        let id = LoadId { rank: above.fold(number, Ord::max), number };
-        let depth = 1 + dependencies.iter().map(|loaded| loaded.depth).max().unwrap_or(0);
-        Self { id, depth, value: Some(value), unload, dependencies }
+    pub(super) fn new(draft: Draft<T>, holders: Holders) -> Self {
+        let Draft { value, unload, dependencies, .. } = draft;
+        let depth = 1 + dependencies.iter().map(|asset| asset.loaded.depth).max().unwrap_or(0);
+        let outdated = AtomicBool::new(false);
+        Self { depth, outdated, value: Some(value), unload, _dependencies: dependencies, holders }
+    }
+
+    pub(super) fn outdate(&self) {
+        self.outdated.store(true, Relaxed);
+    }
+
+    /// Unloads an asset that has no holder, on this thread.
+    pub(super) fn unload(mut this: Arc<Self>) {
+        // A reference lowers its count just before it lets go, with no user code in between.
+        while Arc::get_mut(&mut this).is_none() {
+            thread::yield_now();
+        }
     }
 }
 
@@ -63,38 +75,42 @@ impl<T> Drop for Loaded<T> {
 /// assert_eq!(*font.clone(), "FONT");
 /// # Ok::<(), magpool::LoadError<String>>(())
 /// ```
-pub struct Asset<T>(pub(super) Hold<T>);
-
-/// The outer count is of real users only. A dependent may store the reference that its loader was
-/// given, and that must not make the dependency look used.
-pub(super) type Users<T> = Arc<Arc<Loaded<T>>>;
-
-pub(super) enum Hold<T> {
-    User(Users<T>),
-    Dependent(Arc<Loaded<T>>),
+pub struct Asset<T> {
+    pub(super) loaded: Arc<Loaded<T>>,
+    role: Role,
 }
 
 impl<T> Asset<T> {
+    /// The caller holds another reference to the asset, or the cache's lock.
     #[inline]
-    pub(super) fn loaded(this: &Self) -> &Arc<Loaded<T>> {
-        match &this.0 {
-            Hold::User(loaded) => loaded,
-            Hold::Dependent(loaded) => loaded,
-        }
+    pub(super) fn new(loaded: &Arc<Loaded<T>>, role: Role) -> Self {
+        loaded.holders.add(role);
+        Self { loaded: Arc::clone(loaded), role }
     }
 
     /// Whether both refer to the same load of the same asset.
     pub fn ptr_eq(this: &Self, other: &Self) -> bool {
-        Arc::ptr_eq(Self::loaded(this), Self::loaded(other))
+        Arc::ptr_eq(&this.loaded, &other.loaded)
+    }
+
+    /// Whether the asset, or one that it depends on, has been
+    /// [invalidated](crate::AssetCache::invalidate). It stays as it is, and the cache would give another.
+    pub fn is_outdated(this: &Self) -> bool {
+        this.loaded.outdated.load(Relaxed)
     }
 }
 
 impl<T> Clone for Asset<T> {
+    #[inline]
     fn clone(&self) -> Self {
-        Self(match &self.0 {
-            Hold::User(users) => Hold::User(Arc::clone(users)),
-            Hold::Dependent(loaded) => Hold::Dependent(Arc::clone(loaded)),
-        })
+        Self::new(&self.loaded, self.role)
+    }
+}
+
+impl<T> Drop for Asset<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.loaded.holders.remove(self.role);
     }
 }
 
@@ -103,7 +119,7 @@ impl<T> Deref for Asset<T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        Self::loaded(self).value.as_ref().expect("an asset with a reference is loaded")
+        self.loaded.value.as_ref().expect("an asset with a reference is loaded")
     }
 }
 

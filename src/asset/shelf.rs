@@ -1,175 +1,202 @@
-//! The loaded assets, and which of them are unused.
+//! The loaded assets.
+//!
+//! Nothing here unloads one: the caller gets the cache's reference, and drops it under no lock.
 
-use super::reference::{Asset, Hold, LoadId, Loaded, Users};
-use crate::Stats;
+use super::journal::{Event, Holders, Journal, LoadId, Role};
+use super::reference::{Asset, Draft, Loaded};
+use super::usage::Usage;
 use crate::period::Clock;
+use crate::stats::Stats;
 use crate::sync::Arc;
-use crate::unwind::Deferred;
 use std::borrow::Borrow;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
-use std::time::{Duration, Instant};
+use std::mem;
+use std::time::Instant;
 
 pub(super) struct Shelf<K, T> {
-    ids: HashMap<K, LoadId>,
-    /// By id, so that going backwards meets each asset before its dependencies.
-    entries: BTreeMap<LoadId, Entry<K, T>>,
-    /// The dependencies of each asset that is off the shelf, and still unloading.
-    unloading: HashMap<K, Vec<LoadId>>,
-    /// A logical clock, which orders uses.
-    tick: u64,
+    by_key: HashMap<K, Arc<Loaded<T>>>,
+    /// The same assets.
+    by_id: BTreeMap<LoadId, (K, Arc<Loaded<T>>)>,
+    /// The outdated assets that have not gone yet. They count as in use.
+    outdated: BTreeSet<LoadId>,
+    /// Also has the outdated assets, and those that are unloading.
+    usage: Usage,
+    journal: Arc<Journal>,
+    last_id: LoadId,
     /// The latest time that a sweep has been given.
     latest: Option<Instant>,
     pub(super) totals: Stats,
 }
 
-struct Entry<K, T> {
-    key: K,
-    users: Users<T>,
-    /// The tick of the last known use, its dependents' uses included.
-    used: u64,
-    /// When a sweep first found it unused, and the `used` that it had then.
-    idle: Option<(Instant, u64)>,
-}
-
-/// An asset that was unused when it was last surveyed. Sorts dependents before dependencies.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Unused {
-    used: u64,
-    id: Reverse<LoadId>,
-}
-
-impl<K, T> Entry<K, T> {
-    /// Whether nothing else refers to the asset. Under the cache's lock, that stays so.
-    fn is_unreferenced(&mut self) -> bool {
-        Arc::get_mut(&mut self.users).and_then(Arc::get_mut).is_some()
-    }
+/// What decides whether the next asset unloads.
+pub(super) struct Outlook {
+    pub(super) idle: usize,
+    pub(super) idle_weight: u128,
+    /// The start of its idle time.
+    pub(super) since: Option<Instant>,
 }
 
 impl<K, T> Shelf<K, T> {
     pub(super) fn new() -> Self {
         Self {
-            ids: HashMap::new(),
-            entries: BTreeMap::new(),
-            unloading: HashMap::new(),
-            tick: 0,
+            by_key: HashMap::new(),
+            by_id: BTreeMap::new(),
+            outdated: BTreeSet::new(),
+            usage: Usage::default(),
+            journal: Arc::new(Journal::new()),
+            last_id: 0,
             latest: None,
             totals: Stats::default(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        self.by_id.len()
     }
 
-    /// Brings each `used` up to date, and gives the assets that are not in use.
-    fn survey(&mut self) -> impl Iterator<Item = (Unused, &mut Entry<K, T>)> {
-        self.tick += 1;
-        let now = self.tick;
-        let mut dependents_used: HashMap<_, _> =
-            self.unloading.values().flatten().map(|&id| (id, 0)).collect();
-        self.entries.iter_mut().rev().filter_map(move |(&id, entry)| {
-            let inherited = dependents_used.remove(&id);
-            // With no dependent on the shelf, any reference at all is a use: that of a loader at
-            // work, or a clone that has outlived the dependent it came from.
-            let in_use = match inherited {
-                Some(_) => Arc::strong_count(&entry.users) > 1,
-                None => !entry.is_unreferenced(),
-            };
-            entry.used = if in_use { now } else { entry.used.max(inherited.unwrap_or(0)) };
-            for dependency in &entry.users.dependencies {
-                let used = dependents_used.entry(dependency.id).or_insert(0);
-                *used = entry.used.max(*used);
+    fn observe(&mut self, id: LoadId) {
+        if let Some((_, loaded)) = self.by_id.get(&id) {
+            self.usage.observe(id, &loaded.holders.sight(), || self.journal.tick());
+        }
+    }
+
+    /// Brings the usage up to date with the journal.
+    fn settle(&mut self) {
+        for event in self.journal.take_events() {
+            match event {
+                Event::Changed(id) => {
+                    self.by_id.get(&id).inspect(|(_, loaded)| loaded.holders.reopen());
+                    self.observe(id);
+                }
+                Event::Gone(id) => {
+                    self.totals.destroyed += u64::from(self.outdated.remove(&id));
+                    let dependencies = self.usage.remove(id, || self.journal.tick());
+                    dependencies.into_iter().for_each(|dependency| self.observe(dependency));
+                }
             }
-            (entry.used != now).then_some((Unused { used: entry.used, id: Reverse(id) }, entry))
-        })
-    }
-
-    /// The unused assets, longest unused first.
-    pub(super) fn unused(&mut self) -> Vec<Unused> {
-        let mut unused: Vec<_> = self.survey().map(|(unused, _)| unused).collect();
-        unused.sort_unstable();
-        unused
-    }
-
-    /// Starts the idle time of newly unused assets. Gives those whose time is up, dependents first.
-    pub(super) fn expired(&mut self, clock: Clock, timeout: Duration) -> Vec<Unused> {
-        let latest = self.latest;
-        let unused: Vec<_> = self.survey().collect();
-        // Read after the survey, so that no idle time starts before the use has ended.
-        let now = clock.now();
-        let now = latest.map_or(now, |latest| latest.max(now));
-        let is_due = |(unused, entry): (Unused, &mut Entry<K, T>)| {
-            entry.idle.take_if(|&mut (_, used)| used != unused.used);
-            let &mut (since, _) = entry.idle.get_or_insert((now, unused.used));
-            (now - since >= timeout).then_some(unused)
-        };
-        let expired = unused.into_iter().filter_map(is_due).collect();
-        self.latest = Some(now);
-        expired
+        }
     }
 
     pub(super) fn stats(&mut self) -> Stats {
-        let (size, idle) = (self.len(), self.survey().count());
-        Stats { size, idle, in_use: size - idle, ..self.totals }
+        self.settle();
+        Stats { size: self.len() + self.outdated.len(), ..self.totals }.with_idle(self.usage.idle)
     }
+
+    /// Starts the idle time of newly unused assets, and gives the time.
+    pub(super) fn start_idle_times(&mut self, clock: Clock) -> Instant {
+        self.settle();
+        // Read after settling, so that no idle time starts before the use has ended.
+        let now = clock.now();
+        let now = *self.latest.insert(self.latest.map_or(now, |latest| latest.max(now)));
+        self.usage.start_idle_times(now);
+        now
+    }
+
+    /// Lets go of all assets. They come newest first, so that no unload sets off another.
+    pub(super) fn clear(&mut self) -> impl Iterator<Item = (K, Arc<Loaded<T>>)> + use<K, T> {
+        self.by_key.clear();
+        mem::take(&mut self.by_id).into_values().rev()
+    }
+
+    fn is_own(&self, asset: &Asset<T>) -> bool {
+        Arc::ptr_eq(&asset.loaded.holders.journal, &self.journal)
+    }
+}
+
+/// Where a new asset goes.
+pub(super) enum Destination<K> {
+    /// Under the key, unless one of its dependencies is outdated. The two copies are equal.
+    Shelf([K; 2]),
+    /// To its first holder alone.
+    Outdated,
 }
 
 impl<K: Hash + Eq, T> Shelf<K, T> {
-    pub(super) fn job_ended(&mut self, key: &K) {
-        self.unloading.remove(key);
-    }
-}
-
-impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
     pub(super) fn contains(&self, key: &K) -> bool {
-        self.ids.contains_key(key)
+        self.by_key.contains_key(key)
     }
 
-    pub(super) fn get<Q>(&mut self, key: &Q) -> Option<Asset<T>>
+    pub(super) fn get<Q>(&self, key: &Q) -> Option<Asset<T>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let entry = self.entries.get_mut(self.ids.get(key)?)?;
-        self.tick += 1;
-        entry.used = self.tick;
-        Some(Asset(Hold::User(Arc::clone(&entry.users))))
+        self.by_key.get(key).map(|loaded| Asset::new(loaded, Role::User))
     }
 
-    pub(super) fn insert(&mut self, key: K, loaded: Loaded<T>) -> Asset<T> {
-        let id = loaded.id;
-        let users = Arc::new(Arc::new(loaded));
-        self.tick += 1;
-        self.ids.insert(key.clone(), id);
-        self.entries
-            .insert(id, Entry { key, users: Arc::clone(&users), used: self.tick, idle: None });
-        Asset(Hold::User(users))
-    }
-
-    /// Gives the asset's last reference, unless it has been used since the survey.
-    pub(super) fn remove(&mut self, unused: Unused) -> Option<(K, Asset<T>)> {
-        let entry = self.entries.get_mut(&unused.id.0)?;
-        if entry.used != unused.used || !entry.is_unreferenced() {
-            return None;
+    /// Adds the asset, and gives the first reference to it.
+    pub(super) fn add(&mut self, mut draft: Draft<T>, to: Destination<K>) -> Asset<T> {
+        self.last_id += 1;
+        let (id, mut own, mut is_current) = (self.last_id, Vec::new(), true);
+        // To another cache's asset, this one is a user like any other.
+        for asset in draft.dependencies.iter_mut().filter(|asset| self.is_own(asset)) {
+            *asset = Asset::new(&asset.loaded, Role::Dependent);
+            own.push(asset.loaded.holders.id);
+            is_current &= !Asset::is_outdated(asset);
         }
-        let Entry { key, users, .. } = self.entries.remove(&unused.id.0)?;
-        self.ids.remove::<K>(&key);
-        self.unloading
-            .insert(key.clone(), users.dependencies.iter().map(|loaded| loaded.id).collect());
-        self.totals.destroyed += 1;
-        Some((key, Asset(Hold::User(users))))
-    }
-}
-
-impl<K, T> Drop for Shelf<K, T> {
-    /// Newest first, so that no unload sets off another.
-    fn drop(&mut self) {
-        Deferred::scope(|panics| {
-            while let Some(entry) = self.entries.pop_last() {
-                panics.run(|| drop(entry));
+        self.usage.add(id, draft.weight, own);
+        let loaded = Arc::new(Loaded::new(draft, Holders::new(id, Arc::clone(&self.journal))));
+        let asset = Asset::new(&loaded, Role::User);
+        match to {
+            Destination::Shelf([key, copy]) if is_current => {
+                self.by_id.insert(id, (copy, Arc::clone(&loaded)));
+                self.by_key.insert(key, loaded);
             }
-        });
+            _ => {
+                self.outdate(&loaded);
+                // Each such asset leaves an event, so they could pile up in a cache with no upkeep.
+                self.settle();
+            }
+        }
+        asset
+    }
+
+    fn outdate(&mut self, loaded: &Loaded<T>) {
+        loaded.outdate();
+        self.outdated.insert(loaded.holders.id);
+        self.usage.outdate(loaded.holders.id);
+    }
+
+    fn remove(&mut self, id: LoadId) -> Option<(K, Arc<Loaded<T>>)> {
+        self.by_key.remove(&self.by_id.get(&id)?.0);
+        if self.by_key.capacity() > 8 + 8 * self.by_key.len() {
+            self.by_key.shrink_to(2 * self.by_key.len());
+        }
+        self.by_id.remove(&id)
+    }
+
+    /// Lets go of the asset that has been unused for longest, if it is `due`. It has no holder.
+    pub(super) fn evict(&mut self, due: impl Fn(Outlook) -> bool) -> Option<(K, Arc<Loaded<T>>)> {
+        self.settle();
+        loop {
+            let next @ (id, since) = self.usage.longest_unused()?;
+            // Its latest event may still be on its way to the journal.
+            self.observe(id);
+            if self.usage.longest_unused() == Some(next) {
+                let Usage { idle, idle_weight, .. } = self.usage;
+                let evicted =
+                    due(Outlook { idle, idle_weight, since }).then(|| self.remove(id))??;
+                self.usage.begin_unload(id);
+                self.totals.destroyed += 1;
+                return Some(evicted);
+            }
+        }
+    }
+
+    /// Outdates the key's asset and all that depend on it, and lets go of them, dependents first.
+    pub(super) fn invalidate<Q>(&mut self, key: &Q, into: &mut Vec<Arc<Loaded<T>>>)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.settle();
+        let Some(loaded) = self.by_key.get(key) else { return };
+        for id in self.usage.with_dependents(loaded.holders.id) {
+            if let Some((_, loaded)) = self.remove(id) {
+                self.outdate(&loaded);
+                into.push(loaded);
+            }
+        }
     }
 }

@@ -122,7 +122,10 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        match self.try_entry(key).map_err(TakeError::widen)? {
+        if let Some(object) = self.take_warm(key) {
+            return Ok(KeyedPooled::new(object));
+        }
+        match self.enter(key).map_err(TakeError::widen)? {
             KeyedEntry::Idle(guard) => Ok(guard),
             KeyedEntry::Vacant(vacant) => vacant.insert_with(make).map_err(TakeError::Create),
         }

@@ -34,7 +34,7 @@ pub(crate) use prefetch::prefetch;
 pub(crate) use queue::Queue;
 pub(crate) use segments::Segments;
 pub(crate) use thread_id::own_first;
-pub(crate) use unique::{unique_across_forks, unique_number};
+pub(crate) use unique::unique_across_forks;
 
 /// Moves its caller's branch out of the straight line of a hot path.
 #[cold]

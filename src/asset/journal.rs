@@ -1,0 +1,121 @@
+//! How a cache learns, without its lock, that the use of its assets has changed.
+//!
+//! An asset is entered once, however often it changes before the cache next looks. So a cache's work
+//! follows the changes, and not the number of its assets.
+
+use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
+use std::mem;
+
+/// One load of one asset. A cache counts them up, so each is above its dependencies'.
+pub(super) type LoadId = u64;
+
+pub(super) enum Event {
+    Changed(LoadId),
+    /// It has unloaded, and has let go of its dependencies.
+    Gone(LoadId),
+}
+
+pub(super) struct Journal {
+    /// Orders uses, and no memory.
+    clock: AtomicU64,
+    /// No other lock is taken under this one.
+    events: Mutex<Vec<Event>>,
+}
+
+impl Journal {
+    pub(super) fn new() -> Self {
+        Self { clock: AtomicU64::new(1), events: Mutex::new(Vec::new()) }
+    }
+
+    pub(super) fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, Relaxed)
+    }
+
+    pub(super) fn take_events(&self) -> Vec<Event> {
+        mem::take(&mut self.events.lock())
+    }
+}
+
+/// What a reference counts as. The value is its weight in `Holders::counts`.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u64)]
+pub(super) enum Role {
+    User = 1,
+    /// A dependent may store the reference that its loader was given, and that must not make the
+    /// dependency look used.
+    Dependent = 1 << 32,
+}
+
+impl Role {
+    fn count_in(self, counts: u64) -> u32 {
+        (counts / self as u64) as u32
+    }
+}
+
+/// The references to one asset. It drops after the asset and its hold on its dependencies.
+pub(super) struct Holders {
+    pub(super) id: LoadId,
+    /// Relaxed: it guards no data, and leaves zero only under the cache's lock.
+    counts: AtomicU64,
+    /// The tick at which its first user last came, or its last user went.
+    used: AtomicU64,
+    /// Whether the journal has a `Changed` for it, or is about to.
+    is_entered: AtomicBool,
+    pub(super) journal: Arc<Journal>,
+}
+
+/// What the cache sees of an asset's holders.
+pub(super) struct Sighting {
+    pub(super) has_users: bool,
+    pub(super) has_any: bool,
+    pub(super) used: u64,
+}
+
+impl Holders {
+    pub(super) fn new(id: LoadId, journal: Arc<Journal>) -> Self {
+        let [counts, used] = [0, 0].map(AtomicU64::new);
+        Self { id, counts, used, is_entered: AtomicBool::new(false), journal }
+    }
+
+    #[inline]
+    pub(super) fn add(&self, role: Role) {
+        if role.count_in(self.counts.fetch_add(role as u64, Relaxed)) == 0 && role == Role::User {
+            self.enter(role);
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&self, role: Role) {
+        if role.count_in(self.counts.fetch_sub(role as u64, Relaxed)) == 1 {
+            self.enter(role);
+        }
+    }
+
+    fn enter(&self, role: Role) {
+        if role == Role::User {
+            self.used.fetch_max(self.journal.tick(), Relaxed);
+        }
+        // Release: pairs with the Acquire in `reopen`; publishes the change, if it gets no event.
+        if !self.is_entered.swap(true, Release) {
+            self.journal.events.lock().push(Event::Changed(self.id));
+        }
+    }
+
+    /// For a `Changed` event. A change that the next `sight` misses will make another.
+    pub(super) fn reopen(&self) {
+        // Acquire: pairs with the Release in `enter`; receives the changes that got no event.
+        self.is_entered.swap(false, Acquire);
+    }
+
+    pub(super) fn sight(&self) -> Sighting {
+        let counts = self.counts.load(Relaxed);
+        let has_users = Role::User.count_in(counts) > 0;
+        Sighting { has_users, has_any: counts > 0, used: self.used.load(Relaxed) }
+    }
+}
+
+impl Drop for Holders {
+    fn drop(&mut self) {
+        self.journal.events.lock().push(Event::Gone(self.id));
+    }
+}

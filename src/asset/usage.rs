@@ -1,0 +1,188 @@
+//! Which assets are in use, and in what order the others would unload.
+//!
+//! Only an asset with no dependent can unload, so only those are kept in order. When one goes, its
+//! dependencies inherit its last use.
+
+use super::journal::{LoadId, Sighting};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+/// Sorts the longest unused first, and of two that were used together, the one loaded later.
+type Rank = (u64, Reverse<LoadId>);
+
+#[derive(Default)]
+pub(super) struct Usage {
+    nodes: BTreeMap<LoadId, Node>,
+    /// The assets that could unload now.
+    leaves: BTreeSet<Rank>,
+    /// The assets that have no user, and whose idle time has yet to start.
+    untimed: BTreeSet<LoadId>,
+    pub(super) idle: usize,
+    pub(super) idle_weight: u128,
+}
+
+struct Node {
+    weight: usize,
+    dependencies: Vec<LoadId>,
+    dependents: BTreeSet<LoadId>,
+    dependents_in_use: usize,
+    /// Whether it is in use by itself, and not only through a dependent.
+    is_held: bool,
+    is_unloading: bool,
+    /// The tick of its last use, those of its dependents that have gone included.
+    used: u64,
+    /// When a sweep first found it without a user since then.
+    since: Option<Instant>,
+}
+
+impl Node {
+    fn is_in_use(&self) -> bool {
+        self.is_held || self.dependents_in_use > 0
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.is_in_use() && !self.is_unloading
+    }
+
+    fn rank(&self, id: LoadId) -> Option<Rank> {
+        (self.is_idle() && self.dependents.is_empty()).then_some((self.used, Reverse(id)))
+    }
+
+    fn is_untimed(&self) -> bool {
+        !self.is_held && !self.is_unloading && self.since.is_none()
+    }
+}
+
+impl Usage {
+    /// Changes the node, if it is still there, and then all that follows from it.
+    fn update(&mut self, id: LoadId, change: impl FnOnce(&mut Node)) {
+        let mut pending = Vec::new();
+        self.update_one(id, change, &mut pending);
+        while let Some((id, step)) = pending.pop() {
+            let count = |node: &mut Node| {
+                node.dependents_in_use = node.dependents_in_use.wrapping_add_signed(step);
+            };
+            self.update_one(id, count, &mut pending);
+        }
+    }
+
+    fn update_one(
+        &mut self,
+        id: LoadId,
+        change: impl FnOnce(&mut Node),
+        pending: &mut Vec<(LoadId, isize)>,
+    ) {
+        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let (was_in_use, was_idle, old_rank) = (node.is_in_use(), node.is_idle(), node.rank(id));
+        change(node);
+        if old_rank != node.rank(id) {
+            old_rank.inspect(|rank| _ = self.leaves.remove(rank));
+            self.leaves.extend(node.rank(id));
+        }
+        if node.is_untimed() {
+            self.untimed.insert(id);
+        } else {
+            self.untimed.remove(&id);
+        }
+        let weight = node.weight as u128;
+        if node.is_idle() && !was_idle {
+            (self.idle, self.idle_weight) = (self.idle + 1, self.idle_weight + weight);
+        } else if was_idle && !node.is_idle() {
+            (self.idle, self.idle_weight) = (self.idle - 1, self.idle_weight - weight);
+        }
+        if node.is_in_use() != was_in_use {
+            let step = if was_in_use { -1 } else { 1 };
+            pending.extend(node.dependencies.iter().map(|&dependency| (dependency, step)));
+        }
+    }
+
+    /// Adds an asset that is in use.
+    pub(super) fn add(&mut self, id: LoadId, weight: usize, mut dependencies: Vec<LoadId>) {
+        dependencies.sort_unstable();
+        dependencies.dedup();
+        for &dependency in &dependencies {
+            self.update(dependency, |node| {
+                node.dependents.insert(id);
+                node.dependents_in_use += 1;
+            });
+        }
+        let node = Node {
+            weight,
+            dependencies,
+            dependents: BTreeSet::new(),
+            dependents_in_use: 0,
+            is_held: true,
+            is_unloading: false,
+            used: 0,
+            since: None,
+        };
+        self.nodes.insert(id, node);
+    }
+
+    /// Takes in what was seen of the asset's holders. `now` gives a tick.
+    pub(super) fn observe(&mut self, id: LoadId, seen: &Sighting, now: impl FnOnce() -> u64) {
+        self.update(id, |node| {
+            // With no dependent, any reference at all is a use: a clone has outlived its dependent.
+            let is_held = seen.has_users || (seen.has_any && node.dependents.is_empty());
+            if seen.used > node.used {
+                (node.used, node.since) = (seen.used, None);
+            } else if node.is_held && !is_held {
+                (node.used, node.since) = (now(), None);
+            }
+            node.is_held = is_held;
+        });
+    }
+
+    /// The asset is neither idle nor in use from now on, and must not be observed.
+    pub(super) fn begin_unload(&mut self, id: LoadId) {
+        self.update(id, |node| node.is_unloading = true);
+    }
+
+    /// The asset is in use until it has gone, and must not be observed.
+    pub(super) fn outdate(&mut self, id: LoadId) {
+        self.update(id, |node| node.is_held = true);
+    }
+
+    /// Removes an asset that has gone, and gives its dependencies, which now need observing.
+    pub(super) fn remove(&mut self, id: LoadId, now: impl FnOnce() -> u64) -> Vec<LoadId> {
+        self.update(id, |node| {
+            if node.is_in_use() {
+                (node.used, node.since) = (now(), None);
+            }
+            // A dependent whose last reference to this has dropped may have yet to say that it has gone.
+            (node.is_held, node.dependents_in_use) = (false, 0);
+        });
+        let gone = self.nodes.remove(&id).expect("an asset goes once");
+        for &dependency in &gone.dependencies {
+            self.update(dependency, |node| {
+                node.dependents.remove(&id);
+                if gone.used > node.used {
+                    (node.used, node.since) = (gone.used, gone.since);
+                }
+            });
+        }
+        gone.dependencies
+    }
+
+    /// The asset, and all that depend on it. Dependents come first.
+    pub(super) fn with_dependents(&self, id: LoadId) -> impl Iterator<Item = LoadId> + use<> {
+        let (mut found, mut pending) = (BTreeSet::from([id]), vec![id]);
+        while let Some(id) = pending.pop() {
+            pending.extend(self.nodes[&id].dependents.iter().filter(|&&id| found.insert(id)));
+        }
+        found.into_iter().rev()
+    }
+
+    /// Starts the idle time of each asset that has newly lost its last user.
+    pub(super) fn start_idle_times(&mut self, now: Instant) {
+        while let Some(&id) = self.untimed.first() {
+            self.update(id, |node| node.since = Some(now));
+        }
+    }
+
+    /// The next asset to unload, and the start of its idle time.
+    pub(super) fn longest_unused(&self) -> Option<(LoadId, Option<Instant>)> {
+        self.leaves.first().map(|&(_, Reverse(id))| (id, self.nodes[&id].since))
+    }
+}
