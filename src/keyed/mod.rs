@@ -9,6 +9,8 @@ mod rack;
 
 mod shelf;
 
+mod chain;
+
 mod record;
 
 mod shard;

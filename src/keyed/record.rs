@@ -1,15 +1,15 @@
 //! What a shard knows of one key: its size, and where its idle objects are.
 
-use super::rack::{Magazine, Rack, is_sparse};
-use super::shelf::{Content, Lot, Shelf, Spot};
+use super::chain::Chain;
+use super::rack::{Magazine, Rack};
+use super::shelf::{Shelf, Spot};
 use crate::sync::{Arc, capacity};
-use std::collections::VecDeque;
 use std::mem;
 
 /// So many takes through the shard, in close succession, earn a key one magazine.
-const HOT: u32 = capacity(32, 2) as u32;
+const HOT: u16 = capacity(32, 2) as u16;
 /// Two takes of a key are close if its shard has served no more than this many in between.
-const CLOSE: u32 = 128;
+const CLOSE: u16 = 128;
 
 #[derive(Clone, Copy)]
 pub(super) struct Hashes {
@@ -37,6 +37,8 @@ pub(super) enum Home {
     RackIsFull,
 }
 
+// It fills one cache line.
+#[repr(align(64))]
 pub(super) struct Record<K> {
     pub(super) key: Arc<K>,
     pub(super) hashes: Hashes,
@@ -44,25 +46,41 @@ pub(super) struct Record<K> {
     pub(super) size: usize,
     /// Changes with each `remove`. An object that stays in use through 2³² of them is kept.
     pub(super) generation: u32,
-    heat: u32,
-    last_take: u32,
-    /// Its magazines' places. With the shelved objects, they never pass `max_idle_per_key`.
-    places: usize,
-    /// In the shelf's order.
-    shelved: VecDeque<Spot>,
+    heat: u16,
+    last_take: u16,
+    shelved: Chain,
+    hot: Option<Box<Hot>>,
+}
+
+/// What only a key with magazines needs.
+#[derive(Default)]
+struct Hot {
     magazines: Vec<Spot>,
+    /// Those of all its magazines. With the shelved objects, they never pass `max_idle_per_key`.
+    places: usize,
 }
 
 impl<K> Record<K> {
     pub(super) fn new(key: Arc<K>, hashes: Hashes) -> Self {
-        let (shelved, magazines) = (VecDeque::new(), Vec::new());
-        let (size, generation, heat, last_take, places) = (0, 0, 0, 0, 0);
-        Self { key, hashes, size, generation, heat, last_take, places, shelved, magazines }
+        let shelved = Chain::default();
+        Self { key, hashes, size: 0, generation: 0, heat: 0, last_take: 0, shelved, hot: None }
+    }
+
+    pub(super) fn magazines(&self) -> &[Spot] {
+        self.hot.as_ref().map_or(&[], |hot| &hot.magazines)
+    }
+
+    fn hot(&mut self) -> &mut Hot {
+        self.hot.get_or_insert_default()
+    }
+
+    fn has_spare_room(&self, max_idle: usize) -> bool {
+        self.shelved.len() + self.hot.as_ref().map_or(0, |hot| hot.places) < max_idle
     }
 
     /// Whether the spot is its oldest shelved object, or one of its magazines.
     pub(super) fn has(&self, spot: Spot) -> bool {
-        self.shelved.front() == Some(&spot) || self.magazines.contains(&spot)
+        self.shelved.oldest() == Some(spot) || self.magazines().contains(&spot)
     }
 
     /// The oldest object of another key or, if there is none, the oldest such magazine.
@@ -70,8 +88,8 @@ impl<K> Record<K> {
         if shelf.object_count() == self.shelved.len() {
             return shelf.magazines().find(|&spot| !self.has(spot));
         }
-        let mut own = self.shelved.iter();
-        shelf.objects().find(|spot| own.next() != Some(spot))
+        let mut own = self.shelved.spots(shelf);
+        shelf.objects().find(|&spot| own.next() != Some(spot))
     }
 
     /// Runs `f` on one of its magazines. With `Quick`, that can fail.
@@ -84,34 +102,35 @@ impl<K> Record<K> {
         let rack = shelf.rack(spot);
         let mut held = if search == Search::Quick { rack.lock_soon()? } else { rack.lock() };
         let magazine = held.of(self.hashes.quick, &*self.key).expect("the rack has the magazine");
-        self.places -= magazine.places;
+        self.hot().places -= magazine.places;
         let result = f(magazine);
-        self.places += magazine.places;
+        self.hot().places += magazine.places;
         Some(result)
     }
 
     pub(super) fn idle<N>(&mut self, shelf: &Shelf<K, N>) -> usize {
-        let in_magazines = (0..self.magazines.len()).filter_map(|at| {
-            self.visit(shelf, (self.magazines[at], Search::Patient), |magazine| magazine.len())
+        let in_magazines = (0..self.magazines().len()).filter_map(|at| {
+            self.visit(shelf, (self.magazines()[at], Search::Patient), |magazine| magazine.len())
         });
         in_magazines.sum::<usize>() + self.shelved.len()
     }
 
     /// A stale object comes last, so that no more of them are used than the load needs.
     pub(super) fn take<N>(&mut self, shelf: &mut Shelf<K, N>, search: Search) -> Option<N> {
-        if self.shelved.back().is_none_or(|&newest| shelf.is_stale(newest))
+        if self.hot.is_some()
+            && self.shelved.newest().is_none_or(|newest| shelf.is_stale(newest))
             && let Some(object) = self.steal(shelf, search)
         {
             return Some(object);
         }
-        self.shelved.pop_back().map(|spot| shelf.remove_object(spot))
+        Some(self.shelved.remove(shelf, self.shelved.newest()?))
     }
 
     /// It withdraws the empty magazines that have gone unused since the steal before, so a key keeps
     /// none for the threads that have finished with it.
     fn steal<N>(&mut self, shelf: &mut Shelf<K, N>, search: Search) -> Option<N> {
         let mut at = 0;
-        while let Some(&spot) = self.magazines.get(at) {
+        while let Some(&spot) = self.magazines().get(at) {
             let steal = |magazine: &mut Magazine<K, N>| {
                 let is_wanted = mem::take(&mut magazine.used) && search != Search::Exact;
                 magazine.steal().ok_or(is_wanted)
@@ -131,39 +150,31 @@ impl<K> Record<K> {
     }
 
     pub(super) fn take_oldest<N>(&mut self, shelf: &mut Shelf<K, N>) -> Option<N> {
-        let spot = self.shelved.pop_front()?;
-        if is_sparse(self.shelved.len(), self.shelved.capacity()) {
-            self.shelved.shrink_to(2 * self.shelved.len());
-        }
-        Some(shelf.remove_object(spot))
+        Some(self.shelved.remove(shelf, self.shelved.oldest()?))
     }
 
     /// There must be room for it. It is stamped now, unless it has a stamp to keep.
     pub(super) fn shelve<N>(&mut self, shelf: &mut Shelf<K, N>, object: N, stamp: Option<u64>) {
-        let (stamp, hash) = (stamp.unwrap_or_else(|| shelf.stamp()), self.hashes.strong);
-        self.shelved.push_back(shelf.push(Lot { stamp, hash, content: Content::Object(object) }));
+        let stamp = stamp.unwrap_or_else(|| shelf.stamp());
+        self.shelved.push(shelf, stamp, self.hashes.strong, object);
     }
 
     /// Whether one more object may be idle. If need be, it takes back the unfilled places.
     pub(super) fn has_room<N>(&mut self, shelf: &Shelf<K, N>, max_idle: usize) -> bool {
         let revoke = |magazine: &mut Magazine<K, N>| magazine.places = magazine.len();
-        let mut magazines = 0..self.magazines.len();
-        while self.shelved.len() + self.places >= max_idle {
+        let mut magazines = 0..self.magazines().len();
+        while !self.has_spare_room(max_idle) {
             let Some(at) = magazines.next() else { return false };
-            self.visit(shelf, (self.magazines[at], Search::Patient), revoke);
+            self.visit(shelf, (self.magazines()[at], Search::Patient), revoke);
         }
         true
     }
 
     /// Counts a take, which is the shard's `number`th. Says whether the key has earned a magazine.
-    pub(super) fn heat_up(&mut self, number: u32) -> bool {
+    pub(super) fn heat_up(&mut self, number: u16) -> bool {
         let gap = number.wrapping_sub(mem::replace(&mut self.last_take, number));
         self.heat = if gap <= CLOSE { HOT.min(self.heat + 1) } else { self.heat / 2 };
         self.heat == HOT
-    }
-
-    pub(super) fn has_magazines(&self) -> bool {
-        !self.magazines.is_empty()
     }
 
     /// Gives the key's magazine in the rack one more place, or adds one if it has been earned.
@@ -173,7 +184,7 @@ impl<K> Record<K> {
         rack: &Arc<Rack<K, N>>,
         max_idle: usize,
     ) -> Home {
-        let has_room = self.shelved.len() + self.places < max_idle;
+        let has_room = self.has_spare_room(max_idle);
         let mut held = rack.lock();
         match held.of(self.hashes.quick, &*self.key) {
             // It may have an unfilled place already.
@@ -185,10 +196,11 @@ impl<K> Record<K> {
                 if !held.add(self.hashes.quick, &self.key, self.generation) {
                     return Home::RackIsFull;
                 }
-                self.magazines.push(shelf.push_magazine(self.hashes.strong, Arc::clone(rack)));
+                let spot = shelf.push_magazine(self.hashes.strong, Arc::clone(rack));
+                self.hot().magazines.push(spot);
             }
         }
-        self.places += 1;
+        self.hot().places += 1;
         Home::Granted
     }
 
@@ -203,24 +215,23 @@ impl<K> Record<K> {
         let objects = self.unload(shelf, spot);
         shelf.rack(spot).lock().remove(self.hashes.quick, &self.key);
         shelf.remove(spot);
-        self.magazines.retain(|&other| other != spot);
-        if self.magazines.is_empty() {
-            self.magazines = Vec::new();
-        }
+        self.hot().magazines.retain(|&other| other != spot);
+        self.hot.take_if(|hot| hot.magazines.is_empty());
         objects
     }
 
     pub(super) fn withdraw_all<N>(&mut self, shelf: &mut Shelf<K, N>) {
-        while let Some(&spot) = self.magazines.last() {
+        while let Some(&spot) = self.magazines().last() {
             self.withdraw(shelf, spot);
         }
     }
 
-    /// Follows a rebuild of the shelf, which numbers the spots in order of age.
-    pub(super) fn renumber(&mut self, moves: &[Option<Spot>]) {
-        for spot in self.shelved.iter_mut().chain(&mut self.magazines) {
-            *spot = moves[spot.index()].expect("the shelf had it");
-        }
-        self.shelved.make_contiguous().sort_unstable_by_key(|spot| spot.index());
+    /// Follows a rebuild of the shelf.
+    pub(super) fn renumber<N>(&mut self, shelf: &mut Shelf<K, N>, moved: impl Fn(Spot) -> Spot) {
+        self.hot
+            .iter_mut()
+            .flat_map(|hot| &mut hot.magazines)
+            .for_each(|spot| *spot = moved(*spot));
+        self.shelved.renumber(shelf, moved);
     }
 }

@@ -11,7 +11,7 @@ use std::{mem, ptr};
 #[repr(C)]
 pub(super) struct Shard<K, N> {
     /// It wraps.
-    takes: u32,
+    takes: u16,
     shelf: Shelf<K, N>,
     records: HashTable<Record<K>>,
 }
@@ -94,7 +94,7 @@ impl<K, N> Shard<K, N> {
         let number = self.takes;
         let (record, shelf) = self.of(hash, key);
         let is_hot = record.heat_up(number);
-        let rack = (is_hot || record.has_magazines()).then(|| rack(is_hot))??;
+        let rack = (is_hot || !record.magazines().is_empty()).then(|| rack(is_hot))??;
         match record.grant(shelf, rack, max_idle) {
             Home::Granted => return Some(rack),
             Home::None => {}
@@ -221,7 +221,7 @@ impl<K, N> Shard<K, N> {
 
     /// Restores the order of age, which objects that were shelved with old stamps can upset.
     pub(super) fn rebuild(&mut self) {
-        let moves = self.shelf.rebuild();
-        self.records.iter_mut().for_each(|record| record.renumber(&moves));
+        let moved = self.shelf.rebuild();
+        self.records.iter_mut().for_each(|record| record.renumber(&mut self.shelf, &moved));
     }
 }

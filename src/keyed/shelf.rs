@@ -55,6 +55,14 @@ pub(super) struct Lot<K, N> {
     /// Its key's.
     pub(super) hash: u64,
     pub(super) content: Content<K, N>,
+    pub(super) links: Links,
+}
+
+/// An object's neighbours among those of its key.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
+    pub(super) older: Option<Spot>,
+    pub(super) newer: Option<Spot>,
 }
 
 pub(super) enum Content<K, N> {
@@ -80,6 +88,10 @@ impl<K, N> Shelf<K, N> {
 
     pub(super) fn lot(&self, spot: Spot) -> &Lot<K, N> {
         &self.lots[spot]
+    }
+
+    pub(super) fn links(&mut self, object: Spot) -> &mut Links {
+        &mut self.lots[object].links
     }
 
     pub(super) fn rack(&self, magazine: Spot) -> &Arc<Rack<K, N>> {
@@ -149,7 +161,8 @@ impl<K, N> Shelf<K, N> {
     }
 
     pub(super) fn push_magazine(&mut self, hash: u64, rack: Arc<Rack<K, N>>) -> Spot {
-        self.push(Lot { stamp: self.ages.tick(), hash, content: Content::Magazine(rack) })
+        let (content, links) = (Content::Magazine(rack), Links::default());
+        self.push(Lot { stamp: self.ages.tick(), hash, content, links })
     }
 
     /// Makes the magazine the youngest.
@@ -168,20 +181,13 @@ impl<K, N> Shelf<K, N> {
         lot.content
     }
 
-    pub(super) fn remove_object(&mut self, object: Spot) -> N {
-        match self.remove(object) {
-            Content::Object(object) => object,
-            Content::Magazine(_) => unreachable!("the spot is an object's"),
-        }
-    }
-
     pub(super) fn is_sparse(&self) -> bool {
         is_sparse(self.lots.len(OBJECTS) + self.lots.len(MAGAZINES), self.lots.capacity())
     }
 
-    /// Puts everything in order of age, in no more memory than it needs. Gives the new spots by the
-    /// old ones' numbers.
-    pub(super) fn rebuild(&mut self) -> Vec<Option<Spot>> {
+    /// Puts everything in order of age, in no more memory than it needs. Gives the new spot for each
+    /// old one, which the lots' own links need too.
+    pub(super) fn rebuild(&mut self) -> impl Fn(Spot) -> Spot + use<K, N> {
         let mut spots: Vec<_> = self.objects().chain(self.magazines()).collect();
         spots.sort_by_key(|&spot| self.lots[spot].stamp);
         let mut old = mem::replace(&mut self.lots, Lists::new());
@@ -189,6 +195,6 @@ impl<K, N> Shelf<K, N> {
         for spot in spots {
             moves[spot.index()] = Some(self.push(old.remove(spot)));
         }
-        moves
+        move |spot: Spot| moves[spot.index()].expect("the shelf had it")
     }
 }
