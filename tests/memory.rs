@@ -142,7 +142,8 @@ fn warm_frame_keyed_and_registry_takes_allocate_nothing() {
     let mut frame = FramePool::<Vec<u8>>::default();
     assert_free_once_warm(|| ((0..1000).for_each(|_| frame.take().push(1)), frame.reset()).0);
     let keyed = KeyedPool::<String, Vec<u8>>::new(Vec::clear);
-    assert_free_once_warm(|| keyed.take_with("menu", Vec::new).unwrap().push(1));
+    let cycle = |_| keyed.take_with("menu", Vec::new).unwrap().push(1);
+    assert_free_once_warm(|| (0..100).for_each(cycle));
     let pools = Registry::new();
     assert_free_once_warm(|| pools.take::<String>().push('x'));
 }
@@ -154,16 +155,6 @@ fn a_huge_cap_costs_nothing_up_front() {
     let (_capped, capped) =
         bytes_kept(|| buffers().max_size(usize::MAX).max_idle(usize::MAX - 1).build());
     assert_eq!(capped, plain);
-}
-
-#[test]
-fn a_key_costs_at_most_4_kib_and_gives_it_back() {
-    const KEYS: isize = 2000;
-    let pool = KeyedPool::<isize, ()>::new(|()| ());
-    let ((), used) = bytes_kept(|| (0..KEYS).for_each(|key| drop(pool.take_with(&key, || ()))));
-    assert!(used / KEYS <= 4096, "{} bytes a key", used / KEYS);
-    let (_, freed) = bytes_kept(|| pool.trim(0));
-    assert!(used + freed < used / 10, "{} of {used} bytes are left", used + freed);
 }
 
 #[test]

@@ -119,3 +119,72 @@ fn a_hook_may_drop_the_sweeper() {
         .unwrap();
     wait_until(|| log.take() == "stopped");
 }
+
+/// Two caches, in which each asset but the last stores one from the other cache.
+fn zigzag(pools: &Registry, names: [&str; 2], length: u8) {
+    struct Link(#[allow(dead_code, reason = "it is only held")] Option<Asset<Link>>);
+    let caches = names.map(|name| {
+        let cache = AssetCache::<u8, Link>::builder(|_, _| unreachable!()).idle_timeout(SECOND);
+        pools.insert(name, cache.build()).unwrap()
+    });
+    let link = |next, key: u8| caches[usize::from(key % 2)].insert(key, Link(next), []).ok();
+    (0..length).fold(None, link);
+}
+
+#[test]
+fn upkeep_does_not_depend_on_the_names_or_on_which_came_first() {
+    for (names, length) in [(["a", "b"], 5), (["b", "a"], 5), (["a", "b"], 6)] {
+        let (pools, start) = (Registry::new(), Instant::now());
+        zigzag(&pools, names, length);
+        assert_eq!([0, 1, 2].map(|time| pools.sweep_at(start + time * SECOND)), [0, 1, 1]);
+        assert_eq!(pools.trim(0), usize::from(length) - 2);
+    }
+}
+
+#[test]
+fn a_trim_reaches_an_object_that_an_asset_held() {
+    let (census, pools) = (Census::default(), Registry::new());
+    let objects = pools.insert("objects", census.builder().build()).unwrap();
+    let cache = AssetCache::<(), _>::new(move |(), _| Ok(objects.take_owned()));
+    pools.insert("assets", cache).unwrap().load(&()).unwrap();
+    assert_eq!((pools.trim(0), census.alive()), (2, 0));
+}
+
+#[test]
+fn a_trim_ends_although_a_hook_keeps_adding_objects() {
+    static POOLS: LazyLock<Registry> = LazyLock::new(Registry::new);
+    let refill = |()| POOLS.get::<KeyedPool<(), ()>>("a").unwrap().put((), ()).unwrap();
+    let pool = KeyedPool::builder(|()| ()).on_destroy(move |(), object| refill(object)).build();
+    POOLS.insert("a", pool).unwrap().put((), ()).unwrap();
+    assert_eq!(POOLS.trim(0), 2);
+}
+
+#[test]
+fn remove_frees_the_name_and_drops_the_pool_under_no_lock() {
+    let (pools, log) = (Arc::new(Registry::new()), Log::default());
+    let (link, seen) = (Arc::downgrade(&pools), log.clone());
+    let look = move |_| seen.push(format!("{} left", link.upgrade().unwrap().stats().len()));
+    pools.insert("a", Census::default().builder().prewarm(1).on_destroy(look).build()).unwrap();
+    assert_eq!(
+        (pools.remove("a"), pools.remove("a"), log.take().as_str()),
+        (true, false, "0 left")
+    );
+
+    let kept = pools.insert("a", Pool::<String>::default()).unwrap();
+    drop((kept.take(), pools.remove("a")));
+    assert_eq!((pools.trim(0), kept.stats().idle), (0, 1));
+    assert!(pools.get::<Pool<String>>("a").is_none());
+}
+
+#[test]
+fn each_of_many_types_has_its_own_pool() {
+    macro_rules! check {
+        ($pools:ident: $($len:literal)+) => {
+            $($pools.register(Pool::new(|| [0_u8; $len], |_| ())).unwrap().prewarm($len).unwrap();)+
+            $(assert_eq!($pools.pool::<[u8; $len]>().unwrap().stats().idle, $len);)+
+        };
+    }
+    let pools = Registry::new();
+    check!(pools: 1 2 3 4 5 6 7 8 9 10 11 12);
+    assert!(pools.pool::<[u8; 13]>().is_none());
+}

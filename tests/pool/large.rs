@@ -47,5 +47,6 @@ fn keyed_and_frame_pools_reuse_on_a_small_stack() {
         });
     }
     assert_eq!((keyed.stats().created, frame.size()), (1, 1));
-    with_stack(ROOMY, || drop((keyed, frame)));
+    with_stack(TIGHT, || assert_eq!((keyed.prewarm(&0, 1, page), keyed.trim(0)), (0, 1)));
+    with_stack(ROOMY, || drop(frame));
 }

@@ -1,26 +1,13 @@
-//! Keyed pools.
+//! Takes, returns, hooks and caps.
 
-mod common;
-
-use common::*;
+use crate::common::*;
+use crate::{Keyed, builder, heat, take};
 use magpool::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, TakeError};
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Instant;
-
-type Keyed = KeyedPool<String, Object>;
-
-fn builder(log: &Log) -> KeyedPoolBuilder<String, Object> {
-    let log = log.clone();
-    Keyed::builder(Object::clean)
-        .on_destroy(move |key, object| log.push(format!("{key}{}", object.id)))
-}
-
-fn take(pool: &Keyed, key: &str, census: &Census) -> KeyedPooled<String, Object> {
-    let mut object = pool.take_with(key, || census.object()).unwrap();
-    object.work();
-    object
-}
 
 #[test]
 fn objects_return_to_their_own_key() {
@@ -214,4 +201,75 @@ fn a_take_that_is_evicting_holds_none_of_its_keys_capacity() {
     pool.put(0, ()).unwrap();
     drop(pool.take_with(&1, || ()).unwrap());
     assert!(log.take().ends_with("at max_size"));
+}
+
+#[test]
+fn a_hot_key_works_in_a_thread_locals_destructor() {
+    let (census, pool) = (Census::default(), Arc::new(Keyed::new(Object::clean)));
+    let (late, maker) = (pool.clone(), census.clone());
+    at_thread_exit(|| heat(&pool, "a", &census), move || heat(&late, "a", &maker));
+    assert_eq!((census.created(), pool.trim(0), pool.key_count()), (1, 1, 0));
+}
+
+#[test]
+fn a_hot_keys_object_is_found_on_a_parked_or_dead_thread() {
+    let (census, pool) = (Census::default(), Keyed::new(Object::clean));
+    with_parked_thread(|| heat(&pool, "a", &census), || assert!(pool.take_idle("a").is_some()));
+    on_dead_thread(|| heat(&pool, "a", &census));
+    assert_eq!((take(&pool, "a", &census).id, census.created()), (0, 1));
+}
+
+#[test]
+fn a_hot_key_runs_its_checks() {
+    let (census, log) = (Census::default(), Log::default());
+    let is_valid = Arc::new(AtomicBool::new(true));
+    let verdict = is_valid.clone();
+    let builder = builder(&log).lazy_reset().validate(move |_| verdict.swap(true, SeqCst));
+    let pool = builder.max_size(1).build();
+    heat(&pool, "a", &census);
+    is_valid.store(false, SeqCst);
+    assert_eq!((take(&pool, "a", &census).id, log.take().as_str()), (1, "a0"));
+}
+
+#[test]
+fn max_idle_per_key_counts_magazines_and_takes_back_their_room() {
+    let (census, log) = (Census::default(), Log::default());
+    let pool = builder(&log).max_idle_per_key(1).build();
+    heat(&pool, "a", &census);
+    let ours = take(&pool, "a", &census);
+    on_dead_thread(|| drop(take(&pool, "a", &census)));
+    assert_eq!((log.take().as_str(), pool.stats().idle), ("", 1));
+    drop(ours);
+    assert_eq!((log.take().as_str(), pool.stats().idle), ("a0", 1));
+}
+
+#[test]
+fn a_put_passes_over_its_own_keys_objects() {
+    let (census, log) = (Census::default(), Log::default());
+    for other in 0..40 {
+        let pool = builder(&log).max_size(4).build();
+        pool.prewarm("a", 3, || census.object());
+        heat(&pool, "a", &census);
+        heat(&pool, &other.to_string(), &census);
+        pool.put("a".to_owned(), census.object()).unwrap();
+        assert_eq!((pool.keys(), pool.stats().idle), (vec!["a".to_owned()], 4));
+        assert!(pool.put("a".to_owned(), census.object()).is_err());
+    }
+}
+
+#[test]
+fn keys_whose_hashes_are_all_equal_stay_apart() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Clashing(u8);
+
+    impl Hash for Clashing {
+        fn hash<H: Hasher>(&self, _: &mut H) {}
+    }
+
+    let pool = KeyedPool::<Clashing, u8>::builder(|_| ()).max_size(5).build();
+    for key in (0..2000).map(|turn| if turn % 50 == 0 { 5 + turn / 50 } else { turn % 4 }) {
+        let key = key as u8;
+        assert_eq!(*pool.take_with(&Clashing(key), || key).unwrap(), key);
+    }
+    assert_eq!((pool.put(Clashing(0), 0).is_ok(), pool.trim(0)), (true, 5));
 }

@@ -1,0 +1,113 @@
+//! Reloading while the program runs.
+
+use crate::common::*;
+use crate::{Bundle, Cache, Gate, cache, gated};
+use futures::executor::block_on;
+use magpool::{Asset, AssetCache};
+use std::thread;
+
+#[test]
+fn dependents_load_afresh_and_holders_keep_the_old_ones() {
+    let log = Log::default();
+    let assets = cache("abc bd cd d eb f", &log);
+    let (old, other) = (assets.load(&'a').unwrap(), assets.load(&'f').unwrap());
+    assets.load(&'e').unwrap();
+    log.take();
+    assert_eq!(
+        (assets.invalidate(&'b'), assets.invalidate(&'b'), log.take().as_str()),
+        (3, 0, "-e")
+    );
+    assert_eq!(
+        [&old, &old.0[0], &old.0[1], &other].map(Asset::is_outdated),
+        [true, true, false, false]
+    );
+    assert!(assets.get(&'a').is_none());
+
+    let new = assets.load(&'a').unwrap();
+    assert!(!Asset::is_outdated(&new) && Asset::ptr_eq(&old.0[1], &new.0[1]));
+    drop(new);
+    assert_eq!((assets.trim(0), assets.stats().in_use, log.take().as_str()), (2, 5, "+b +a -a -b"));
+    drop(old);
+    assert_eq!((log.take().as_str(), assets.trim(0), assets.stats().destroyed), ("-a -b", 2, 7));
+}
+
+#[test]
+fn a_running_load_of_the_key_or_a_dependent_is_outdated_and_not_for_later_requests() {
+    // The level has its atlas when it stops at `s`.
+    for invalidated in ['l', 'a', 's'] {
+        let (assets, gate) = gated("las a s", "s", &Log::default());
+        let before = assets.request(&'l');
+        gate.wait_for(1);
+        assets.invalidate(&invalidated);
+        let after = assets.request(&'l');
+        gate.open();
+        let [before, after] = [before, after].map(|request| block_on(request).unwrap());
+        assert!(Asset::is_outdated(&before) && !Asset::is_outdated(&after));
+        assert!(Asset::ptr_eq(&after, &assets.get(&'l').unwrap()));
+    }
+}
+
+#[test]
+fn another_keys_invalidation_costs_a_running_load_nothing() {
+    let (assets, gate) = gated("a b", "a", &Log::default());
+    let before = assets.request(&'a');
+    gate.wait_for(1);
+    assets.invalidate(&'b');
+    let after = assets.request(&'a');
+    gate.open();
+    assert!(Asset::ptr_eq(&block_on(before).unwrap(), &block_on(after).unwrap()));
+}
+
+#[test]
+fn a_blocking_load_is_outdated_too_and_its_waiter_loads_afresh() {
+    let (assets, gate) = gated("a", "a", &Log::default());
+    thread::scope(|scope| {
+        let first = scope.spawn(|| assets.load(&'a').unwrap());
+        gate.wait_for(1);
+        assets.invalidate(&'a');
+        let second = scope.spawn(|| assets.load(&'a').unwrap());
+        wait_until(|| assets.stats().waiting == 1);
+        gate.open();
+        assert_eq!(
+            [first, second].map(|load| Asset::is_outdated(&load.join().unwrap())),
+            [true, false]
+        );
+    });
+}
+
+#[test]
+fn a_request_after_an_invalidation_does_not_share_an_older_failure() {
+    let gate = Gate::default();
+    let theirs = gate.clone();
+    let assets = Cache::new(move |_, needs| {
+        theirs.pass();
+        if theirs.arrivals() == 1 { Err(needs.fail("half written")) } else { Ok(Bundle(vec![])) }
+    });
+    let before = assets.request(&'a');
+    gate.wait_for(1);
+    assets.invalidate(&'a');
+    let after = assets.request(&'a');
+    gate.open();
+    assert!(block_on(before).is_err() && block_on(after).is_ok());
+}
+
+#[test]
+fn an_insert_on_an_outdated_dependency_is_outdated() {
+    let assets = cache("b", &Log::default());
+    let old = assets.load(&'b').unwrap();
+    assets.invalidate(&'b');
+    assert!(Asset::is_outdated(&assets.insert('a', Bundle(vec![]), [old]).unwrap()));
+    assert_eq!((assets.get(&'a').is_none(), assets.stats().size), (true, 0));
+}
+
+#[test]
+fn an_unload_that_panics_does_not_stop_the_others() {
+    let builder = AssetCache::<u32, ()>::builder(|&key, needs| match key {
+        0 => Ok(()),
+        _ => needs.load(&0).map(drop),
+    });
+    let assets = builder.on_unload(|_, ()| boom()).build();
+    (1..1000).for_each(|key| drop(assets.load(&key)));
+    assert!(booms(|| assets.invalidate(&0)));
+    assert_eq!((assets.stats().size, assets.stats().destroyed), (0, 1000));
+}
