@@ -11,8 +11,8 @@ pub(super) type LoadId = u64;
 
 pub(super) enum Event {
     Changed(LoadId),
-    /// It has unloaded, and has let go of its dependencies.
-    Gone(LoadId),
+    /// It had unloaded by that tick, and has let go of its dependencies.
+    Gone(LoadId, u64),
 }
 
 pub(super) struct Journal {
@@ -116,6 +116,6 @@ impl Holders {
 
 impl Drop for Holders {
     fn drop(&mut self) {
-        self.journal.events.lock().push(Event::Gone(self.id));
+        self.journal.events.lock().push(Event::Gone(self.id, self.journal.tick()));
     }
 }

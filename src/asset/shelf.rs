@@ -69,9 +69,9 @@ impl<K, T> Shelf<K, T> {
                     self.by_id.get(&id).inspect(|(_, loaded)| loaded.holders.reopen());
                     self.observe(id);
                 }
-                Event::Gone(id) => {
+                Event::Gone(id, tick) => {
                     self.totals.destroyed += u64::from(self.outdated.remove(&id));
-                    let dependencies = self.usage.remove(id, || self.journal.tick());
+                    let dependencies = self.usage.remove(id, tick);
                     dependencies.into_iter().for_each(|dependency| self.observe(dependency));
                 }
             }

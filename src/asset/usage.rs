@@ -145,13 +145,13 @@ impl Usage {
     }
 
     /// Removes an asset that has gone, and gives its dependencies, which now need observing.
-    pub(super) fn remove(&mut self, id: LoadId, now: impl FnOnce() -> u64) -> Vec<LoadId> {
+    pub(super) fn remove(&mut self, id: LoadId, tick: u64) -> Vec<LoadId> {
         self.update(id, |node| {
             if node.is_in_use() {
-                (node.used, node.since) = (now(), None);
+                (node.used, node.since) = (tick, None);
             }
             // A dependent whose last reference to this has dropped may have yet to say that it has gone.
-            (node.is_held, node.dependents_in_use) = (false, 0);
+            (node.is_held, node.dependents_in_use, node.is_unloading) = (false, 0, true);
         });
         let gone = self.nodes.remove(&id).expect("an asset goes once");
         for &dependency in &gone.dependencies {
