@@ -176,7 +176,7 @@ fn no_one_gets_an_asset_from_before_their_own_invalidation() {
         }
         Ok((made_from, maker.object()))
     });
-    let assets = builder.idle_timeout(0 * SECOND).loader_threads(2).build();
+    let assets = builder.idle_timeout(std::time::Duration::ZERO).loader_threads(2).build();
     on_threads(4, |seed| {
         let (mut rng, mut written) = (Rng::with_seed(seed as u64), [0; KEYS]);
         for _ in 0..4000 {

@@ -167,7 +167,7 @@ fn threads_that_hold_one_each_are_never_refused_whatever_else_runs() {
     let (all, by_key) = (Census::default(), <[Census; KEYS]>::default());
     let builder = KeyedPool::<usize, (Object, Object)>::builder(|(object, _)| object.clean());
     let builder = builder.max_size(THREADS).max_size_per_key(THREADS).max_idle_per_key(3);
-    let pool = builder.idle_timeout(0 * SECOND).build();
+    let pool = builder.idle_timeout(std::time::Duration::ZERO).build();
     on_threads(THREADS, |seed| {
         let mut rng = Rng::with_seed(seed as u64);
         for _ in 0..40_000 {

@@ -66,7 +66,8 @@ fn a_key_is_dropped_with_its_last_object_however_that_goes() {
         Shared::close,
     ];
     for (way, takes) in ways.into_iter().flat_map(|way| [(way, 1), (way, 100)]) {
-        let pool = Shared::builder(|()| ()).max_size(1).idle_timeout(0 * SECOND).build();
+        let pool =
+            Shared::builder(|()| ()).max_size(1).idle_timeout(std::time::Duration::ZERO).build();
         let key = Arc::<str>::from("level");
         let check = || {
             way(&pool);
