@@ -28,7 +28,6 @@ NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
 
 # The changes that loom cannot see, each with the reason, by function and a piece of the line.
 SURVIVORS = {
-    ("find_victim", "fence"): "it orders the flag before reads of the map, whose stand-in has a lock",
     ("push_batch", "Release"): "loom's SeqCst fence in the gate already orders the spill before the refill",
 }
 

@@ -1,7 +1,10 @@
 //! The asset cache.
 
 use crate::harness::{Census, Object, model, spawn};
+use loom::future::block_on;
 use loom::sync::Arc;
+use loom::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use loom::thread;
 use magpool::{Asset, AssetCache, LoadError};
 use std::time::Duration;
 
@@ -46,5 +49,96 @@ fn a_cycle_across_threads() {
             keys.sort_unstable();
             assert_eq!(keys, [0, 1]);
         }
+    });
+}
+
+/// Asset 0 is a file's version, and asset 1 has that of asset 0.
+fn versions(file: &Arc<AtomicU8>) -> Arc<AssetCache<u8, u8>> {
+    let file = file.clone();
+    Arc::new(AssetCache::new(move |&key, needs| match key {
+        0 => Ok(file.load(Relaxed)),
+        _ => Ok(*needs.load(&0)?),
+    }))
+}
+
+#[test]
+fn invalidate_against_a_load_of_the_key_or_a_dependent() {
+    for key in [0, 1] {
+        model(3, move |_| {
+            let file = Arc::new(AtomicU8::new(0));
+            let assets = versions(&file);
+            let loader = spawn(&assets, move |assets| assets.load(&key).unwrap());
+            file.store(1, Relaxed);
+            assets.invalidate(&0);
+            let (new, raced) = (assets.load(&key).unwrap(), loader.join().unwrap());
+            assert!(*new == 1 && !Asset::is_outdated(&new));
+            assert_ne!(Asset::ptr_eq(&new, &raced), Asset::is_outdated(&raced));
+            drop(raced);
+            assert_eq!(assets.stats().size, usize::from(key) + 1);
+        });
+    }
+}
+
+#[test]
+fn a_request_after_invalidate_gets_the_new_asset() {
+    for key in [0, 1] {
+        model(2, move |_| {
+            let file = Arc::new(AtomicU8::new(0));
+            let assets = versions(&file);
+            let before = assets.request(&key);
+            file.store(1, Relaxed);
+            assets.invalidate(&0);
+            let (new, raced) = (block_on(assets.request(&key)).unwrap(), block_on(before).unwrap());
+            assert!(*new == 1 && !Asset::is_outdated(&new));
+            assert_ne!(Asset::ptr_eq(&new, &raced), Asset::is_outdated(&raced));
+        });
+    }
+}
+
+#[test]
+fn invalidate_against_the_last_drop() {
+    model(3, |census| {
+        let assets = cache(census);
+        let last = assets.load(&0).unwrap();
+        let dropper = thread::spawn(move || last.dirt());
+        assert_eq!(assets.invalidate(&0), 1);
+        dropper.join().unwrap();
+        assert_eq!((census.alive(), assets.stats().size, assets.stats().destroyed), (0, 0, 1));
+    });
+}
+
+/// The asset is in the journal already, so its last drop may make no entry.
+#[test]
+fn the_last_drop_is_never_lost_to_a_look() {
+    model(3, |census| {
+        let assets = cache(census);
+        let last = assets.load(&0).unwrap();
+        let dropper = thread::spawn(move || drop(last));
+        assert_eq!(assets.stats().size, 1);
+        dropper.join().unwrap();
+        assert_eq!((assets.stats().idle, assets.sweep()), (1, 1));
+    });
+}
+
+#[test]
+fn a_request_and_a_load_share_one_load() {
+    model(3, |_| {
+        let assets = AssetCache::<u8, u8>::new(|&key, _| Ok(key));
+        let request = assets.request(&0);
+        assert!(Asset::ptr_eq(&assets.load(&0).unwrap(), &block_on(request).unwrap()));
+        assert_eq!(assets.stats().created, 1);
+    });
+}
+
+#[test]
+fn a_request_ends_once_although_the_cache_drops() {
+    model(3, |_| {
+        let assets = AssetCache::<u8, u8>::new(|&key, _| Ok(key));
+        let (request, (send, calls)) = (assets.request(&7), loom::sync::mpsc::channel());
+        request.then(move |result| send.send(result.is_ok()).unwrap());
+        drop(assets);
+        let result = block_on(request);
+        assert_eq!(calls.recv(), Ok(result.is_ok()));
+        assert!(result.map_or_else(|error| *error == LoadError::Closed, |asset| *asset == 7));
     });
 }

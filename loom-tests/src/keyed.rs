@@ -1,11 +1,12 @@
-//! Keyed pools, over a stand-in for their map.
+//! Keyed pools. Under loom a key's second take earns it a magazine.
 
 use crate::caps::Sole;
 use crate::harness::{Census, Object, model, spawn};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
-use magpool::{KeyedPool, KeyedPooled};
+use magpool::{KeyedPool, KeyedPoolBuilder, KeyedPooled, TakeError};
+use std::time::Duration;
 
 type Keyed = KeyedPool<u8, Object>;
 
@@ -13,11 +14,30 @@ fn cycle(pool: &Keyed, key: u8, census: &Census) {
     pool.take_with(&key, || census.object()).expect("exhausted although an object was free").work();
 }
 
+fn builder() -> KeyedPoolBuilder<u8, Object> {
+    Keyed::builder(Object::clean)
+}
+
+/// Runs the model with one idle object of key 0: on its shelf, and then in this thread's magazine.
+fn cold_and_hot(
+    preemptions: usize,
+    builder: fn() -> KeyedPoolBuilder<u8, Object>,
+    run: fn(Arc<Keyed>, &Census),
+) {
+    for takes in [0, 2] {
+        model(preemptions, move |census| {
+            let pool = builder().build();
+            pool.prewarm(&0, 1, || census.object());
+            (0..takes).for_each(|_| cycle(&pool, 0, census));
+            run(Arc::new(pool), census);
+        });
+    }
+}
+
 #[test]
-fn a_return_against_its_keys_removal() {
-    model(2, |census| {
-        let pool = Arc::new(Keyed::new(Object::clean));
-        let held = pool.take_with(&0, || census.object()).unwrap();
+fn a_return_against_a_trim() {
+    cold_and_hot(3, builder, |pool, census| {
+        let held = pool.take_idle(&0).unwrap();
         let trimmer = spawn(&pool, |pool| pool.trim(0));
         drop(held);
         let left = 1 - trimmer.join().unwrap();
@@ -26,9 +46,117 @@ fn a_return_against_its_keys_removal() {
 }
 
 #[test]
-fn a_take_against_its_keys_removal() {
+fn an_eviction_against_a_take() {
+    let capped = || builder().max_size(1);
+    cold_and_hot(3, capped, |pool, census| {
+        let maker = census.clone();
+        let newcomer = spawn(&pool, move |pool| pool.take_with(&1, || maker.object()));
+        let taken = pool.take_idle(&0).map(|mut object| (object.work(), object));
+        let newcomer = newcomer.join().unwrap();
+        assert_ne!(taken.is_some(), newcomer.is_ok());
+        assert_eq!((census.peak(), pool.key_count()), (1, 1));
+    });
+}
+
+#[test]
+fn an_eviction_against_a_return() {
+    let capped = || builder().max_size(1);
+    cold_and_hot(3, capped, |pool, census| {
+        let (mut held, maker) = (pool.take_idle(&0).unwrap(), census.clone());
+        let newcomer = spawn(&pool, move |pool| pool.take_with(&1, || maker.object()).is_ok());
+        held.work();
+        drop(held);
+        let key = u8::from(newcomer.join().unwrap());
+        assert_eq!((pool.keys(), pool.stats().idle, census.peak()), (vec![key], 1, 1));
+    });
+}
+
+#[test]
+fn remove_against_a_return() {
+    cold_and_hot(3, builder, |pool, census| {
+        let mut held = pool.take_idle(&0).unwrap();
+        let remover = spawn(&pool, |pool| pool.remove(&0));
+        held.work();
+        drop(held);
+        remover.join().unwrap();
+        assert_eq!((pool.key_count(), census.alive()), (0, 0));
+    });
+}
+
+/// Whichever wins, the old object is gone afterwards, and no other is.
+#[test]
+fn remove_against_a_take() {
+    cold_and_hot(3, builder, |pool, census| {
+        let remover = spawn(&pool, |pool| pool.remove(&0));
+        cycle(&pool, 0, census);
+        remover.join().unwrap();
+        let fresh = census.created() - 1;
+        assert_eq!((pool.stats().idle, census.alive()), (fresh, fresh));
+    });
+}
+
+#[test]
+fn a_steal_against_the_owners_take_and_return() {
+    let capped = || builder().max_size_per_key(1);
+    cold_and_hot(3, capped, |pool, census| {
+        let attempt = |pool: &Keyed| pool.take_idle(&0).map(|mut object| object.work()).is_some();
+        let thief = spawn(&pool, attempt);
+        assert!(attempt(&pool) | thief.join().unwrap());
+        assert_eq!((pool.stats().idle, census.alive()), (1, 1));
+    });
+}
+
+#[test]
+fn two_threads_never_exhaust_two_of_one_key() {
+    let capped = || builder().max_size_per_key(2);
+    cold_and_hot(2, capped, |pool, census| {
+        let maker = census.clone();
+        let other = spawn(&pool, move |pool| (0..2).for_each(|_| cycle(pool, 0, &maker)));
+        (0..2).for_each(|_| cycle(&pool, 0, census));
+        other.join().unwrap();
+        assert!(census.peak() <= 2 && pool.stats().idle == census.alive());
+    });
+}
+
+#[test]
+fn two_returns_against_max_idle() {
+    let capped = || builder().max_idle_per_key(1);
+    cold_and_hot(3, capped, |pool, census| {
+        let [first, second] = [(); 2].map(|()| pool.take_with(&0, || census.object()).unwrap());
+        let other = thread::spawn(move || drop(first));
+        drop(second);
+        other.join().unwrap();
+        assert_eq!((pool.stats().idle, census.alive()), (1, 1));
+    });
+}
+
+#[test]
+fn a_sweep_spares_an_object_that_was_used_in_its_period() {
+    let expiring = || builder().idle_timeout(Duration::ZERO);
+    cold_and_hot(3, expiring, |pool, census| {
+        let held = pool.take_idle(&0).unwrap();
+        let sweeper = spawn(&pool, |pool| pool.sweep());
+        drop(held);
+        assert_eq!((sweeper.join().unwrap(), census.alive()), (0, 1));
+        assert_eq!((pool.sweep() + pool.sweep(), pool.key_count()), (1, 0));
+    });
+}
+
+#[test]
+fn a_take_and_a_return_against_close() {
+    cold_and_hot(3, builder, |pool, census| {
+        let closer = spawn(&pool, |pool| pool.close());
+        let taken = pool.take_with(&0, || census.object()).map(|mut object| object.work());
+        closer.join().unwrap();
+        assert!(matches!(taken, Ok(()) | Err(TakeError::Closed)));
+        assert_eq!((pool.key_count(), census.alive()), (0, 0));
+    });
+}
+
+#[test]
+fn a_take_against_the_end_of_its_key() {
     model(3, |census| {
-        let pool = Keyed::builder(Object::clean).max_size_per_key(1).build();
+        let pool = builder().max_size_per_key(1).build();
         let held = pool.take_with(&0, || census.object()).unwrap();
         let discarder = thread::spawn(move || KeyedPooled::discard(held));
         let taken = usize::from(pool.take_with(&0, || census.object()).is_ok());
@@ -42,7 +170,7 @@ fn a_take_against_its_keys_removal() {
 fn two_threads_never_exhaust_two_across_keys() {
     for (first, second) in [(0, 1), (1, 0)] {
         model(2, move |census| {
-            let pool = Arc::new(Keyed::builder(Object::clean).max_size(2).build());
+            let pool = Arc::new(builder().max_size(2).build());
             let held = pool.take_with(&first, || census.object()).unwrap();
             cycle(&pool, second, census);
             let maker = census.clone();
@@ -73,9 +201,7 @@ fn a_destruction_happens_before_another_keys_creation() {
 
 #[test]
 fn a_return_against_the_pools_drop() {
-    model(2, |census| {
-        let pool = Keyed::new(Object::clean);
-        cycle(&pool, 0, census);
+    cold_and_hot(3, builder, |pool, _| {
         let held = pool.take_idle(&0).unwrap();
         let dropper = thread::spawn(move || drop(pool));
         drop(held);
