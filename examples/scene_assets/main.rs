@@ -1,167 +1,150 @@
-//! UI, monster and effect pools with different timeouts, over asset bundles that are read from
-//! files. Prints the timeline of load, reuse, expiry and unload on a simulated clock.
+//! A frame loop that requests the next level while it plays, prewarms its prefabs by key, and reloads
+//! a bundle whose file has changed. Prints what happens in each frame, and the longest frame.
 //!
-//! `cargo run --example scene_assets -- [DIR]`
+//! `cargo run --release --example scene_assets -- [DIR]`
 //!
 //! The bundle `NAME` is the UTF-8 file `DIR/NAME.txt`. Each of its lines names a bundle that it
-//! needs, unless it is blank or starts with `#`. The scene uses `menu`, `orc` and `spark`.
+//! needs, unless it is blank or starts with `#`. The levels are `town` and `cave`, and what a level
+//! needs are its prefabs. Save a file while it plays to see a reload. With no `DIR`, it plays a copy
+//! of the samples, and edits one itself.
 
-use magpool::{Asset, AssetCache, KeyedPool, KeyedPooled, Registry};
+mod files;
+mod game;
+
+use game::{FRAME, Game};
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::{env, fs, io, thread};
+use tempfile::TempDir;
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/scene_assets/bundles");
 
-/// Each pool's name, and its timeout in seconds.
-const POOLS: [(&str, u64); 3] = [("ui", 20), ("monsters", 8), ("effects", 2)];
-const BUNDLE_TIMEOUT: u64 = 5;
-/// A pool, a prefab, and the seconds at which an instance appears and goes.
-const SCENE: [(&str, &str, u64, u64); 5] = [
-    ("ui", "menu", 0, 3),
-    ("monsters", "orc", 4, 9),
-    ("effects", "spark", 5, 6),
-    ("effects", "spark", 7, 8),
-    ("effects", "spark", 14, 15),
-];
-const LAST_SECOND: u64 = 60;
-
-/// A real one would hold textures and meshes.
-struct Bundle;
-
-struct Instance {
-    _bundle: Asset<Bundle>,
-}
-
-type Bundles = AssetCache<String, Bundle, io::Error>;
-type Instances = KeyedPool<String, Instance>;
-
-/// The current second, and the events so far.
-#[derive(Clone, Default)]
-struct Timeline(Arc<Mutex<(u64, Vec<String>)>>);
-
-impl Timeline {
-    fn note(&self, verb: &str, name: &str) {
-        let (second, events) = &mut *self.0.lock().unwrap();
-        events.push(format!("{second:2}s {verb} {name}"));
+fn copy_of_samples() -> io::Result<TempDir> {
+    let folder = tempfile::tempdir()?;
+    for sample in fs::read_dir(SAMPLES)? {
+        let sample = sample?;
+        fs::write(folder.path().join(sample.file_name()), fs::read(sample.path())?)?;
     }
+    Ok(folder)
 }
 
-fn bundle_cache(folder: PathBuf, timeline: &Timeline) -> Bundles {
-    let (loads, unloads) = (timeline.clone(), timeline.clone());
-    let builder = Bundles::builder(move |name, dependencies| {
-        let path = folder.join(format!("{name}.txt"));
-        let text = fs::read_to_string(&path).map_err(|error| {
-            dependencies.fail(io::Error::other(format!("{}: {error}", path.display())))
-        })?;
-        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-        for needed in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
-            dependencies.load(needed)?;
+/// Plays to the end, and gives the longest that a frame's work took. `on_event` gets each event with
+/// its frame.
+fn play(
+    folder: &Path,
+    mut on_event: impl FnMut(u32, &str) -> io::Result<()>,
+) -> Result<Duration, Box<dyn Error>> {
+    let (log, events) = mpsc::channel();
+    let (mut game, mut longest) = (Game::new(folder, log)?, Duration::ZERO);
+    while !game.is_over() {
+        let start = Instant::now();
+        game.frame()?;
+        longest = longest.max(start.elapsed());
+        events.try_iter().try_for_each(|event| on_event(game.frames, &event))?;
+        thread::sleep(FRAME.saturating_sub(start.elapsed()));
+    }
+    Ok(longest)
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
+    let given = env::args_os().nth(1).map(PathBuf::from);
+    let copy = given.is_none().then(copy_of_samples).transpose()?;
+    let folder = given.as_deref().or(copy.as_ref().map(TempDir::path)).expect("one is set");
+    let longest = play(folder, |frame, event| {
+        println!("frame {frame:3}: {event}");
+        if copy.is_some() && event == "enter cave" {
+            fs::write(folder.join("orc.txt"), "# A monster, with new armour.\nshaders\n")?;
         }
-        loads.note("load", name);
-        Ok(Bundle)
-    });
-    let builder = builder.idle_timeout(Duration::from_secs(BUNDLE_TIMEOUT));
-    builder.on_unload(move |name, _| unloads.note("unload", name)).build()
-}
-
-fn play(folder: PathBuf) -> Result<Vec<String>, Box<dyn Error>> {
-    let (registry, timeline) = (Registry::new(), Timeline::default());
-    let bundles = registry.insert("bundles", bundle_cache(folder, &timeline))?;
-    for (name, timeout) in POOLS {
-        let timeline = timeline.clone();
-        let pool = Instances::builder(|_| ())
-            .idle_timeout(Duration::from_secs(timeout))
-            .on_destroy(move |prefab, _| timeline.note("expire", prefab));
-        registry.insert(name, pool.build())?;
-    }
-
-    let start = Instant::now();
-    let mut on_stage: Vec<(u64, KeyedPooled<String, Instance>)> = Vec::new();
-    for second in 0..=LAST_SECOND {
-        timeline.0.lock().unwrap().0 = second;
-        on_stage.retain(|&(goes, _)| goes != second);
-        for (pool, prefab, _, goes) in SCENE.into_iter().filter(|cue| cue.2 == second) {
-            let pool = registry.get::<Instances>(pool).ok_or("the scene names no such pool")?;
-            let mut verb = "reuse";
-            let instance = pool.try_take_with(prefab, || {
-                verb = "create";
-                bundles.load(prefab).map(|bundle| Instance { _bundle: bundle })
-            })?;
-            timeline.note(verb, prefab);
-            on_stage.push((goes, instance));
-        }
-        registry.sweep_at(start + Duration::from_secs(second));
-    }
-    Ok(std::mem::take(&mut timeline.0.lock().unwrap().1))
+        Ok(())
+    })?;
+    println!("longest frame: {longest:.2?} of {FRAME:.2?}");
+    Ok(())
 }
 
 fn main() -> ExitCode {
-    match play(std::env::args_os().nth(1).map_or(SAMPLES.into(), PathBuf::from)) {
-        Ok(events) => println!("{}", events.join("\n")),
-        Err(error) => {
-            eprintln!("scene_assets: {error}");
-            return ExitCode::FAILURE;
-        }
-    }
-    ExitCode::SUCCESS
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("scene_assets: {error}");
+    ExitCode::FAILURE
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TIMELINE: [&str; 21] = [
-        " 0s load shaders",
-        " 0s load ui_atlas",
-        " 0s load font",
-        " 0s load menu",
-        " 0s create menu",
-        " 4s load orc",
-        " 4s create orc",
-        " 5s load spark",
-        " 5s create spark",
-        " 7s reuse spark",
-        "10s expire spark",
-        // The bundle is still lingering, so it does not load again.
-        "14s create spark",
-        "18s expire spark",
-        "23s unload spark",
-        "24s expire orc",
-        "29s unload orc",
-        "40s expire menu",
-        "45s unload menu",
-        "45s unload font",
-        "45s unload ui_atlas",
-        "45s unload shaders",
-    ];
+    /// A game that moves only when it is told to, so that no test depends on the time.
+    struct Session {
+        game: Game,
+        events: mpsc::Receiver<String>,
+        folder: TempDir,
+    }
 
-    /// Plays the scene with `menu.txt` replaced.
-    fn with_menu(text: &str) -> Result<Vec<String>, Box<dyn Error>> {
-        let folder = tempfile::tempdir()?;
-        for sample in fs::read_dir(SAMPLES)?.map(Result::unwrap) {
-            fs::copy(sample.path(), folder.path().join(sample.file_name()))?;
+    impl Session {
+        fn new(menu: &str) -> Self {
+            let (folder, (log, events)) = (copy_of_samples().unwrap(), mpsc::channel());
+            fs::write(folder.path().join("menu.txt"), menu).unwrap();
+            Self { game: Game::new(folder.path(), log).unwrap(), events, folder }
         }
-        fs::write(folder.path().join("menu.txt"), text)?;
-        play(folder.path().to_owned())
+
+        fn save(&self, name: &str, text: &str) {
+            fs::write(self.folder.path().join(name), text).unwrap();
+        }
+
+        /// Plays up to the event, and gives those that came before it.
+        fn until(&mut self, last: &str) -> Result<Vec<String>, Box<dyn Error>> {
+            let mut before = Vec::new();
+            while self.game.frames < 20_000 {
+                match self.events.recv_timeout(Duration::from_millis(1)) {
+                    Ok(event) if event.starts_with(last) => return Ok(before),
+                    Ok(event) => before.push(event),
+                    Err(_) => self.game.frame()?,
+                }
+            }
+            panic!("no {last:?} after {before:?}")
+        }
+    }
+
+    const MENU: &str = "ui_atlas\nfont\n";
+    const TOWN: [&str; 6] =
+        ["load shaders", "load ui_atlas", "load font", "load menu", "load spark", "load town"];
+
+    #[test]
+    fn the_next_level_loads_while_one_plays_and_the_last_one_unloads() {
+        let mut session = Session::new(MENU);
+        assert_eq!(session.until("enter town").unwrap(), TOWN);
+        let town = ["prewarm 8 of menu", "prewarm 8 of spark", "load orc", "load cave"];
+        assert_eq!(session.until("enter cave").unwrap(), town);
+        let mut cave = session.until("unload ui_atlas").unwrap();
+        cave.retain(|event| !event.ends_with("of spark"));
+        assert_eq!(cave, ["prewarm 8 of orc", "unload town", "unload menu", "unload font"]);
     }
 
     #[test]
-    fn events_come_in_order() {
-        assert_eq!(play(SAMPLES.into()).unwrap(), TIMELINE);
+    fn a_saved_bundle_reloads_with_its_level_and_a_broken_one_is_survived() {
+        let mut session = Session::new(MENU);
+        session.until("unload ui_atlas").unwrap();
+        session.save("orc.txt", "armour\n");
+        assert_eq!(session.until("keep the old level").unwrap(), ["orc has changed"]);
+        session.save("armour.txt", "");
+        let reload = ["armour has changed", "load armour", "load orc", "load cave"];
+        assert_eq!(session.until("reload cave").unwrap(), reload);
+        assert!(session.until("unload orc").unwrap().contains(&"prewarm 8 of orc".to_owned()));
     }
 
     #[test]
     fn a_file_from_notepad_reads_the_same() {
-        assert_eq!(with_menu("\u{feff}ui_atlas \r\n\r\n\tfont").unwrap(), TIMELINE);
+        let mut session = Session::new("\u{feff}ui_atlas \r\n\r\n\tfont");
+        assert_eq!(session.until("enter town").unwrap(), TOWN);
     }
 
     #[test]
-    fn a_missing_file_and_a_cycle_are_named() {
-        assert!(with_menu("icons").unwrap_err().to_string().contains("icons.txt"));
-        assert!(with_menu("menu").unwrap_err().to_string().contains(r#""menu" -> "menu""#));
+    fn a_missing_file_a_missing_folder_and_a_cycle_are_named() {
+        let error = |menu| Session::new(menu).until("enter town").unwrap_err().to_string();
+        assert!(error("icons").contains("icons.txt"));
+        assert!(error("menu").contains(r#""menu" -> "menu""#));
+        let folder = copy_of_samples().unwrap().path().join("gone");
+        assert!(play(&folder, |_, _| Ok(())).unwrap_err().to_string().contains("gone"));
     }
 }
