@@ -12,31 +12,17 @@ mod entities;
 #[path = "../common/page.rs"]
 mod page;
 mod process;
+mod scaling;
 #[path = "../workloads/sources.rs"]
 mod sources;
 mod trace;
 
 use allocator::bytes_kept;
 use entities::{Container, Entity, Slab, Slots, World};
-use magpool::{KeyedPool, Pool};
+use magpool::Pool;
 use process::{resident_bytes, run_again};
 use std::hint::black_box;
-use std::time::{Duration, Instant};
 use std::{env, io};
-
-const ROUNDS: usize = 7;
-
-/// The median time of `run`, in nanoseconds for each of `items`. `prepare` is not timed.
-fn nanoseconds(items: usize, prepare: impl Fn(), mut run: impl FnMut()) -> f64 {
-    let mut times = [(); ROUNDS].map(|()| {
-        prepare();
-        let start = Instant::now();
-        run();
-        start.elapsed()
-    });
-    times.sort_unstable();
-    times[ROUNDS / 2].as_nanos() as f64 / items as f64
-}
 
 /// The objects are empty `Vec`s, so that every byte counted is the pool's.
 fn memory() -> String {
@@ -103,18 +89,6 @@ fn after_a_burst() -> String {
     table
 }
 
-fn keys(count: usize) -> String {
-    let pool =
-        KeyedPool::<usize, Vec<u8>>::builder(Vec::clear).idle_timeout(Duration::ZERO).build();
-    let use_all = || (0..count).for_each(|key| drop(pool.take_with(&key, Vec::new)));
-    let ((), bytes) = bytes_kept(use_all);
-    let time = nanoseconds(count, use_all, || assert_eq!(pool.sweep() + pool.sweep(), count));
-    format!(
-        "| {count} keys of one object: the two sweeps that expire them | {time:.0} | {} |\n",
-        bytes / count as isize
-    )
-}
-
 fn main() -> io::Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     if let [name, entities] = &arguments[..]
@@ -132,8 +106,7 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     page::fill("memory", &memory())?;
-    let head = "| Scaling | ns each | Bytes each |\n|---|--:|--:|\n".to_owned();
-    page::fill("scaling", &[head, keys(10_000), keys(100_000)].concat())?;
+    page::fill("scaling", &scaling::table())?;
     page::fill("trace", &trace::table()?)?;
     page::fill("burst", &after_a_burst())?;
     page::fill("resident", &resident_table()?)

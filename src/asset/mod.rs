@@ -22,6 +22,9 @@ mod builder;
 mod threads;
 mod upkeep;
 
+#[cfg(all(test, not(loom)))]
+mod tests;
+
 pub use builder::AssetCacheBuilder;
 pub use error::{InsertError, LoadError};
 pub use load::Dependencies;

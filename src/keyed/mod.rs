@@ -28,6 +28,9 @@ mod stocking;
 mod take;
 mod upkeep;
 
+#[cfg(all(test, not(loom)))]
+mod tests;
+
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 

@@ -1,5 +1,6 @@
 //! Doubly linked lists whose values share one slab, and keep their keys as they move between lists.
 
+use super::steps::step;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
@@ -46,6 +47,7 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
     }
 
     fn cell(&mut self, key: Key) -> &mut Cell<V> {
+        step();
         &mut self.cells[key.index()]
     }
 
@@ -71,6 +73,7 @@ impl<V, const LISTS: usize> Lists<V, LISTS> {
 
     /// The key that follows in the same list.
     pub(crate) fn next(&self, key: Key) -> Option<Key> {
+        step();
         self.cells[key.index()].next
     }
 
@@ -133,6 +136,7 @@ impl<V, const LISTS: usize> Index<Key> for Lists<V, LISTS> {
     type Output = V;
 
     fn index(&self, key: Key) -> &V {
+        step();
         self.cells[key.index()].value.as_ref().expect("the key is good")
     }
 }

@@ -19,6 +19,7 @@ mod pointer;
 mod prefetch;
 mod queue;
 mod segments;
+mod steps;
 mod thread_id;
 mod unique;
 
@@ -33,6 +34,9 @@ pub(crate) use pointer::{Pointer, Unique};
 pub(crate) use prefetch::prefetch;
 pub(crate) use queue::Queue;
 pub(crate) use segments::Segments;
+pub(crate) use steps::step;
+#[cfg(all(test, not(loom)))]
+pub(crate) use steps::steps_of;
 pub(crate) use thread_id::own_first;
 pub(crate) use unique::unique_across_forks;
 
