@@ -34,16 +34,23 @@ pub(super) struct Backlog<K, T, E> {
     pub(super) epoch: Epoch,
     /// The loader threads that have been started.
     pub(super) threads: usize,
+    /// Those of them that are in a loader or a callback.
+    pub(super) working: usize,
 }
 
 impl<K, T, E> Backlog<K, T, E> {
     pub(super) fn new() -> Self {
-        Self { tickets: HashMap::new(), queue: VecDeque::new(), epoch: 0, threads: 0 }
+        Self { tickets: HashMap::new(), queue: VecDeque::new(), epoch: 0, threads: 0, working: 0 }
     }
 
     /// How many keys have requests.
     pub(super) fn len(&self) -> usize {
         self.tickets.len()
+    }
+
+    /// Whether the queue is longer than the threads that are free to serve it.
+    pub(super) fn is_short_of_threads(&self) -> bool {
+        self.queue.len() > self.threads - self.working
     }
 
     pub(super) fn take_all(&mut self) -> Due<K, T, E> {

@@ -87,11 +87,13 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
     /// Adds the asset. Gives it, and the requests that it answers.
     pub(super) fn finish(mut self, draft: Draft<T>) -> (Asset<T>, Due<K, T, E>) {
         let keys = [self.key.clone(), self.key.clone()];
+        // Declared before the lock, so that no panic unloads the asset under it.
+        let asset;
         let state = &mut *self.inner.state.lock();
         let is_outdated = state.is_closed || state.work.is_invalidated(&self.key);
         let to = if is_outdated { Destination::Outdated } else { Destination::Shelf(keys) };
         state.shelf.totals.created += 1;
-        let asset = state.shelf.add(draft, to);
+        asset = state.shelf.add(draft, to);
         let until = if Asset::is_outdated(&asset) { self.began } else { Epoch::MAX };
         let due = state.backlog.take(&self.key, until);
         self.end(state);

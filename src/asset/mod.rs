@@ -138,7 +138,7 @@ where
     }
 
     /// Adds an asset that was loaded elsewhere, say asynchronously. It holds `dependencies` until
-    /// it unloads, and is outdated from the start if one of them is. Never waits.
+    /// it unloads, and is outdated whenever one of them from this cache is. Never waits.
     ///
     /// A reference that the value itself stores counts as a real user's, so that asset unloads a
     /// whole `idle_timeout` after this one.

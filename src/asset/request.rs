@@ -101,7 +101,8 @@ impl<K, T, E> AssetRequest<K, T, E> {
 
     /// Runs the callback once, with the result and under no lock. If there is a result, that is here
     /// and now. If not, it is on the thread that ends the load, which waits for it; a panic there goes
-    /// no further than the panic hook.
+    /// no further than the panic hook. That thread may be inside the loader of a dependent, so the
+    /// callback should use `request` and not `load`.
     ///
     /// ```
     /// let assets = magpool::AssetCache::<u32, u32>::new(|key, _| Ok(key * 2));

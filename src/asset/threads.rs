@@ -1,12 +1,13 @@
 //! Requests, and the threads that load them.
 
 use super::AssetCache;
+use super::backlog::Epoch;
 use super::error::LoadError;
-use super::inner::Job;
+use super::inner::{Job, State};
 use super::load::Loader;
 use super::request::{AssetRequest, Ticket};
 use super::work::Cause;
-use crate::sync::{self, thread};
+use crate::sync::{self, MutexGuard, thread};
 use crate::unwind;
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -41,7 +42,8 @@ where
         if backlog.len() > keys_before {
             inner.queued.notify_one();
         }
-        let needs_thread = backlog.threads < backlog.len().min(inner.settings.loader_threads);
+        let needs_thread =
+            backlog.threads < inner.settings.loader_threads && backlog.is_short_of_threads();
         backlog.threads += usize::from(needs_thread);
         drop(state);
         if needs_thread {
@@ -69,24 +71,35 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
+    /// Ends once the cache has been dropped.
     fn serve(&self) {
-        while let Some(job) = self.next_job() {
-            // What is left to panic is the unload of an asset that is already outdated.
-            unwind::ignore(|| self.answer(job));
-        }
-    }
-
-    /// `None` once the cache has been dropped.
-    fn next_job(&self) -> Option<Job<'_, K, T, E>> {
         let mut guard = self.inner.state.lock();
         while !guard.is_closed {
             let state = &mut *guard;
-            if let Some(key) = state.backlog.next(|key| state.work.is_busy(key)) {
-                return Some(Job::begin(&self.inner, state, key, Cause::Call));
-            }
-            guard = self.inner.queued.wait(guard).unwrap_or_else(PoisonError::into_inner);
+            let Some(key) = state.backlog.next(|key| state.work.is_busy(key)) else {
+                guard = self.inner.queued.wait(guard).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            state.backlog.working += 1;
+            // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
+            unwind::ignore(|| self.work_on(key, guard));
+            guard = self.inner.state.lock();
+            guard.backlog.working -= 1;
         }
-        None
+    }
+
+    fn work_on(&self, key: K, mut state: MutexGuard<'_, State<K, T, E>>) {
+        let mut job = None;
+        unwind::ignore(|| {
+            job = Some(Job::begin(&self.inner, &mut state, key.clone(), Cause::Call))
+        });
+        if let Some(job) = job {
+            drop(state);
+            return self.answer(job);
+        }
+        let due = state.backlog.take(&key, Epoch::MAX);
+        drop(state);
+        due.answer(|| Err(Arc::new(LoadError::Panicked { key })));
     }
 
     fn answer(&self, job: Job<'_, K, T, E>) {

@@ -22,8 +22,8 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// Makes the key's asset, and all that depend on it, load afresh next time. Says how many loaded
-    /// assets that is.
+    /// Makes the key's asset, and all in this cache that depend on it, load afresh next time. Says
+    /// how many loaded assets that is.
     ///
     /// Those that are unused unload now. The holders of the others keep them, can ask whether they are
     /// [outdated](crate::Asset::is_outdated), and unload them with the last reference. A load that is
@@ -99,9 +99,11 @@ where
     fn unload(&self, due: impl Fn(Outlook) -> bool) -> usize {
         let mut left = None;
         let next = || {
+            // Declared before the lock, so that no panic unloads the asset under it.
+            let (key, loaded);
             let mut state = self.lock();
             left = Some(left.unwrap_or(state.shelf.len()).checked_sub(1)?);
-            let (key, loaded) = state.shelf.evict(&due)?;
+            (key, loaded) = state.shelf.evict(&due)?;
             Some((Job::begin(&self.loader.inner, &mut state, key, Cause::Call), loaded))
         };
         Deferred::scope(|panics| {

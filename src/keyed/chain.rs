@@ -23,11 +23,6 @@ impl Chain {
         self.newest
     }
 
-    /// The oldest first.
-    pub(super) fn spots<K, N>(&self, shelf: &Shelf<K, N>) -> impl Iterator<Item = Spot> {
-        iter::successors(self.oldest, |&spot| shelf.lot(spot).links.newer)
-    }
-
     fn link<K, N>(&mut self, shelf: &mut Shelf<K, N>, spot: Spot) {
         *shelf.links(spot) = Links { older: self.newest, newer: None };
         match self.newest.replace(spot) {

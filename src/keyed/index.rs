@@ -1,7 +1,8 @@
 //! All keys and their idle objects: the shards, and the threads' racks in front of them.
 //!
-//! Locks are taken in this order: shards by rising number, and then one rack.
+//! Locks are taken in this order: shards by rising number, then one rack, and then one magazine.
 
+use super::magazine::KeyRack;
 use super::rack::Rack;
 use super::record::Hashes;
 use super::shard::{Shard, Step};
@@ -23,8 +24,8 @@ pub(super) struct KeyLimits {
 }
 
 pub(super) struct Index<K, N> {
-    /// A rack outlives its entry here for as long as it has a magazine, or is an object's home.
-    racks: PerThread<Arc<Rack<K, N>>>,
+    /// A rack outlives its entry here for as long as it has a magazine.
+    racks: PerThread<Arc<KeyRack<K, N>>>,
     /// Not foldhash's random state, which each copy of the crate would seed differently.
     quick: FixedState,
     strong: RandomState,
@@ -62,16 +63,26 @@ impl<K, N> Index<K, N> {
         is_key: impl Fn(&K) -> bool,
     ) -> Option<N> {
         let hash = self.quick.hash_one(key);
-        self.racks.local()?.get().lock().take(hash, is_key)
+        self.racks.local()?.get().find(hash, |magazine| {
+            let mut stack = magazine.lock();
+            if stack.key().is_some_and(&is_key) { stack.take() } else { None }
+        })
     }
 
     /// This thread's rack, which is made if it is `wanted`.
-    pub(super) fn rack(&self, wanted: bool) -> Option<&Arc<Rack<K, N>>> {
+    pub(super) fn rack(&self, wanted: bool) -> Option<&Arc<KeyRack<K, N>>> {
         let make = || {
-            self.racks.prune(EXITS_PER_PRUNE, |_| true);
+            self.prune(EXITS_PER_PRUNE);
             self.racks.local_or(|| Arc::new(Rack::new()))
         };
         Some(self.racks.local().or_else(|| wanted.then(make)?)?.get())
+    }
+
+    fn prune(&self, exits: usize) {
+        self.racks.prune(exits, |rack| {
+            rack.abandon();
+            true
+        });
     }
 
     /// A table goes by the hash's lowest and highest bits, so this does not.
@@ -125,7 +136,7 @@ impl<K, N> Index<K, N> {
 
     /// Frees the bookkeeping of bursts that are over, and of threads that have gone.
     pub(super) fn shrink_bookkeeping(&self) {
+        self.prune(1);
         self.shards().for_each(|shard| shard.lock().shrink_bookkeeping());
-        self.racks.prune(1, |_| true);
     }
 }

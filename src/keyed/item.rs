@@ -3,7 +3,7 @@
 //! Dropping a vacancy or an object locks its key's shard, so none may drop under a shard's lock.
 
 use super::index::Index;
-use super::rack::Rack;
+use super::magazine::Magazine;
 use super::record::Hashes;
 use crate::engine::{Node, Permit};
 use crate::stats::Counts;
@@ -11,12 +11,10 @@ use crate::sync::{Arc, Relaxed};
 
 pub(super) type Object<K, T> = Node<Item<K, T>>;
 pub(super) type KeyIndex<K, T> = Index<Key<K, T>, Object<K, T>>;
-/// The rack that an object returns to, whichever thread returns it.
-pub(super) type Home<K, T> = Option<Arc<Rack<Key<K, T>, Object<K, T>>>>;
+/// The magazine that an object returns to, whichever thread returns it.
+pub(super) type Home<K, T> = Option<Arc<Magazine<Key<K, T>, Object<K, T>>>>;
 
 /// What a key's objects share. It holds the index alive, so that guards can outlive the pool.
-// In this order, so that the warm paths read only the start.
-#[repr(C)]
 pub(super) struct Key<K, T> {
     pub(super) hashes: Hashes,
     pub(super) name: K,
@@ -128,17 +126,12 @@ pub(super) fn give_back<K, T>(object: Object<K, T>) {
 
 #[inline(always)]
 fn push_home<K, T>(object: Object<K, T>) -> Result<(), Object<K, T>> {
-    let Item { permit: KeyPermit { key, generation, .. }, home, .. } = &object.value;
-    let Some(rack) = home else { return Err(object) };
-    let (hash, key, generation) = (key.hashes.quick, &raw const **key, *generation);
+    let Some(home) = &object.value.home else { return Err(object) };
+    let generation = object.value.permit.generation;
     // SAFETY: the object keeps its home alive. No other thread can reach the object, and so end that,
     // until the latch is released, which is the last use of this reference. A counted one would cost
     // as much as the latch.
-    let mut magazines = unsafe { &*Arc::as_ptr(rack) }.lock();
-    match magazines.of(hash, key) {
-        Some(magazine) => magazine.push(object, generation),
-        None => Err(object),
-    }
+    unsafe { &*Arc::as_ptr(home) }.lock().push(object, generation)
 }
 
 #[inline(never)]

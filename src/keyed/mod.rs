@@ -7,6 +7,8 @@
 
 mod rack;
 
+mod magazine;
+
 mod shelf;
 
 mod chain;

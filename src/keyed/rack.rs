@@ -1,12 +1,12 @@
-//! One thread's magazines, one for each key that is hot on that thread.
+//! One thread's table of magazines, one for each key that is hot on that thread.
 //!
-//! Here and up to the index, `K` is whatever stands for a key, told from others by its address, and
-//! `N` is an object.
+//! No other thread needs the table but to remove an entry, and none waits to do that.
 
-use crate::raw::{Held, Latch};
-use crate::sync::{Arc, capacity};
+use crate::raw::Latch;
+use crate::sync::{Arc, Relaxed, capacity};
 use hashbrown::HashTable;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 
 /// The most magazines in a rack. It bounds what a pass over them costs, and what keys that were
 /// chosen to collide under the quick hash can.
@@ -14,74 +14,12 @@ const MAGAZINES: usize = capacity(1024, 1);
 
 // Aligned so that no two threads' racks share a pair of cache lines.
 #[repr(align(128))]
-pub(super) struct Rack<K, N>(Latch<Magazines<K, N>>);
-
-pub(super) struct Magazines<K, N>(HashTable<Magazine<K, N>>);
-
-pub(super) struct Magazine<K, N> {
-    key: Arc<K>,
-    quick_hash: u64,
-    /// It accepts only objects of this generation of its key.
-    generation: u32,
-    /// Set by each take and return, and cleared by whoever asks.
-    pub(super) used: bool,
-    /// The newest is last.
-    objects: Vec<N>,
-    /// How many objects it may hold.
-    pub(super) places: usize,
-    /// How many objects have lain here untouched since an eviction last passed it over.
-    pub(super) untouched: usize,
-}
-
-impl<K, N> Rack<K, N> {
-    pub(super) fn new() -> Self {
-        Self(Latch::new(Magazines(HashTable::new())))
-    }
-
-    #[inline(always)]
-    pub(super) fn lock(&self) -> Held<'_, Magazines<K, N>> {
-        self.0.lock()
-    }
-
-    /// `None` if the rack's holder seems to have been paused.
-    pub(super) fn lock_soon(&self) -> Option<Held<'_, Magazines<K, N>>> {
-        self.0.lock_soon()
-    }
-}
-
-impl<K, N> Magazines<K, N> {
-    #[inline(always)]
-    pub(super) fn take(&mut self, quick_hash: u64, is_key: impl Fn(&K) -> bool) -> Option<N> {
-        let magazine = self.0.find_mut(quick_hash, |magazine| is_key(&magazine.key))?;
-        magazine.used = true;
-        magazine.pop()
-    }
-
-    #[inline(always)]
-    pub(super) fn of(&mut self, quick_hash: u64, key: *const K) -> Option<&mut Magazine<K, N>> {
-        self.0.find_mut(quick_hash, |magazine| ptr::eq(&*magazine.key, key))
-    }
-
-    /// Adds a magazine with one place, unless the rack is full.
-    pub(super) fn add(&mut self, quick_hash: u64, key: &Arc<K>, generation: u32) -> bool {
-        let fits = self.0.len() < MAGAZINES;
-        if fits {
-            let (key, objects) = (Arc::clone(key), Vec::with_capacity(1));
-            let (used, places, untouched) = (true, 1, 0);
-            let new = Magazine { key, quick_hash, generation, used, objects, places, untouched };
-            self.0.insert_unique(quick_hash, new, |magazine| magazine.quick_hash);
-        }
-        fits
-    }
-
-    /// The magazine must be empty.
-    pub(super) fn remove(&mut self, quick_hash: u64, key: &K) {
-        let entry = self.0.find_entry(quick_hash, |magazine| ptr::eq(&*magazine.key, key));
-        entry.ok().expect("the rack has the magazine").remove();
-        if is_sparse(self.0.len(), self.0.capacity()) {
-            self.0.shrink_to(2 * self.0.len(), |magazine| magazine.quick_hash);
-        }
-    }
+pub(super) struct Rack<M> {
+    /// Each with its key's quick hash.
+    table: Latch<HashTable<(u64, Arc<M>)>>,
+    // These two only decide when to tidy, so they are std's atomics under loom too.
+    has_leftovers: AtomicBool,
+    is_abandoned: AtomicBool,
 }
 
 /// Whether a collection has kept the room of a burst that is over.
@@ -89,41 +27,56 @@ pub(super) fn is_sparse(len: usize, capacity: usize) -> bool {
     capacity > 8 + 8 * len
 }
 
-impl<K, N> Magazine<K, N> {
-    pub(super) fn len(&self) -> usize {
-        self.objects.len()
+impl<M> Rack<M> {
+    pub(super) fn new() -> Self {
+        let [has_leftovers, is_abandoned] = [false; 2].map(AtomicBool::new);
+        Self { table: Latch::new(HashTable::new()), has_leftovers, is_abandoned }
     }
 
+    /// The first thing that `f` gives for a magazine with that hash.
     #[inline(always)]
-    fn pop(&mut self) -> Option<N> {
-        let object = self.objects.pop()?;
-        self.untouched = self.untouched.min(self.objects.len());
-        Some(object)
+    pub(super) fn find<R>(&self, hash: u64, f: impl Fn(&Arc<M>) -> Option<R>) -> Option<R> {
+        let table = self.table.lock();
+        table.iter_hash(hash).filter(|entry| entry.0 == hash).find_map(|entry| f(&entry.1))
     }
 
-    #[inline(always)]
-    pub(super) fn push(&mut self, object: N, generation: u32) -> Result<(), N> {
-        if self.objects.len() >= self.places || generation != self.generation {
-            return Err(object);
+    /// Adds a magazine, unless the rack is full.
+    pub(super) fn add(
+        &self,
+        hash: u64,
+        make: impl FnOnce() -> M,
+        is_withdrawn: impl Fn(&M) -> bool,
+    ) -> Option<Arc<M>> {
+        let mut table = self.table.lock();
+        if self.has_leftovers.swap(false, Relaxed) {
+            table.retain(|entry| !is_withdrawn(&entry.1));
         }
-        self.used = true;
-        self.objects.push(object);
-        Ok(())
+        let magazine = (table.len() < MAGAZINES).then(|| Arc::new(make()))?;
+        table.insert_unique(hash, (hash, Arc::clone(&magazine)), |entry| entry.0);
+        Some(magazine)
     }
 
-    /// Removes an object together with its place.
-    pub(super) fn steal(&mut self) -> Option<N> {
-        let object = self.pop()?;
-        self.places -= 1;
-        if is_sparse(self.objects.len(), self.objects.capacity()) {
-            self.objects.shrink_to(2 * self.objects.len());
+    /// For a magazine that has been withdrawn. If the owner is paused in the table, its next `add`
+    /// does this.
+    pub(super) fn remove(&self, hash: u64, magazine: &M) {
+        let Some(mut table) = self.table.lock_soon() else {
+            return self.has_leftovers.store(true, Relaxed);
+        };
+        if let Ok(entry) = table.find_entry(hash, |entry| ptr::eq(&*entry.1, magazine)) {
+            entry.remove();
         }
-        Some(object)
+        if is_sparse(table.len(), table.capacity()) {
+            let room = 2 * table.len();
+            table.shrink_to(room, |entry| entry.0);
+        }
     }
 
-    /// Removes all objects, the oldest first, and all places.
-    pub(super) fn unload(&mut self) -> Vec<N> {
-        (self.places, self.untouched) = (0, 0);
-        std::mem::take(&mut self.objects)
+    /// Its thread has gone, and no other will inherit it.
+    pub(super) fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
+    }
+
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Relaxed)
     }
 }

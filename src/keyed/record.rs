@@ -1,10 +1,10 @@
 //! What a shard knows of one key: its size, and where its idle objects are.
 
 use super::chain::Chain;
-use super::rack::{Magazine, Rack};
+use super::magazine::{KeyRack, Magazine, Search, Stack};
 use super::shelf::{Shelf, Spot};
 use crate::sync::{Arc, capacity};
-use std::mem;
+use std::{iter, mem, ptr};
 
 /// So many takes through the shard, in close succession, earn a key one magazine.
 const HOT: u16 = capacity(32, 2) as u16;
@@ -19,20 +19,9 @@ pub(super) struct Hashes {
     pub(super) quick: u64,
 }
 
-/// How hard a take looks in the key's magazines.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Search {
-    /// It passes over a rack whose holder has been paused.
-    Quick,
-    Patient,
-    /// It withdraws each empty magazine, so that no return gets behind it. If it finds nothing, the
-    /// key has nothing idle for as long as the shard stays locked.
-    Exact,
-}
-
 /// Whether an object that is being lent has a place to come back to in the taker's rack.
-pub(super) enum Home {
-    Granted,
+pub(super) enum Home<K, N> {
+    Granted(Arc<Magazine<K, N>>),
     None,
     RackIsFull,
 }
@@ -84,38 +73,37 @@ impl<K> Record<K> {
     }
 
     /// The oldest object of another key or, if there is none, the oldest such magazine.
-    pub(super) fn oldest_of_others<N>(&self, shelf: &Shelf<K, N>) -> Option<Spot> {
+    pub(super) fn oldest_of_others<N>(&self, shelf: &mut Shelf<K, N>) -> Option<Spot> {
         if shelf.object_count() == self.shelved.len() {
             return shelf.magazines().find(|&spot| !self.has(spot));
         }
-        let mut own = self.shelved.spots(shelf);
-        shelf.objects().find(|&spot| own.next() != Some(spot))
+        let oldest = shelf.objects().next();
+        if oldest == self.shelved.oldest() { shelf.past_first_key() } else { oldest }
     }
 
-    /// Runs `f` on one of its magazines. With `Quick`, that can fail.
+    /// Runs `f` on one of its magazines, unless the search passes that over.
     pub(super) fn visit<N, R>(
         &mut self,
         shelf: &Shelf<K, N>,
         (spot, search): (Spot, Search),
-        f: impl FnOnce(&mut Magazine<K, N>) -> R,
+        f: impl FnOnce(&mut Stack<K, N>) -> R,
     ) -> Option<R> {
-        let rack = shelf.rack(spot);
-        let mut held = if search == Search::Quick { rack.lock_soon()? } else { rack.lock() };
-        let magazine = held.of(self.hashes.quick, &*self.key).expect("the rack has the magazine");
-        self.hot().places -= magazine.places;
-        let result = f(magazine);
-        self.hot().places += magazine.places;
+        let mut stack = shelf.magazine(spot).lock_by(search)?;
+        self.hot().places -= stack.places;
+        let result = f(&mut stack);
+        self.hot().places += stack.places;
         Some(result)
     }
 
-    pub(super) fn idle<N>(&mut self, shelf: &Shelf<K, N>) -> usize {
-        let in_magazines = (0..self.magazines().len()).filter_map(|at| {
-            self.visit(shelf, (self.magazines()[at], Search::Patient), |magazine| magazine.len())
-        });
+    pub(super) fn idle<N>(&self, shelf: &Shelf<K, N>) -> usize {
+        let in_magazines = self.magazines().iter().map(|&spot| shelf.magazine(spot).len());
         in_magazines.sum::<usize>() + self.shelved.len()
     }
 
     /// A stale object comes last, so that no more of them are used than the load needs.
+    ///
+    /// An exact search withdraws each empty magazine, so that no return gets behind it. If it finds
+    /// nothing, the key has nothing idle for as long as the shard stays locked.
     pub(super) fn take<N>(&mut self, shelf: &mut Shelf<K, N>, search: Search) -> Option<N> {
         if self.hot.is_some()
             && self.shelved.newest().is_none_or(|newest| shelf.is_stale(newest))
@@ -131,7 +119,7 @@ impl<K> Record<K> {
     fn steal<N>(&mut self, shelf: &mut Shelf<K, N>, search: Search) -> Option<N> {
         let mut at = 0;
         while let Some(&spot) = self.magazines().get(at) {
-            let steal = |magazine: &mut Magazine<K, N>| {
+            let steal = |magazine: &mut Stack<K, N>| {
                 let is_wanted = mem::take(&mut magazine.used) && search != Search::Exact;
                 magazine.steal().ok_or(is_wanted)
             };
@@ -161,11 +149,15 @@ impl<K> Record<K> {
 
     /// Whether one more object may be idle. If need be, it takes back the unfilled places.
     pub(super) fn has_room<N>(&mut self, shelf: &Shelf<K, N>, max_idle: usize) -> bool {
-        let revoke = |magazine: &mut Magazine<K, N>| magazine.places = magazine.len();
-        let mut magazines = 0..self.magazines().len();
+        let revoke = |magazine: &mut Stack<K, N>| magazine.places = magazine.len();
+        // With no more objects than the cap, a refusal is wrong even while other threads are busy.
+        let last_resort = (self.size <= max_idle).then_some(Search::Exact);
+        let count = self.magazines().len();
+        let mut looks = (iter::once(Search::Quick).chain(last_resort))
+            .flat_map(|search| (0..count).map(move |at| (at, search)));
         while !self.has_spare_room(max_idle) {
-            let Some(at) = magazines.next() else { return false };
-            self.visit(shelf, (self.magazines()[at], Search::Patient), revoke);
+            let Some((at, search)) = looks.next() else { return false };
+            self.visit(shelf, (self.magazines()[at], search), revoke);
         }
         true
     }
@@ -181,43 +173,51 @@ impl<K> Record<K> {
     pub(super) fn grant<N>(
         &mut self,
         shelf: &mut Shelf<K, N>,
-        rack: &Arc<Rack<K, N>>,
+        rack: &Arc<KeyRack<K, N>>,
         max_idle: usize,
-    ) -> Home {
+    ) -> Home<K, N> {
         let has_room = self.has_spare_room(max_idle);
-        let mut held = rack.lock();
-        match held.of(self.hashes.quick, &*self.key) {
-            // It may have an unfilled place already.
-            Some(_) if !has_room => return Home::Granted,
-            Some(magazine) => magazine.places += 1,
+        let widen = |magazine: &Arc<Magazine<K, N>>| {
+            let mut stack = magazine.lock();
+            stack.key().filter(|&key| ptr::eq(key, &*self.key))?;
+            // With no room, it may have an unfilled place already.
+            stack.places += usize::from(has_room);
+            Some(Arc::clone(magazine))
+        };
+        let magazine = match rack.find(self.hashes.quick, widen) {
+            Some(magazine) => magazine,
             None if !has_room || self.heat < HOT => return Home::None,
             None => {
                 self.heat = 0;
-                if !held.add(self.hashes.quick, &self.key, self.generation) {
+                let make = || Magazine::new(&self.key, self.generation, rack);
+                let is_withdrawn = |other: &Magazine<K, N>| other.lock().key().is_none();
+                let Some(new) = rack.add(self.hashes.quick, make, is_withdrawn) else {
                     return Home::RackIsFull;
-                }
-                let spot = shelf.push_magazine(self.hashes.strong, Arc::clone(rack));
+                };
+                let spot = shelf.push_magazine(self.hashes.strong, Arc::clone(&new));
                 self.hot().magazines.push(spot);
+                new
             }
-        }
-        self.hot().places += 1;
-        Home::Granted
+        };
+        self.hot().places += usize::from(has_room);
+        Home::Granted(magazine)
     }
 
-    /// Moves the magazine's objects to the shelf, and says how many. It is left with no place.
-    pub(super) fn unload<N>(&mut self, shelf: &mut Shelf<K, N>, spot: Spot) -> usize {
-        let objects = self.visit(shelf, (spot, Search::Patient), Magazine::unload);
-        objects.into_iter().flatten().map(|object| self.shelve(shelf, object, None)).count()
+    /// Moves the magazine's objects to the shelf. It is left with no place.
+    pub(super) fn unload<N>(&mut self, shelf: &mut Shelf<K, N>, look: (Spot, Search)) {
+        let objects = self.visit(shelf, look, Stack::unload);
+        objects.into_iter().flatten().for_each(|object| self.shelve(shelf, object, None));
     }
 
     /// Unloads the magazine and removes it. Says how many objects it had.
     pub(super) fn withdraw<N>(&mut self, shelf: &mut Shelf<K, N>, spot: Spot) -> usize {
-        let objects = self.unload(shelf, spot);
-        shelf.rack(spot).lock().remove(self.hashes.quick, &self.key);
+        let (objects, rack) =
+            self.visit(shelf, (spot, Search::Exact), Stack::withdraw).expect("the search waits");
+        rack.remove(self.hashes.quick, shelf.magazine(spot));
         shelf.remove(spot);
         self.hot().magazines.retain(|&other| other != spot);
         self.hot.take_if(|hot| hot.magazines.is_empty());
-        objects
+        objects.into_iter().map(|object| self.shelve(shelf, object, None)).count()
     }
 
     pub(super) fn withdraw_all<N>(&mut self, shelf: &mut Shelf<K, N>) {

@@ -1,7 +1,8 @@
 //! A part of the keys, under one lock.
 
-use super::rack::{Magazine, Rack, is_sparse};
-use super::record::{Hashes, Home, Record, Search};
+use super::magazine::{KeyRack, Magazine, Search, Stack};
+use super::rack::is_sparse;
+use super::record::{Hashes, Home, Record};
 use super::shelf::{Content, Shelf, Spot};
 use crate::sync::Arc;
 use hashbrown::HashTable;
@@ -82,35 +83,39 @@ impl<K, N> Shard<K, N> {
         }
     }
 
-    /// Counts a take of the key, and gives the rack that its object is to return to. `rack` gives
-    /// this thread's, and is told whether one is worth making.
+    /// Counts a take of the key, and gives the magazine that its object is to return to. `rack` gives
+    /// this thread's rack, and is told whether one is worth making.
     pub(super) fn lend<'a>(
         &mut self,
         (hash, key): (u64, &K),
         max_idle: usize,
-        rack: impl FnOnce(bool) -> Option<&'a Arc<Rack<K, N>>>,
-    ) -> Option<&'a Arc<Rack<K, N>>> {
+        rack: impl FnOnce(bool) -> Option<&'a Arc<KeyRack<K, N>>>,
+    ) -> Option<Arc<Magazine<K, N>>>
+    where
+        K: 'a,
+        N: 'a,
+    {
         self.takes = self.takes.wrapping_add(1);
         let number = self.takes;
         let (record, shelf) = self.of(hash, key);
         let is_hot = record.heat_up(number);
         let rack = (is_hot || !record.magazines().is_empty()).then(|| rack(is_hot))??;
         match record.grant(shelf, rack, max_idle) {
-            Home::Granted => return Some(rack),
+            Home::Granted(magazine) => return Some(magazine),
             Home::None => {}
             // So a full rack follows the load, a magazine at a time.
             Home::RackIsFull => {
                 let oldest = self.shelf.magazines().next()?;
-                self.review(oldest, Search::Quick);
+                self.review(oldest);
             }
         }
         None
     }
 
     /// Withdraws the magazine if it has gone unused since it was last looked at, and else renews it.
-    fn review(&mut self, spot: Spot, search: Search) {
+    fn review(&mut self, spot: Spot) {
         let (record, shelf) = self.owner_of(spot);
-        match record.visit(shelf, (spot, search), |magazine| mem::take(&mut magazine.used)) {
+        match record.visit(shelf, (spot, Search::Quick), |magazine| mem::take(&mut magazine.used)) {
             Some(false) => _ = record.withdraw(shelf, spot),
             _ => shelf.renew(spot),
         }
@@ -128,7 +133,7 @@ impl<K, N> Shard<K, N> {
             return record.take_oldest(shelf).map_or(Step::Stuck, Step::Victim);
         }
         let has_chance = shelf.lot(spot).stamp < start;
-        let judge = |magazine: &mut Magazine<K, N>| {
+        let judge = |magazine: &mut Stack<K, N>| {
             if has_chance && magazine.untouched == 0 && mem::take(&mut magazine.used) {
                 magazine.untouched = magazine.len();
                 return None;
@@ -153,7 +158,7 @@ impl<K, N> Shard<K, N> {
             let is_spared =
                 |(hash, key): (u64, &K)| self.records.find(hash, |r| ptr::eq(&*r.key, key));
             let spot = match spared.and_then(is_spared) {
-                Some(record) => record.oldest_of_others(&self.shelf),
+                Some(record) => record.oldest_of_others(&mut self.shelf),
                 None => self.shelf.oldest(),
             }?;
             let (record, shelf) = self.owner_of(spot);
@@ -174,28 +179,24 @@ impl<K, N> Shard<K, N> {
         spots.into_iter().for_each(|spot| f(self, spot));
     }
 
-    pub(super) fn idle(&mut self) -> usize {
-        let mut idle = self.shelved();
-        self.each_magazine(|shard, spot| {
-            let (record, shelf) = shard.owner_of(spot);
-            record.visit(shelf, (spot, Search::Patient), |magazine| idle += magazine.len());
-        });
-        idle
+    pub(super) fn idle(&self) -> usize {
+        let in_magazines = self.shelf.magazines().map(|spot| self.shelf.magazine(spot).len());
+        in_magazines.sum::<usize>() + self.shelved()
     }
 
     /// Moves the magazines' objects to the shelf, and withdraws the magazines that have gone unused.
     /// The rest accept nothing until their next take through the shard.
-    pub(super) fn gather(&mut self) {
+    pub(super) fn gather(&mut self, search: Search) {
         self.each_magazine(|shard, spot| {
             let (record, shelf) = shard.owner_of(spot);
-            record.unload(shelf, spot);
-            shard.review(spot, Search::Patient);
+            record.unload(shelf, (spot, search));
+            shard.review(spot);
         });
     }
 
-    /// Makes all idle objects stale.
+    /// Makes all idle objects stale, but for those in a magazine whose holder has been paused.
     pub(super) fn age(&mut self) {
-        self.gather();
+        self.gather(Search::Quick);
         self.shelf.age();
     }
 
@@ -212,8 +213,15 @@ impl<K, N> Shard<K, N> {
         Some(self.take_oldest()?.0)
     }
 
-    /// Frees the room of a burst that is over.
+    /// Frees the magazines of threads that have gone, and the room of a burst that is over.
     pub(super) fn shrink_bookkeeping(&mut self) {
+        self.each_magazine(|shard, spot| {
+            let look = shard.shelf.magazine(spot).lock_by(Search::Quick);
+            if look.is_some_and(|magazine| magazine.is_abandoned()) {
+                let (record, shelf) = shard.owner_of(spot);
+                record.withdraw(shelf, spot);
+            }
+        });
         if self.shelf.is_sparse() {
             self.rebuild();
         }

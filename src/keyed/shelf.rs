@@ -1,6 +1,7 @@
 //! A shard's idle objects and magazines, in order of age.
 
-use super::rack::{Rack, is_sparse};
+use super::magazine::Magazine;
+use super::rack::is_sparse;
 use crate::raw::{Key, Lists};
 use crate::sync::{Arc, Relaxed, capacity};
 use crossbeam::utils::CachePadded;
@@ -67,8 +68,7 @@ pub(super) struct Links {
 
 pub(super) enum Content<K, N> {
     Object(N),
-    /// The rack that has the magazine.
-    Magazine(Arc<Rack<K, N>>),
+    Magazine(Arc<Magazine<K, N>>),
 }
 
 #[repr(C)]
@@ -77,13 +77,15 @@ pub(super) struct Shelf<K, N> {
     lots: Lists<Lot<K, N>, 2>,
     /// Objects with an earlier stamp are stale.
     fresh_from: u64,
+    /// The objects from the oldest up to this one are all of one key.
+    run: Option<Spot>,
     ages: std::sync::Arc<Ages>,
     shard: usize,
 }
 
 impl<K, N> Shelf<K, N> {
     pub(super) fn new(ages: std::sync::Arc<Ages>, shard: usize) -> Self {
-        Self { lots: Lists::new(), since_tick: 0, fresh_from: 0, ages, shard }
+        Self { lots: Lists::new(), since_tick: 0, fresh_from: 0, run: None, ages, shard }
     }
 
     pub(super) fn lot(&self, spot: Spot) -> &Lot<K, N> {
@@ -94,9 +96,9 @@ impl<K, N> Shelf<K, N> {
         &mut self.lots[object].links
     }
 
-    pub(super) fn rack(&self, magazine: Spot) -> &Arc<Rack<K, N>> {
-        match &self.lots[magazine].content {
-            Content::Magazine(rack) => rack,
+    pub(super) fn magazine(&self, spot: Spot) -> &Arc<Magazine<K, N>> {
+        match &self.lots[spot].content {
+            Content::Magazine(magazine) => magazine,
             Content::Object(_) => unreachable!("the spot is a magazine's"),
         }
     }
@@ -122,6 +124,18 @@ impl<K, N> Shelf<K, N> {
     pub(super) fn oldest(&self) -> Option<Spot> {
         let fronts = [OBJECTS, MAGAZINES].into_iter().filter_map(|list| self.lots.front(list));
         fronts.min_by_key(|&spot| self.lots[spot].stamp)
+    }
+
+    /// The oldest object whose key is not that of the oldest of all.
+    pub(super) fn past_first_key(&mut self) -> Option<Spot> {
+        let mut last = self.run.or(self.lots.front(OBJECTS))?;
+        while let Some(newer) = self.lots[last].links.newer
+            && self.lots.next(last) == Some(newer)
+        {
+            last = newer;
+        }
+        self.run = Some(last);
+        self.lots.next(last)
     }
 
     fn publish_oldest(&self) {
@@ -160,8 +174,8 @@ impl<K, N> Shelf<K, N> {
         spot
     }
 
-    pub(super) fn push_magazine(&mut self, hash: u64, rack: Arc<Rack<K, N>>) -> Spot {
-        let (content, links) = (Content::Magazine(rack), Links::default());
+    pub(super) fn push_magazine(&mut self, hash: u64, magazine: Arc<Magazine<K, N>>) -> Spot {
+        let (content, links) = (Content::Magazine(magazine), Links::default());
         self.push(Lot { stamp: self.ages.tick(), hash, content, links })
     }
 
@@ -175,6 +189,9 @@ impl<K, N> Shelf<K, N> {
     pub(super) fn remove(&mut self, spot: Spot) -> Content<K, N> {
         let was_first = self.lots.front(self.lots.list_of(spot)) == Some(spot);
         let lot = self.lots.remove(spot);
+        if self.run == Some(spot) {
+            self.run = lot.links.older;
+        }
         if was_first {
             self.publish_oldest();
         }
@@ -191,6 +208,7 @@ impl<K, N> Shelf<K, N> {
         let mut spots: Vec<_> = self.objects().chain(self.magazines()).collect();
         spots.sort_by_key(|&spot| self.lots[spot].stamp);
         let mut old = mem::replace(&mut self.lots, Lists::new());
+        self.run = None;
         let mut moves = vec![None; old.capacity()];
         for spot in spots {
             moves[spot.index()] = Some(self.push(old.remove(spot)));

@@ -3,7 +3,8 @@
 use super::KeyedPool;
 use super::guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 use super::item::{Home, Item, Key, KeyPermit, Object, Vacancy};
-use super::record::{Hashes, Search};
+use super::magazine::Search;
+use super::record::Hashes;
 use super::shard::Shard;
 use crate::engine::{Engine, Permit};
 use crate::error::TakeError;
@@ -46,8 +47,9 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         let next = || {
             let mut shard = self.index.lock(hash);
             let (record, shelf) = shard.find(hash, named(name))?;
-            let object =
-                (!self.index.is_closed()).then(|| record.take(shelf, Search::Patient))??;
+            let mut searches = [Search::Quick, Search::Patient].into_iter();
+            let find = || searches.find_map(|search| record.take(shelf, search));
+            let object = (!self.index.is_closed()).then(find)??;
             Some(self.lend(&mut shard, object))
         };
         std::iter::from_fn(next).find_map(|object| self.revive(object).ok())
@@ -55,7 +57,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
     fn home(&self, shard: &mut KeyShard<K, T>, key: &Key<K, T>) -> Home<K, T> {
         let rack = |wanted| self.index.rack(wanted);
-        shard.lend((key.hashes.strong, key), self.index.limits.max_idle, rack).cloned()
+        shard.lend((key.hashes.strong, key), self.index.limits.max_idle, rack)
     }
 
     fn lend(&self, shard: &mut KeyShard<K, T>, mut object: Object<K, T>) -> Object<K, T> {

@@ -1,8 +1,9 @@
 //! Costs that no public method shows, counted in steps.
 
-use super::KeyedPool;
+use super::{KeyedPool, KeyedPooled};
 use crate::raw::steps_of;
 use crate::sync::HEAVY_FENCES;
+use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -66,4 +67,33 @@ fn a_keys_cost_forgets_the_threads_that_have_gone() {
         thread::scope(|scope| _ = scope.spawn(|| (0..100).for_each(|_| touch(pool, 0))));
     }
     assert!(steps_of(|| (pool.stats(), touch(pool, 0))) < 100);
+}
+
+#[test]
+fn a_trim_withdraws_the_empty_magazines_of_threads_that_have_gone() {
+    let (pool, all_done) = (&KeyedPool::new(|()| ()), Barrier::new(100));
+    let _in_use: Vec<_> = (0..10).map(|key| pool.take_with(&key, || ())).collect();
+    let work = || {
+        (0..1000).for_each(|turn| touch(pool, turn / 100));
+        let held: Vec<_> = (0..10).map(|key| pool.take_with(&key, || ()).unwrap()).collect();
+        all_done.wait();
+        held.into_iter().for_each(KeyedPooled::discard);
+    };
+    thread::scope(|scope| [(); 100].map(|()| scope.spawn(work)).map(|work| work.join().unwrap()));
+    let before = steps_of(|| pool.stats());
+    pool.trim(usize::MAX);
+    // Other tests' threads may have inherited a few of the racks.
+    assert!(steps_of(|| pool.stats()) < before / 2);
+}
+
+#[test]
+fn a_put_at_max_size_does_not_grow_with_its_keys_older_objects() {
+    let [few, many] = SIZES.map(|objects| {
+        let pool = KeyedPool::builder(|()| ()).max_size(objects + 1000).build();
+        pool.prewarm(&0, objects, || ());
+        (1..=1000).for_each(|key| touch(&pool, key));
+        steps_of(|| (0..1000).for_each(|_| pool.put(0, ()).unwrap()))
+    });
+    // One pass over them is shared by all the puts.
+    assert!(many < 2 * few + 3 * SIZES[1], "{few} {many}");
 }

@@ -5,6 +5,7 @@
 
 use super::KeyedPool;
 use super::item::{self, Object};
+use super::magazine::Search;
 use super::take::named;
 use crate::period::Clock;
 use crate::stats::Stats;
@@ -112,7 +113,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         let mut destroyed = 0;
         Deferred::scope(|panics| {
             for shard in self.index.shards() {
-                shard.lock().gather();
+                shard.lock().gather(Search::Patient);
                 let shelved = shard.lock().shelved();
                 for (object, stamp) in iter::from_fn(|| shard.lock().take_oldest()).take(shelved) {
                     let item = &object.value;
@@ -168,7 +169,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     pub fn close(&self) {
         self.index.mark_closed();
         // A magazine accepts nothing after this, since no take gets past a shard.
-        self.index.shards().for_each(|shard| shard.lock().gather());
+        self.index.shards().for_each(|shard| shard.lock().gather(Search::Exact));
         Deferred::scope(|panics| {
             for shard in self.index.shards() {
                 destroy_all(iter::from_fn(|| Some(shard.lock().take_oldest()?.0)), panics);

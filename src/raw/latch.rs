@@ -3,14 +3,18 @@
 //! It costs one read-modify-write where a mutex costs two. And its release is one store, after which
 //! the holder touches nothing: the next holder may free the latch.
 
-use crate::sync::{Acquire, AtomicBool, Relaxed, Release, capacity, thread};
+use crate::sync::{Acquire, AtomicBool, MODEL, Relaxed, Release, capacity, thread};
 use std::cell::UnsafeCell;
 use std::hint;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
 /// Enough to outlast a holder that is running.
-const SPINS: usize = capacity(32, 0);
+const SPINS: usize = capacity(128, 0);
+/// After so many yields a waiter sleeps, which lets a holder of a lower priority run.
+const YIELDS: usize = 4;
+const NAP: Duration = Duration::from_micros(50);
 
 #[repr(C)]
 pub(crate) struct Latch<V> {
@@ -53,10 +57,12 @@ impl<V> Latch<V> {
     #[cold]
     #[inline(never)]
     fn wait(&self) -> Held<'_, V> {
+        let mut yields = 0..YIELDS;
         loop {
             match self.lock_soon() {
                 Some(held) => return held,
-                None => thread::yield_now(),
+                None if MODEL || yields.next().is_some() => thread::yield_now(),
+                None => std::thread::sleep(NAP),
             }
         }
     }

@@ -7,7 +7,7 @@ use magpool::{Asset, AssetCache, LoadError};
 use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::task::Context;
 use std::thread;
 
@@ -155,8 +155,6 @@ fn loader_threads_start_on_demand_up_to_their_cap_and_end_with_the_cache() {
     });
     let assets = builder.loader_threads(3).build();
     (0..10).for_each(|key| drop(block_on(assets.request(&key))));
-    assert_eq!(threads.lock().unwrap().len(), 1);
-
     let requests: Vec<_> = (10..3000).map(|key| assets.request(&key)).collect();
     gate.wait_for(3);
     gate.open();
@@ -205,4 +203,42 @@ fn a_callback_may_use_the_cache_and_drop_it() {
     });
     gate.open();
     assert_eq!((called.recv().unwrap(), log.take().as_str()), (true, "+a +b -b"));
+}
+
+#[test]
+fn a_slow_callback_holds_up_no_request_while_there_are_threads_to_spare() {
+    let ((assets, loading), calling) = (gated("a b", "a", &Log::default()), Gate::default());
+    let theirs = calling.clone();
+    assets.request(&'a').then(move |_| theirs.pass());
+    loading.open();
+    calling.wait_for(1);
+    let request = assets.request(&'b');
+    wait_until(|| request.result().is_some());
+    calling.open();
+}
+
+#[test]
+fn a_panic_in_a_keys_clone_stops_no_thread_and_unloads_nothing_under_the_lock() {
+    static IS_ARMED: AtomicBool = AtomicBool::new(false);
+    static ASSETS: LazyLock<AssetCache<Key, ()>> = LazyLock::new(|| {
+        let builder = AssetCache::builder(|_, _| Ok(())).loader_threads(1);
+        builder.on_unload(|_, ()| _ = ASSETS.stats()).build()
+    });
+    #[derive(Debug, PartialEq, Eq, Hash)]
+    struct Key(u8);
+    impl Clone for Key {
+        fn clone(&self) -> Self {
+            let is_loader = thread::current().name() == Some("magpool-loader");
+            if (self.0 == 0 && is_loader) || IS_ARMED.swap(false, SeqCst) {
+                boom();
+            }
+            Self(self.0)
+        }
+    }
+    let error = block_on(ASSETS.request(&Key(0))).unwrap_err();
+    assert!(matches!(*error, LoadError::Panicked { key: Key(0), .. }));
+    assert!(block_on(ASSETS.request(&Key(1))).is_ok());
+    IS_ARMED.store(true, SeqCst);
+    assert!(booms(|| ASSETS.trim(0)));
+    assert_eq!(ASSETS.stats().size, 0);
 }

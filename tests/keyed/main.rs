@@ -5,6 +5,7 @@ mod allocator;
 #[path = "../common/mod.rs"]
 mod common;
 mod memory;
+mod paused;
 mod random;
 mod recency;
 mod taking;
