@@ -49,9 +49,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 /// Pools objects by key, such as a prefab's name. The caller makes the objects.
 ///
 /// A key exists for as long as it has an object, idle or in use, or a vacant entry. Looking one up
-/// allocates nothing. No take waits for an object. Hooks and panics work as in a
-/// [`Pool`](crate::Pool); the key's own `Hash`, `Eq`, `Clone` and `Drop` must not call
-/// the pool.
+/// allocates nothing, and the keys that a thread uses most get magazines of their own. No take waits
+/// for an object. Hooks and panics work as in a [`Pool`](crate::Pool); the key's own `Hash`, `Eq`,
+/// `Clone` and `Drop` must not call the pool.
 ///
 /// ```
 /// use magpool::KeyedPool;
