@@ -1,9 +1,10 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::{KeyedPool, KeyedPooled};
+use crate::engine::tests::with_crowd;
 use crate::raw::steps_of;
 use crate::sync::HEAVY_FENCES;
-use std::sync::Barrier;
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -71,19 +72,21 @@ fn a_keys_cost_forgets_the_threads_that_have_gone() {
 
 #[test]
 fn a_trim_withdraws_the_empty_magazines_of_threads_that_have_gone() {
-    let (pool, all_done) = (&KeyedPool::new(|()| ()), Barrier::new(100));
-    let _in_use: Vec<_> = (0..10).map(|key| pool.take_with(&key, || ())).collect();
+    let (pool, keys) = (&KeyedPool::new(|()| ()), Mutex::new(0..100));
+    let _in_use: Vec<_> = (0..100).map(|key| pool.take_with(&key, || ())).collect();
+    // Each has a key of its own, or one thread's steals would withdraw another's magazine.
     let work = || {
-        (0..1000).for_each(|turn| touch(pool, turn / 100));
-        let held: Vec<_> = (0..10).map(|key| pool.take_with(&key, || ()).unwrap()).collect();
-        all_done.wait();
-        held.into_iter().for_each(KeyedPooled::discard);
+        let key = keys.lock().unwrap().next().unwrap();
+        (0..100).for_each(|_| touch(pool, key));
+        KeyedPooled::discard(pool.take_idle(&key).unwrap());
     };
-    thread::scope(|scope| [(); 100].map(|()| scope.spawn(work)).map(|work| work.join().unwrap()));
-    let before = steps_of(|| pool.stats());
-    pool.trim(usize::MAX);
-    // Other tests' threads may have inherited a few of the racks.
-    assert!(steps_of(|| pool.stats()) < before / 2);
+    let cost = || steps_of(|| pool.stats());
+    with_crowd(100, work, || assert!(cost() >= 100));
+    // Other tests' threads may hold the same ids for a while.
+    let start = Instant::now();
+    while (pool.trim(usize::MAX), cost() > 20).1 {
+        assert!(start.elapsed().as_secs() < 60, "it still takes {} steps", cost());
+    }
 }
 
 #[test]
