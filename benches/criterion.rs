@@ -1,6 +1,6 @@
 //! Every workload under criterion, for tracking one change against a saved baseline.
 //!
-//! `cargo bench --features rayon --bench criterion -- "take and return"`
+//! `cargo bench -p magpool-benches --bench criterion -- "take and return"`
 
 #[path = "../examples/bullets/rules.rs"]
 mod rules;

@@ -1,7 +1,7 @@
 //! Counts the newlines and bytes of every regular file under a folder, as `wc -lc` would, with
 //! rayon workers that share one pool of read buffers. Links are not followed.
 //!
-//! `cargo run --release --features rayon --example count_lines -- [DIR]`
+//! `cargo run --release -p count_lines -- [DIR]`
 
 use magpool::Pool;
 use magpool::par::PooledIterator;

@@ -1,8 +1,8 @@
 //! Runs every contender in every workload, in alternating rounds, and reports ratios.
 //!
-//! `cargo bench --features rayon --bench compare` rewrites the tables in `docs/performance.md` and
-//! the chart beside it. With `-- WORD..` it runs the workloads whose names contain one of the words,
-//! and only prints. With `--no-default-features` it rewrites only the table for the portable path.
+//! `cargo bench -p magpool-benches --bench compare` rewrites the tables in `docs/performance.md`
+//! and the chart beside it. With `-- WORD..` it runs the workloads whose names contain one of the
+//! words, and only prints. With `--no-default-features` it rewrites only the portable path's table.
 
 mod chart;
 mod convoy;

@@ -1,8 +1,8 @@
 //! Memory per pool, thread, object and key, and how time and memory scale.
 //!
-//! `cargo bench --bench footprint` rewrites its tables in `docs/performance.md`. It is apart from
-//! `compare` because counting allocations would slow the contenders that allocate. Resident
-//! memory is read as Linux reports it.
+//! `cargo bench -p magpool-benches --bench footprint` rewrites its tables in `docs/performance.md`.
+//! It is apart from `compare` because counting allocations would slow the contenders that allocate.
+//! Resident memory is read as Linux reports it.
 
 #[path = "../../tests/common/allocator.rs"]
 mod allocator;
