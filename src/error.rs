@@ -189,7 +189,7 @@ impl Display for NoFactory {
 
 impl Error for NoFactory {}
 
-/// A value that a pool had no room for.
+/// A value that a pool had no room for, because it was at a cap or closed.
 ///
 /// ```
 /// use magpool::Pool;
@@ -197,15 +197,28 @@ impl Error for NoFactory {}
 /// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
 /// let _only = pool.take();
 /// let full = pool.attach("spare".to_owned()).unwrap_err();
+/// assert!(!full.is_closed());
 /// assert_eq!(full.into_inner(), "spare");
 /// ```
 pub struct Full<T> {
     pub(crate) value: T,
-    /// Completes "the pool is".
-    pub(crate) cause: &'static str,
+    pub(crate) cause: NoRoom,
+}
+
+/// Why a pool refused a value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum NoRoom {
+    Closed,
+    /// Holds the builder method that set the cap.
+    AtCap(&'static str),
 }
 
 impl<T> Full<T> {
+    /// True if the pool was closed, and so will never have room. False if it was at a cap.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.cause, NoRoom::Closed)
+    }
+
     /// Hands the value back.
     pub fn into_inner(self) -> T {
         self.value
@@ -220,7 +233,10 @@ impl<T> Debug for Full<T> {
 
 impl<T> Display for Full<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "no room for the object: the pool is {}", self.cause)
+        match self.cause {
+            NoRoom::Closed => f.write_str("no room for the object: the pool is closed"),
+            NoRoom::AtCap(cap) => write!(f, "no room for the object: the pool is at {cap}"),
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! A pool whose objects all come back at once.
 
-use crate::Reset;
 use crate::engine::Action;
 use crate::raw::Arena;
+use crate::reset::Reset;
 use crate::sync::{AtomicUsize, Relaxed};
 use crate::unwind::{self, Deferred};
 use std::{fmt, iter, mem, panic};

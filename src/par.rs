@@ -1,6 +1,8 @@
 //! Pooled scratch objects for rayon's iterators. Needs the `rayon` feature.
 
-use crate::{Pool, RefMut, TakeError};
+use crate::error::TakeError;
+use crate::handle::RefMut;
+use crate::pool::Pool;
 use rayon::iter::{Map, ParallelIterator, split};
 use std::ops::Range;
 

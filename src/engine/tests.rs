@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::Engine;
-use crate::Pool;
+use crate::pool::{Pool, PoolBuilder, Pooled};
 use crate::sync::HEAVY_FENCES;
 use std::sync::Barrier;
 use std::thread;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-fn numbers() -> crate::PoolBuilder<u8> {
+fn numbers() -> PoolBuilder<u8> {
     Pool::builder(|| 0, |_| ())
 }
 
@@ -135,7 +135,7 @@ fn a_pass_makes_one_heavy_fence_and_none_for_its_own_magazine() {
 fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let pool = numbers().build();
     warm(&pool);
-    let (engine, node) = (pool.engine(), crate::Pooled::into_node(pool.take()));
+    let (engine, node) = (pool.engine(), Pooled::into_node(pool.take()));
     engine.flags.fetch_and(!super::FENCED, crate::sync::Relaxed);
     pool.close();
     assert!(engine.store.local().unwrap().push(node).is_ok());

@@ -1,9 +1,9 @@
 //! Borrows of a handle's object.
 
 use super::Handle;
-use crate::Pooled;
 use crate::engine::{Borrow, Exclusive, Shared};
 use crate::forward::forward;
+use crate::pool::Pooled;
 use std::ops::{Deref, DerefMut};
 
 /// Shared access to a handle's object.

@@ -2,8 +2,8 @@
 
 use super::{Handle, HandleError, Ref, RefMut};
 use crate::engine::Id;
+use crate::pool::{Pool, Pooled};
 use crate::unwind::Deferred;
-use crate::{Pool, Pooled};
 use std::ops::Range;
 
 impl<T> Pooled<'_, T> {

@@ -4,16 +4,15 @@ use super::KeyedPool;
 use super::item::{self, Object, Refusal, Vacancy};
 use super::take::named;
 use crate::engine::Engine;
-use crate::error::Full;
+use crate::error::{Full, NoRoom};
 use crate::sync::Arc;
 use std::borrow::Borrow;
 use std::hash::Hash;
 
 // Each completes "the pool is".
-const CLOSED: &str = "closed";
-const AT_MAX_IDLE: &str = "at max_idle_per_key";
-const AT_MAX_SIZE_PER_KEY: &str = "at max_size_per_key";
-const AT_MAX_SIZE: &str = "at max_size";
+const AT_MAX_IDLE: NoRoom = NoRoom::AtCap("max_idle_per_key");
+const AT_MAX_SIZE_PER_KEY: NoRoom = NoRoom::AtCap("max_size_per_key");
+const AT_MAX_SIZE: NoRoom = NoRoom::AtCap("max_size");
 
 #[derive(Clone, Copy)]
 enum AtMaxSize {
@@ -41,7 +40,7 @@ where
         let Some(object) = vacancy.adopt(value).recycle() else { return Ok(()) };
         let Err((object, refusal)) = item::shelve(object, None) else { return Ok(()) };
         let cause = match refusal {
-            Refusal::Closed => CLOSED,
+            Refusal::Closed => NoRoom::Closed,
             Refusal::AtMaxIdle => AT_MAX_IDLE,
             Refusal::Removed => {
                 object.destroy();
@@ -84,7 +83,7 @@ where
     }
 
     /// Capacity for an object that could be idle now. The error says what is in the way.
-    fn reserve_idle<Q>(&self, name: &Q, full: AtMaxSize) -> Result<Vacancy<K, T>, &'static str>
+    fn reserve_idle<Q>(&self, name: &Q, full: AtMaxSize) -> Result<Vacancy<K, T>, NoRoom>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
@@ -99,7 +98,7 @@ where
             };
             let record = known.map(|(record, _)| record);
             if self.index.is_closed() {
-                return Err(CLOSED);
+                return Err(NoRoom::Closed);
             } else if !has_room {
                 return Err(AT_MAX_IDLE);
             } else if record.as_ref().is_some_and(|record| record.size >= limits.max_size) {

@@ -2,9 +2,9 @@
 
 use super::{Factory, Pool};
 use crate::engine::{Engine, Expiry, HooksBuilder, Limits, Need, Source};
+use crate::error::{BuildError, NoFactory};
 use crate::period::Period;
 use crate::sync::Arc;
-use crate::{BuildError, NoFactory};
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;

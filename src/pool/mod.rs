@@ -14,8 +14,9 @@ pub use entry::{Entry, VacantEntry};
 pub use guard::{OwnedPooled, Pooled};
 
 use crate::engine::{Engine, Expiry, Found, Need, Node, Permit, Source};
+use crate::error::{Full, NoFactory, NoRoom, TakeError};
+use crate::reset::Reset;
 use crate::sync::Arc;
-use crate::{Full, NoFactory, Reset, TakeError};
 use std::convert::Infallible;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -267,9 +268,8 @@ impl<T, E> Pool<T, E> {
     pub fn attach(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
         match Engine::reserve(&self.engine) {
             Some(permit) => Ok(Pooled::new(&self.engine, permit.adopt(value).activate())),
-            None => {
-                Err(Full { value, cause: if self.is_closed() { "closed" } else { "at max_size" } })
-            }
+            None if self.is_closed() => Err(Full { value, cause: NoRoom::Closed }),
+            None => Err(Full { value, cause: NoRoom::AtCap("max_size") }),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Shrinking and watching a pool.
 
 use super::Pool;
-use crate::Stats;
 use crate::period::Clock;
+use crate::stats::Stats;
 use crate::unwind::Deferred;
 use std::time::Instant;
 

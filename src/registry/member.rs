@@ -1,8 +1,12 @@
 //! A pool of any kind, as the registry holds it.
 
 use super::WrongType;
+use crate::asset::AssetCache;
+use crate::buffer::BufferPool;
+use crate::keyed::KeyedPool;
 use crate::period::Clock;
-use crate::{AssetCache, BufferPool, KeyedPool, Pool, Stats};
+use crate::pool::Pool;
+use crate::stats::Stats;
 use std::any::{Any, type_name};
 use std::hash::Hash;
 use std::sync::Arc;

@@ -11,7 +11,9 @@ pub use member::Registrable;
 pub use sweeper::Sweeper;
 
 use crate::period::Clock;
-use crate::{OwnedPooled, Pool, Reset, Stats};
+use crate::pool::{OwnedPooled, Pool};
+use crate::reset::Reset;
+use crate::stats::Stats;
 use member::Member;
 use members::{Label, Members};
 use std::any::{TypeId, type_name};

@@ -87,7 +87,7 @@ fn a_refused_put_names_the_cap_and_loses_nothing() {
             pool.put("a".to_owned(), object)
         };
         let full = [put(), put(), put()].into_iter().find_map(Result::err).unwrap();
-        assert!(full.to_string().ends_with(cap) && full.into_inner().dirty);
+        assert!(full.to_string().ends_with(cap) && !full.is_closed() && full.into_inner().dirty);
         assert_eq!((pool.stats().idle, pool.stats().attached, pool.stats().destroyed), (2, 2, 0));
     }
 }

@@ -146,5 +146,6 @@ fn a_closed_pool_lends_and_keeps_nothing() {
 
     assert_eq!(pool.take_with("a", || unreachable!()).unwrap_err(), TakeError::Closed);
     assert_eq!(pool.prewarm("a", 1, || unreachable!()), 0);
-    assert!(pool.put("a".to_owned(), census.object()).unwrap_err().to_string().ends_with("closed"));
+    let full = pool.put("a".to_owned(), census.object()).unwrap_err();
+    assert!(full.is_closed() && full.to_string().ends_with("closed"));
 }

@@ -51,6 +51,7 @@ fn a_refused_attach_hands_the_value_back() {
     let held = pool.take();
     let full = pool.attach(census.object()).unwrap_err();
     assert_eq!(full.to_string(), "no room for the object: the pool is at max_size");
+    assert!(!full.is_closed());
     drop(Pooled::detach(held));
     assert_eq!(pool.attach(full.into_inner()).unwrap().id, 1);
 }

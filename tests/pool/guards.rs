@@ -112,7 +112,8 @@ fn closing_destroys_now_or_at_return() {
     assert!(pool.is_closed() && pool.take_idle().is_none());
     assert_eq!(pool.try_take().unwrap_err(), TakeError::Closed);
     assert_eq!(pool.try_entry().unwrap_err(), TakeError::Closed);
-    assert!(pool.attach(census.object()).unwrap_err().to_string().ends_with("closed"));
+    let full = pool.attach(census.object()).unwrap_err();
+    assert!(full.is_closed() && full.to_string().ends_with("closed"));
 }
 
 #[test]

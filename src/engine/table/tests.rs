@@ -2,7 +2,8 @@
 
 use super::marks::GROUP;
 use super::pages::PAGE;
-use crate::{Handle, HandleError, Pool, Pooled};
+use crate::handle::{Handle, HandleError};
+use crate::pool::{Pool, Pooled};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 fn issue(pool: &Pool<String>) -> Handle<String> {
