@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -p magpool-benches --bench compare` rewrites the tables in `docs/performance.md`
 //! and the chart beside it. With `-- WORD..` it runs the workloads whose names contain one of the
-//! words, and only prints. With `--no-default-features` it rewrites only the portable path's table.
+//! words, and only prints. With `--no-default-features` it rewrites only the portable path's tables.
 
 mod chart;
 mod convoy;
@@ -101,7 +101,8 @@ fn main() -> std::io::Result<()> {
 
     let mut outcomes = Vec::new();
     for workload in workloads::all() {
-        if wanted(&workload.name) && (!portable || workload.group == Group::Core) {
+        let is_in_both = matches!(workload.group, Group::Core | Group::Settings);
+        if wanted(&workload.name) && (!portable || is_in_both) {
             let outcome = Outcome::measure(workload);
             print!("{}", tables::rows(&outcome));
             outcomes.push(outcome);
@@ -118,11 +119,13 @@ fn main() -> std::io::Result<()> {
         outcomes.iter().filter(|outcome| outcome.workload.group == group).collect::<Vec<_>>()
     };
     if portable {
-        return page::fill("portable", &tables::ratios(&group(Group::Core)));
+        page::fill("portable", &tables::ratios(&group(Group::Core)))?;
+        return page::fill("portable settings", &tables::ratios(&group(Group::Settings)));
     }
     page::fill("core", &tables::ratios(&group(Group::Core)))?;
     page::fill("everyone", &tables::everyone(&group(Group::Core)))?;
     page::fill("held", &tables::ratios(&group(Group::Held)))?;
+    page::fill("settings", &tables::ratios(&group(Group::Settings)))?;
     page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
     page::fill("convoy", &convoy::table())?;
     page::fill("connections", &tables::ratios(&group(Group::Connections)))?;

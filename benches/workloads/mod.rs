@@ -7,6 +7,7 @@ pub mod drivers;
 mod entities;
 mod game;
 mod keys;
+mod settings;
 mod sources;
 mod tools;
 
@@ -26,6 +27,7 @@ pub enum Role {
 pub enum Group {
     Core,
     Held,
+    Settings,
     Capped,
     Connections,
     Buffers,
@@ -104,6 +106,8 @@ pub fn all() -> Vec<Workload> {
     for held in [1, 2, 4, 8, 32, 64, 128, 192, 193, 256, 512, 2048, 4096] {
         add(Group::Held, &format!("hold {held}, 1 thread"), field!(hold(1, held): Magpool,));
     }
+
+    settings::all().for_each(|(name, field)| add(Group::Settings, &name, field));
 
     macro_rules! capped {
         ($driver:ident $arguments:tt) => {
