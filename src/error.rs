@@ -48,7 +48,7 @@ impl<E: Display> Display for TakeError<E> {
         match self {
             Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
             Self::TimedOut => {
-                f.write_str("timed out waiting for an object of a pool at max_size or max_bytes")
+                f.write_str("timed out waiting for one of the pool's objects to come free")
             }
             Self::Closed => f.write_str("the pool is closed"),
             Self::Create(error) => write!(f, "could not create an object: {error}"),

@@ -91,9 +91,9 @@ pub use stats::Stats;
 /// Keeps pools from ever calling `membarrier(2)`, as turning off the feature of that name would. It
 /// is for a program whose sandbox forbids the call, when some other crate may turn the feature on.
 ///
-/// Call it before the first pool is built. It says whether it came in time, which it always does
-/// where the call is not used. A pool keeps to the choice of the copy of the crate that built it, so
-/// a plugin that builds pools of its own must call this too.
+/// Call it before the first pool or [`Registry`] is built. It says whether it came in time, which it
+/// always does where the call is not used. A pool keeps to the choice of the copy of the crate that
+/// built it, so a plugin that builds pools of its own must call this too.
 ///
 /// ```
 /// assert!(magpool::avoid_membarrier());

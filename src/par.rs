@@ -8,8 +8,12 @@ use std::ops::Range;
 
 /// Gives each item of a parallel iterator a clean scratch object.
 ///
-/// An object is taken and returned around each item, so the pool makes at most one for each thread
-/// and level of nesting, however rayon splits the work. An indexed iterator stays indexed.
+/// An object is taken and returned around each item, so the pool needs one for each item in
+/// progress, however rayon splits the work. That is one for each thread, unless the closure uses
+/// rayon: its worker may then start any number of other items while it holds an object. A take can
+/// also miss an object that another thread is moving, and make one more.
+///
+/// An indexed iterator stays indexed.
 ///
 /// ```
 /// use magpool::{Pool, par::PooledIterator};

@@ -131,7 +131,8 @@ where
     ///
     /// # Errors
     ///
-    /// As for [`AssetCache::load`](crate::AssetCache::load).
+    /// As for [`AssetCache::load`](crate::AssetCache::load), or [`Closed`](LoadError::Closed) if the
+    /// cache has been dropped.
     pub fn load<Q>(&mut self, key: &Q) -> Result<Asset<T>, LoadError<K, E>>
     where
         K: Borrow<Q>,

@@ -93,7 +93,7 @@ impl<T> Asset<T> {
         Arc::ptr_eq(&this.loaded, &other.loaded)
     }
 
-    /// Whether the asset, or one that it depends on, has been
+    /// Whether the asset, or one of the same cache that it depends on, has been
     /// [invalidated](crate::AssetCache::invalidate). It stays as it is, and the cache would give another.
     pub fn is_outdated(this: &Self) -> bool {
         this.loaded.outdated.load(Relaxed)

@@ -49,8 +49,8 @@ where
         }
     }
 
-    /// Limits the objects of all keys together. At the cap, the idle object that was used least
-    /// recently makes room.
+    /// Limits the objects of all keys together. At the cap, idle objects make room, about in
+    /// the order of their last use.
     pub fn max_size(mut self, objects: usize) -> Self {
         self.overall.max_size = Some(objects);
         self

@@ -139,8 +139,8 @@ where
     }
 
     /// Takes one of the key's idle objects, or reserves capacity for one that the caller makes,
-    /// perhaps over several frames. At `max_size` it destroys the idle object, of whichever key,
-    /// that was used least recently.
+    /// perhaps over several frames. At `max_size` it destroys an idle object, of whichever key,
+    /// that is among the longest unused.
     ///
     /// # Errors
     ///

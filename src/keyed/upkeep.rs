@@ -129,8 +129,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         destroyed
     }
 
-    /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. Those that
-    /// were used least recently go first.
+    /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. They go
+    /// about in the order of their last use.
     pub fn trim(&self, keep: usize) -> usize {
         let surplus = self.index.idle().saturating_sub(keep);
         let victims = iter::from_fn(|| self.index.evict(None, || ()).ok()).take(surplus);

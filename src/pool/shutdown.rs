@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 impl<T, E> Pool<T, E> {
     /// Closes the pool, as dropping it does.
     ///
-    /// Idle and handle-held objects are destroyed now, and the others as they return. Waiters and
-    /// later takes get [`Closed`](crate::TakeError::Closed).
+    /// Idle and handle-held objects are destroyed now, and the others as they return or their borrows
+    /// end. Waiters and later takes get [`Closed`](crate::TakeError::Closed).
     ///
     /// Without `membarrier`, a pool with no caps can miss a borrowed guard that returns at the same
     /// moment. [`drained`](Self::drained), a trim or the pool's drop destroys that object.

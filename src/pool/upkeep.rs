@@ -35,7 +35,8 @@ impl<T, E> Pool<T, E> {
     ///
     /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
     /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
-    /// the next. A sweep with nothing due only reads the clock, so it is fine to sweep every frame.
+    /// the next. A sweep with nothing due only locks briefly and reads the clock, so it is fine to
+    /// sweep every frame.
     ///
     /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`, unless
     /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back.

@@ -65,7 +65,7 @@ impl Registry {
     }
 
     /// Takes from the pool of `T`s. If none is [registered](Self::register), it adds a
-    /// [default](Pool::default) one, which has no caps and no expiry.
+    /// [default](Pool::default) one, which has no caps and no expiry. It waits at `max_size`.
     ///
     /// # Panics
     ///
