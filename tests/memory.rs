@@ -77,7 +77,9 @@ fn objects_are_dense_and_their_memory_goes_when_they_do() {
     let mut held = Vec::with_capacity(100_000);
     let calls = allocator::calls();
     let ((), used) = bytes_kept(|| held.extend((0..100_000).map(|_| pool.take_owned())));
-    assert!(used / 100_000 <= 65 && allocator::calls() - calls < 2000, "{used} bytes");
+    assert!(used / 100_000 <= 65, "{used} bytes");
+    // A chunk has a cell for each bit of a word.
+    assert!(allocator::calls() - calls < 128_000 / u64::from(usize::BITS));
     drop(pool);
     let ((), half) = bytes_kept(|| held.truncate(50_000));
     fastrand::Rng::with_seed(1).shuffle(&mut held);

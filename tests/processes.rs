@@ -1,6 +1,7 @@
 //! Handles that another process saved. One test only, so that no other thread runs at its `fork`.
 
 use magpool::{Handle, HandleError, Pool, Pooled};
+use std::env;
 use std::process::Command;
 
 /// A new pool, with one handle.
@@ -11,8 +12,12 @@ fn level() -> (Pool<String>, Handle<String>) {
 }
 
 fn from_a_new_process() -> u128 {
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.arg("--nocapture").env("MAGPOOL_SAVE_A_HANDLE", "1").output().unwrap();
+    // The host cannot start a program for another CPU by itself.
+    let emulator = env::var_os("MAGPOOL_EMULATOR");
+    let mut words = emulator.into_iter().chain([env::current_exe().unwrap().into()]);
+    let mut child = Command::new(words.next().unwrap());
+    child.args(words).arg("--nocapture").env("MAGPOOL_SAVE_A_HANDLE", "1");
+    let output = child.output().unwrap();
     String::from_utf8(output.stderr).unwrap().trim().parse().unwrap()
 }
 
@@ -34,7 +39,7 @@ fn from_a_fork() -> u128 {
 
 #[test]
 fn a_saved_handle_means_nothing_to_another_process() {
-    if std::env::var_os("MAGPOOL_SAVE_A_HANDLE").is_some() {
+    if env::var_os("MAGPOOL_SAVE_A_HANDLE").is_some() {
         return eprintln!("{}", level().1.to_bits());
     }
     let sources: &[fn() -> u128] = &[
