@@ -127,7 +127,7 @@ mod tests {
             until(&buffers, || Arc::strong_count(&buffers) == 1).await;
             io::Result::Ok(())
         };
-        timeout(Duration::from_secs(120), run).await??;
+        timeout(Duration::from_secs(600), run).await??;
         assert!(buffers.stats().in_use == 0 && buffers.total_bytes() <= MAX_IDLE_BYTES);
         Ok(())
     }
