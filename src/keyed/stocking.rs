@@ -9,7 +9,6 @@ use crate::sync::Arc;
 use std::borrow::Borrow;
 use std::hash::Hash;
 
-// Each completes "the pool is".
 const AT_MAX_IDLE: NoRoom = NoRoom::AtCap("max_idle_per_key");
 const AT_MAX_SIZE_PER_KEY: NoRoom = NoRoom::AtCap("max_size_per_key");
 const AT_MAX_SIZE: NoRoom = NoRoom::AtCap("max_size");
