@@ -32,9 +32,9 @@
 //!
 //! # Features
 //!
-//! - `membarrier` (default): on Linux, lets a thread use its magazine with no atomic
-//!   read-modify-write. If a sandbox will forbid `membarrier(2)` after the first pool is built,
-//!   turn it off or call [`avoid_membarrier`]: the process would abort.
+//! - `membarrier` (default): on Linux and Windows, lets a thread use its magazine with no atomic
+//!   read-modify-write. If a sandbox kills the process for calling `membarrier(2)`, turn it off or call
+//!   [`avoid_membarrier`].
 //! - `rayon`: the `par` module, `Pool::par_for_each` and `LiveMut::par_retain`.
 //! - `bytes`: `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut`.
 //! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
@@ -44,8 +44,10 @@
 
 #![deny(unsafe_code)]
 
-// The layers, from the bottom. Each imports only from those listed before it.
+// The layers, from the bottom. Each imports only from those listed before it, but that a pool's core
+// holds the table of its handles.
 
+mod steps;
 mod sync;
 
 mod error;
@@ -55,11 +57,13 @@ mod reset;
 mod stats;
 mod unwind;
 
-mod raw;
+#[allow(unsafe_code)]
+mod threads;
 
-mod store;
+mod cache;
 
-mod engine;
+mod object;
+mod wait;
 
 mod pool;
 
@@ -87,9 +91,12 @@ pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use reset::Reset;
 pub use stats::Stats;
+#[cfg(all(loom, feature = "loom"))]
+pub use sync::deny_heavy_fence;
 
 /// Keeps pools from ever calling `membarrier(2)`, as turning off the feature of that name would. It
 /// is for a program whose sandbox forbids the call, when some other crate may turn the feature on.
+/// Pools survive a sandbox that only refuses the call, but not one that kills the caller.
 ///
 /// Call it before the first pool or [`Registry`] is built. It says whether it came in time, which it
 /// always does where the call is not used. A pool keeps to the choice of the copy of the crate that

@@ -97,11 +97,12 @@ impl<T: Send, E> Pool<T, E> {
     /// [`live_mut`](Self::live_mut) and its [`par_retain`](crate::LiveMut::par_retain) cannot miss
     /// one, and are faster. Needs the `rayon` feature.
     pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) {
-        let halve = |slots: Range<usize>| match self.engine().middle_slot(slots.clone()) {
+        let Some(table) = self.core.handles().get() else { return };
+        let halve = |slots: Range<usize>| match table.middle(slots.clone()) {
             Some(middle) => (slots.start..middle, Some(middle..slots.end)),
             None => (slots, None),
         };
-        let parts = split(self.engine().slot_range(), halve);
+        let parts = split(table.range(), halve);
         parts.for_each(|slots| self.borrow_each(slots).for_each(&f));
     }
 }

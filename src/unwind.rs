@@ -1,6 +1,8 @@
 //! Running user code so that its panics leave the pool whole.
 
+use crate::sync::{Hint, Relaxed};
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
@@ -43,7 +45,7 @@ impl Deferred {
         result
     }
 
-    /// `None` if `f` panicked. Never unwinds, which `Engine::drain` needs for soundness.
+    /// `None` if `f` panicked. Never unwinds.
     pub(crate) fn run<R>(&mut self, f: impl FnOnce() -> R) -> Option<R> {
         let keep_first = |payload| match self.0 {
             None => self.0 = Some(payload),
@@ -60,6 +62,34 @@ impl Deferred {
             Some(payload) => panic::resume_unwind(payload),
             None => {}
         }
+    }
+}
+
+/// Keeps a pool's passes over its objects from overflowing the stack.
+///
+/// A hook may begin another pass, which runs the hook on the next object, and so on for every object. So
+/// a pass does nothing if both this pool and this thread have many under way. The one around it goes on.
+#[derive(Default)]
+pub(crate) struct Nesting(Hint);
+
+impl Nesting {
+    /// More than any program nests on purpose, and little stack.
+    const LIMIT: usize = 16;
+
+    /// Like `Deferred::scope`, for a pass that counts objects.
+    pub(crate) fn run(&self, pass: impl FnOnce(&mut Deferred) -> usize) -> usize {
+        thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+        if DEPTH.get() >= Self::LIMIT && self.0.load(Relaxed) >= Self::LIMIT {
+            return 0;
+        }
+        Deferred::scope(|panics| {
+            DEPTH.set(DEPTH.get() + 1);
+            self.0.fetch_add(1, Relaxed);
+            let counted = catch(|| pass(panics));
+            self.0.fetch_sub(1, Relaxed);
+            DEPTH.set(DEPTH.get() - 1);
+            counted.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::journal::{Holders, Role};
 use crate::forward::forward;
-use crate::sync::{Arc, AtomicBool, Relaxed, thread};
+use crate::sync::{Arc, AtomicBool, Relaxed, wait_until};
 use crate::unwind;
 use std::ops::Deref;
 
@@ -44,9 +44,7 @@ impl<T> Loaded<T> {
     /// Unloads an asset that has no holder, on this thread.
     pub(super) fn unload(mut this: Arc<Self>) {
         // A reference lowers its count just before it lets go, with no user code in between.
-        while Arc::get_mut(&mut this).is_none() {
-            thread::yield_now();
-        }
+        wait_until(|| Arc::get_mut(&mut this).is_some());
     }
 }
 

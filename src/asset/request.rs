@@ -2,9 +2,9 @@
 
 use super::error::LoadError;
 use super::reference::Asset;
-use crate::raw::{Key, Lists};
 use crate::sync::Mutex;
 use crate::unwind;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,8 +20,8 @@ pub(super) struct Ticket<K, T, E>(Mutex<Shared<K, T, E>>);
 struct Shared<K, T, E> {
     /// Kept only while there is a request, so that the ticket itself never makes an asset used.
     outcome: Option<Outcome<K, T, E>>,
-    /// One for each request.
-    wakers: Lists<Option<Waker>, 1>,
+    /// One for each request, by its number.
+    wakers: BTreeMap<u64, Option<Waker>>,
     callbacks: Vec<Callback<K, T, E>>,
 }
 
@@ -35,7 +35,7 @@ pub(super) trait Answer<K, T, E>: Send + Sync {
 
 impl<K, T, E> Ticket<K, T, E> {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(Shared { outcome: None, wakers: Lists::new(), callbacks: Vec::new() }))
+        Self(Mutex::new(Shared { outcome: None, wakers: BTreeMap::new(), callbacks: Vec::new() }))
     }
 }
 
@@ -44,10 +44,8 @@ impl<K: Send + Sync, T: Send + Sync, E: Send + Sync> Answer<K, T, E> for Ticket<
         let (mut outcome, mut shared) = (Some(outcome), self.0.lock());
         let callbacks = mem::take(&mut shared.callbacks);
         let copies: Vec<_> = callbacks.iter().filter_map(|_| outcome.clone()).collect();
-        let list = &mut shared.wakers;
-        let keys: Vec<_> = iter::successors(list.front(0), |&key| list.next(key)).collect();
-        let wakers: Vec<_> = keys.iter().filter_map(|&key| list[key].take()).collect();
-        shared.outcome = outcome.take_if(|_| !keys.is_empty());
+        let wakers: Vec<_> = shared.wakers.values_mut().filter_map(Option::take).collect();
+        shared.outcome = outcome.take_if(|_| !shared.wakers.is_empty());
         drop(shared);
         unwind::ignore(|| drop(outcome));
         wakers.into_iter().for_each(|waker| unwind::ignore(|| waker.wake()));
@@ -55,8 +53,11 @@ impl<K: Send + Sync, T: Send + Sync, E: Send + Sync> Answer<K, T, E> for Ticket<
     }
 
     fn request(self: Arc<Self>) -> AssetRequest<K, T, E> {
-        let waker = self.0.lock().wakers.push_back(0, None);
-        AssetRequest(State::Ticket(self, waker))
+        let mut shared = self.0.lock();
+        let number = shared.wakers.last_key_value().map_or(0, |(last, _)| last + 1);
+        shared.wakers.insert(number, None);
+        drop(shared);
+        AssetRequest(State::Ticket(self, number))
     }
 }
 
@@ -82,7 +83,7 @@ pub struct AssetRequest<K, T, E = Infallible>(State<K, T, E>);
 
 enum State<K, T, E> {
     Loaded(Asset<T>),
-    Ticket(Arc<Ticket<K, T, E>>, Key),
+    Ticket(Arc<Ticket<K, T, E>>, u64),
 }
 
 impl<K, T, E> AssetRequest<K, T, E> {
@@ -135,7 +136,7 @@ impl<K, T, E> Future for AssetRequest<K, T, E> {
             let mut waker = Some(context.waker().clone());
             let mut shared = ticket.0.lock();
             if shared.outcome.is_none() {
-                mem::swap(&mut shared.wakers[*key], &mut waker);
+                mem::swap(shared.wakers.entry(*key).or_default(), &mut waker);
                 return Poll::Pending;
             }
         }
@@ -147,8 +148,8 @@ impl<K, T, E> Drop for AssetRequest<K, T, E> {
     fn drop(&mut self) {
         let State::Ticket(ticket, key) = &self.0 else { return };
         let mut shared = ticket.0.lock();
-        let waker = shared.wakers.remove(*key);
-        let is_last = shared.wakers.len(0) == 0;
+        let waker = shared.wakers.remove(key);
+        let is_last = shared.wakers.is_empty();
         let outcome = shared.outcome.take_if(|_| is_last);
         drop(shared);
         drop((waker, outcome));

@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::AssetCache;
-use crate::raw::steps_of;
+use crate::steps::steps_of;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};

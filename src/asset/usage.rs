@@ -4,7 +4,7 @@
 //! dependencies inherit its last use.
 
 use super::journal::{LoadId, Sighting};
-use crate::raw;
+use crate::steps::step;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -74,7 +74,7 @@ impl Usage {
         change: impl FnOnce(&mut Node),
         pending: &mut Vec<(LoadId, isize)>,
     ) {
-        raw::step();
+        step();
         let Some(node) = self.nodes.get_mut(&id) else { return };
         let (was_in_use, was_idle, old_rank) = (node.is_in_use(), node.is_idle(), node.rank(id));
         change(node);

@@ -1,6 +1,6 @@
 //! Which thread is loading or unloading which key, and who waits for whom.
 
-use crate::raw;
+use crate::steps::step;
 use crate::sync::Condvar;
 use crate::sync::thread::{self, ThreadId};
 use std::borrow::Borrow;
@@ -61,7 +61,7 @@ impl<K> Work<K> {
     }
 
     pub(super) fn stop_waiting(&mut self) {
-        raw::step();
+        step();
         self.waits.remove(&(self.this_thread)());
     }
 }

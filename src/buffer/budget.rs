@@ -1,31 +1,23 @@
 //! The lock around a pool's stock, and the takes that wait for bytes.
 //!
-//! While any take waits, nothing is idle and every class is diverted. So each return comes here, and
-//! each new take finds its class empty and joins the queue. A class stays diverted until it is next
+//! While any take waits, nothing is idle and every class's cache is suspended. So each return comes here,
+//! and each new take finds its class empty and joins the queue. A cache stays suspended until it is next
 //! used with no one waiting.
-//!
-//! Only a holder of the pool takes buffers from an engine, or else a holder of this lock before
-//! `close`. The proof in `engine::pin` needs that.
 
-use super::block::Block;
 use super::class::Class;
 use super::sizes::Ask;
 use super::stock::{Grant, Stock};
-use crate::engine::{Engine, Need, Stay, Waiters, Wake};
 use crate::error::TakeError;
 use crate::stats::Stats;
-use crate::sync::{Arc, Mutex};
-use crate::unwind::{self, Deferred};
-use std::mem;
-use std::task::Poll;
-use std::time::Instant;
+use crate::sync::{Arc, Mutex, MutexGuard};
+use crate::unwind::Deferred;
+use crate::wait::{Queue, Supply};
+use std::time::Duration;
 
 pub(super) struct Budget<T>(Mutex<Locked<T>>);
 
-struct Locked<T> {
-    waiters: Waiters<Grant<T>, Ask>,
-    /// Those to wake after unlocking.
-    woken: Vec<Wake>,
+pub(super) struct Locked<T> {
+    waiters: Queue<Ask, Grant<T>>,
     is_closed: bool,
     stock: Stock<T>,
 }
@@ -33,9 +25,8 @@ struct Locked<T> {
 impl<T> Locked<T> {
     /// Serves the oldest waiter, if there is one and `find` has something for it.
     fn serve(&mut self, find: impl FnOnce(&mut Stock<T>, Ask) -> Option<Grant<T>>) -> Option<()> {
-        let key = self.waiters.oldest()?;
-        let grant = find(&mut self.stock, *self.waiters.ask(key))?;
-        self.woken.extend(self.waiters.serve(key, grant));
+        let (place, ask) = self.waiters.oldest()?;
+        self.waiters.serve(place, find(&mut self.stock, ask)?);
         Some(())
     }
 
@@ -45,7 +36,7 @@ impl<T> Locked<T> {
         if self.is_closed || capacity == 0 || !self.stock.allows(charged, capacity) {
             return vec;
         }
-        if self.waiters.unserved() > 0 {
+        if !self.waiters.is_empty() {
             let will_do = |ask: Ask| ask.capacities().contains(&capacity);
             self.serve(|_, ask| vec.take_if(|_| will_do(ask)).map(Grant::Buffer));
         } else if self.stock.reserve_idle_room(capacity) {
@@ -57,33 +48,28 @@ impl<T> Locked<T> {
         vec
     }
 
-    /// Takes back what a waiter has not collected.
-    fn revoke(&mut self, grant: Option<Grant<T>>) {
+    /// Takes back what no take has used.
+    fn revoke(&mut self, grant: Grant<T>) {
         match grant {
-            Some(Grant::Room(capacity)) => self.stock.unreserve(capacity),
-            Some(Grant::Buffer(vec)) => {
+            Grant::Room(capacity) => self.stock.unreserve(capacity),
+            Grant::Buffer(vec) => {
                 let charged = vec.capacity();
                 self.keep(vec, charged).into_iter().for_each(|vec| self.stock.destroy(vec));
             }
-            None => {}
         }
     }
 }
 
 impl<T> Budget<T> {
-    pub(super) fn new(stock: Stock<T>) -> Self {
-        let waiters = Waiters::new(None);
-        Self(Mutex::new(Locked { waiters, woken: Vec::new(), is_closed: false, stock }))
+    pub(super) fn new(stock: Stock<T>, overtaking: Option<Duration>) -> Self {
+        Self(Mutex::new(Locked { waiters: Queue::new(overtaking), is_closed: false, stock }))
     }
 
     /// Runs `f`, and then serves the waiters that fit.
     fn change<R>(&self, f: impl FnOnce(&mut Locked<T>) -> R) -> R {
         let mut locked = self.0.lock();
         let result = f(&mut locked);
-        while locked.serve(|stock, ask| stock.reserve(ask.capacity)).is_some() {}
-        let woken = mem::take(&mut locked.woken);
-        drop(locked);
-        Deferred::scope(|panics| woken.into_iter().for_each(|wake| _ = panics.run(|| wake.wake())));
+        self.unlock(locked);
         result
     }
 
@@ -92,98 +78,52 @@ impl<T> Budget<T> {
         self.change(|locked| f(&mut locked.stock))
     }
 
-    pub(super) fn count_destroyed(&self, capacity: usize) {
-        self.with_stock(|stock| stock.count_destroyed(capacity));
+    /// Frees an empty buffer that is counted as `charged`.
+    pub(super) fn destroy(&self, vec: Vec<T>, charged: usize) {
+        // Outside the lock, since it can be a system call.
+        drop(vec);
+        self.with_stock(|stock| stock.count_destroyed(charged));
     }
 
     /// Takes in an empty buffer that is counted as `charged`.
     pub(super) fn receive(&self, vec: Vec<T>, charged: usize) {
         if let Some(refused) = self.change(|locked| locked.keep(vec, charged)) {
-            // Outside the lock, since it can be a system call.
-            drop(refused);
-            self.count_destroyed(charged);
+            self.destroy(refused, charged);
         }
     }
 
-    pub(super) fn engine(&self, capacity: usize) -> Result<Arc<Engine<Block<T>>>, TakeError>
-    where
-        T: 'static,
-    {
-        let mut locked = self.0.lock();
-        if locked.is_closed {
-            return Err(TakeError::Closed);
-        }
-        let engine = Arc::clone(&locked.stock.open_class(capacity).engine);
-        if locked.waiters.unserved() > 0 {
-            // Only the new class is not diverted yet, and it is empty.
-            Class::divert_all(&mut locked.stock.classes);
-        }
-        Ok(engine)
-    }
-
-    /// When it is pending, the take is in the queue if it gave a way to wake it.
-    pub(super) fn join(
-        &self,
-        ask: Ask,
-        stay: &mut Option<Stay>,
-        wake: Option<Wake>,
-    ) -> Poll<Result<Grant<T>, TakeError>> {
-        let mut wait = wake.map(|wake| (wake, Instant::now()));
-        let mut locked = self.0.lock();
-        let joined = if locked.is_closed {
-            Poll::Ready(Err(TakeError::Closed))
-        } else if locked.waiters.unserved() == 0
-            && let Some(grant) = locked.stock.supply(ask)
-        {
-            Poll::Ready(Ok(grant))
-        } else {
-            let need = Need::ObjectOrCapacity;
-            *stay =
-                wait.take().map(|(wake, now)| locked.waiters.add(need, ask, &mut None, wake, now));
-            Poll::Pending
-        };
-        drop(locked);
-        // A panic here would lose the grant.
-        unwind::ignore(|| drop(wait));
-        joined
-    }
-
-    /// See `Waiters::collect`.
-    pub(super) fn collect(
-        &self,
-        stay: &mut Option<Stay>,
-        wake: Option<Wake>,
-    ) -> Poll<Result<Grant<T>, TakeError>> {
-        let collected = Waiters::collect(&self.0, |locked| &mut locked.waiters, stay, wake);
-        collected.map(|grant| grant.ok_or(TakeError::Closed))
-    }
-
-    /// Takes a waiter that gives up off the queue, and passes on what it had been given.
-    pub(super) fn leave(&self, Stay { key, began }: Stay) {
-        let waited = began.elapsed();
+    /// Takes in what has been left in a suspended class.
+    #[cold]
+    pub(super) fn settle(&self, class: &Arc<Class<T>>) {
         self.change(|locked| {
-            let waiter = locked.waiters.cancel(key, waited);
-            locked.revoke(waiter.found);
-            waiter.wake
+            if class.cache.is_suspended() {
+                let left: Vec<_> = Class::suspend(class).collect();
+                left.into_iter().for_each(|vec| locked.revoke(Grant::Buffer(vec)));
+            }
         });
     }
 
+    pub(super) fn class(this: &Arc<Self>, capacity: usize) -> Result<Arc<Class<T>>, TakeError>
+    where
+        T: Send + 'static,
+    {
+        let mut locked = this.0.lock();
+        if locked.is_closed {
+            return Err(TakeError::Closed);
+        }
+        let class = Arc::clone(locked.stock.open_class(capacity, this));
+        if !locked.waiters.is_empty() {
+            // Only the new class is not suspended yet, and it is empty.
+            locked.stock.suspend_all();
+        }
+        Ok(class)
+    }
+
     pub(super) fn close(&self) {
-        Deferred::scope(|panics| {
-            panics.run(|| {
-                self.change(|locked| {
-                    locked.is_closed = true;
-                    for (wake, grant) in locked.waiters.dismiss_all() {
-                        locked.woken.extend(wake);
-                        locked.revoke(grant);
-                    }
-                    locked.stock.clear();
-                });
-            });
-            let engines = |stock: &mut Stock<T>| -> Vec<_> {
-                stock.classes.iter().map(|class| Arc::clone(&class.engine)).collect()
-            };
-            self.with_stock(engines).iter().for_each(|engine| engine.close());
+        self.change(|locked| {
+            locked.is_closed = true;
+            locked.waiters.dismiss_all().into_iter().for_each(|grant| locked.revoke(grant));
+            locked.stock.clear();
         });
     }
 
@@ -194,5 +134,49 @@ impl<T> Budget<T> {
     pub(super) fn stats(&self, idle_in_classes: usize) -> Stats {
         let locked = self.0.lock();
         locked.stock.stats(idle_in_classes, locked.waiters.stats())
+    }
+}
+
+impl<T> Supply for Budget<T> {
+    type Ask = Ask;
+    type Grant = Grant<T>;
+    type State = Locked<T>;
+
+    fn lock(&self) -> MutexGuard<'_, Locked<T>> {
+        self.0.lock()
+    }
+
+    fn queue(locked: &mut Locked<T>) -> &mut Queue<Ask, Grant<T>> {
+        &mut locked.waiters
+    }
+
+    fn unlock(&self, mut locked: MutexGuard<'_, Locked<T>>) {
+        while locked.serve(|stock, ask| stock.reserve(ask.capacity)).is_some() {}
+        let woken = locked.waiters.take_woken();
+        drop(locked);
+        Deferred::scope(|panics| woken.wake(panics));
+    }
+
+    fn claim(
+        &self,
+        locked: &mut Locked<T>,
+        ask: Ask,
+        _: bool,
+    ) -> Result<Option<Grant<T>>, TakeError> {
+        if locked.is_closed {
+            return Err(TakeError::Closed);
+        }
+        Ok(locked.waiters.is_empty().then(|| locked.stock.supply(ask)).flatten())
+    }
+
+    fn will_do(ask: Ask, grant: &Grant<T>) -> bool {
+        match grant {
+            Grant::Buffer(vec) => ask.capacities().contains(&vec.capacity()),
+            Grant::Room(capacity) => *capacity == ask.capacity,
+        }
+    }
+
+    fn give_back(&self, grant: Grant<T>) {
+        self.change(|locked| locked.revoke(grant));
     }
 }

@@ -6,8 +6,7 @@ use super::sizes::Sizes;
 use super::stock::Stock;
 use crate::error::BuildError;
 use crate::period::Period;
-use crate::raw::OnceBox;
-use crate::sync::Arc;
+use crate::sync::{Arc, OnceBox};
 use std::marker::PhantomData;
 use std::time::Duration;
 use std::{array, fmt};
@@ -20,20 +19,34 @@ pub struct BufferPoolBuilder<T = u8> {
     max_bytes: Option<usize>,
     max_idle_bytes: Option<usize>,
     idle_timeout: Option<Duration>,
+    overtaking: Option<Duration>,
     elements: PhantomData<fn() -> T>,
 }
 
 impl<T: Send + 'static> BufferPoolBuilder<T> {
     pub(super) fn new() -> Self {
-        Self { max_bytes: None, max_idle_bytes: None, idle_timeout: None, elements: PhantomData }
+        Self {
+            max_bytes: None,
+            max_idle_bytes: None,
+            idle_timeout: None,
+            overtaking: None,
+            elements: PhantomData,
+        }
     }
 
     /// Caps the bytes of all buffers, idle and in use. At the cap, idle buffers of other sizes are
-    /// freed first. Then takes wait in arrival order, so small ones cannot starve a large one.
+    /// freed first. Then takes wait in arrival order, but for [`overtaking`](Self::overtaking), so small
+    /// ones cannot starve a large one.
     ///
     /// A caller that waits for one buffer while it holds another can deadlock.
     pub fn max_bytes(self, bytes: usize) -> Self {
         Self { max_bytes: Some(bytes), ..self }
+    }
+
+    /// As [`PoolBuilder::overtaking`](crate::PoolBuilder::overtaking), with the same default. A take
+    /// passes the waiters only for a buffer of its own size that one of them has yet to collect.
+    pub fn overtaking(self, patience: Duration) -> Self {
+        Self { overtaking: Some(patience), ..self }
     }
 
     /// Caps the bytes that are kept for reuse, over all sizes and threads. A return that would pass
@@ -59,8 +72,11 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
         crate::sync::HeavyFence::request();
         Ok(BufferPool {
             sizes: Sizes::new(self.max_bytes),
-            engines: array::from_fn(|_| OnceBox::new()),
-            budget: Arc::new(Budget::new(Stock::new(self.max_bytes, self.max_idle_bytes))),
+            classes: array::from_fn(|_| OnceBox::new()),
+            budget: Arc::new(Budget::new(
+                Stock::new(self.max_bytes, self.max_idle_bytes),
+                self.overtaking,
+            )),
             period: Period::new(self.idle_timeout),
         })
     }
@@ -81,6 +97,7 @@ impl<T> fmt::Debug for BufferPoolBuilder<T> {
         f.debug_struct("BufferPoolBuilder")
             .field("max_bytes", &self.max_bytes)
             .field("max_idle_bytes", &self.max_idle_bytes)
+            .field("overtaking", &self.overtaking)
             .field("idle_timeout", &self.idle_timeout)
             .finish()
     }

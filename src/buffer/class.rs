@@ -1,51 +1,107 @@
-//! The buffers of one capacity, as the budget sees them.
+//! The idle buffers of one capacity, and a buffer as they are kept.
 
-use super::block::Block;
+use super::budget::Budget;
 use super::sizes::bytes;
-use crate::engine::Engine;
-use crate::store::{Quota, Room};
+use crate::cache::{Age, Cache, Demand, Effort, Place, Quota, Room};
 use crate::sync::Arc;
+use crate::threads::ExitJob;
+use crate::unwind;
+use std::iter;
 use std::num::NonZeroUsize;
 
 pub(super) struct Class<T> {
-    pub(super) engine: Arc<Engine<Block<T>>>,
+    pub(super) cache: Cache<Box<Block<T>>>,
     pub(super) capacity: usize,
-    is_diverted: bool,
+    pub(super) budget: Arc<Budget<T>>,
+    /// A pointer, because only a take knows that `T` is `Send` and `'static`.
+    exit_job: fn(&Arc<Self>) -> ExitJob,
 }
 
-impl<T: 'static> Class<T> {
-    pub(super) fn new(capacity: usize, idle_room: Option<&Arc<Quota>>) -> Self {
+// Aligned, so that two threads' buffers never share a cache line.
+#[repr(align(64))]
+pub(super) struct Block<T> {
+    pub(super) vec: Vec<T>,
+    pub(super) class: Arc<Class<T>>,
+    /// The capacity that the budget counts it with, until told otherwise.
+    pub(super) charged: usize,
+}
+
+impl<T> Block<T> {
+    /// Whether it belongs in its class's cache.
+    #[inline(always)]
+    pub(super) fn is_standard(&self) -> bool {
+        self.vec.capacity() == self.charged && self.charged == self.class.capacity
+    }
+
+    /// The slow part of an empty buffer's return.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn give_back(self: Box<Self>) {
+        let class = Arc::clone(&self.class);
+        let was_out_of_reach = class.cache.answer_visitor();
+        let refused = if self.is_standard() && !class.cache.is_suspended() {
+            class.cache.put(self, Place::Magazine, Effort::Usual).err()
+        } else {
+            Some(self)
+        };
+        let is_kept = refused.map(|block| class.budget.receive(block.vec, block.charged)).is_none();
+        if is_kept || was_out_of_reach {
+            Class::settle_if_suspended(&class);
+        }
+    }
+}
+
+impl<T: Send + 'static> Class<T> {
+    pub(super) fn new(
+        (capacity, demand): (usize, Demand),
+        idle_room: Option<&Arc<Quota>>,
+        budget: &Arc<Budget<T>>,
+    ) -> Self {
         let room = match (idle_room, NonZeroUsize::new(bytes::<T>(capacity))) {
             (Some(quota), Some(weight)) => Room::Shared(Arc::clone(quota), weight),
             _ => Room::Unlimited,
         };
-        let engine = Arc::new(Engine::member(room, Block::overflow));
-        Self { engine, capacity, is_diverted: false }
+        let exit_job = |class: &Arc<Self>| -> ExitJob {
+            let class = Arc::clone(class);
+            Box::new(move || Self::settle_if_suspended(&class))
+        };
+        Self { cache: Cache::new(room, demand), capacity, budget: Arc::clone(budget), exit_job }
     }
 }
 
 impl<T> Class<T> {
     pub(super) fn idle_bytes(&self) -> usize {
-        bytes::<T>(self.capacity).saturating_mul(self.engine.idle())
+        bytes::<T>(self.capacity).saturating_mul(self.cache.len())
     }
 
-    /// It can miss a buffer that is on the move.
-    pub(super) fn take_idle(&self) -> Option<Vec<T>> {
-        Some(Block::loosen(self.engine.take_unchecked()?).vec)
-    }
-
-    /// Gives the idle buffers of all the classes, and has each later return go to the budget.
-    pub(super) fn divert_all(classes: &mut [Self]) -> Vec<Vec<T>> {
-        let open = classes.iter().filter(|class| !class.is_diverted).map(|class| &*class.engine);
-        let idle = || open.clone().flat_map(Engine::divert).map(|node| Block::loosen(node).vec);
-        let idle = Engine::visit_together(open.clone(), || idle().collect());
-        classes.iter_mut().for_each(|class| class.is_diverted = true);
-        idle
-    }
-
-    pub(super) fn resume(&mut self) {
-        if std::mem::take(&mut self.is_diverted) {
-            self.engine.resume();
+    /// An idle buffer, unless a waiter has a prior claim.
+    pub(super) fn take(this: &Arc<Self>) -> Option<Box<Block<T>>> {
+        if this.cache.answer_visitor() {
+            Self::settle_if_suspended(this);
         }
+        let block = (!this.cache.is_suspended()).then(|| this.cache.take())??;
+        // A waker's panic would lose the buffer.
+        unwind::ignore(|| Self::settle_if_suspended(this));
+        Some(block)
+    }
+
+    /// Gives the idle buffers, and has each later return go to the budget, whose lock the caller holds.
+    pub(super) fn suspend(this: &Arc<Self>) -> impl Iterator<Item = Vec<T>> {
+        this.cache.suspend(|| (this.exit_job)(this));
+        iter::from_fn(|| Some(this.cache.remove(&[Age::Fresh, Age::Stale])?.vec))
+    }
+
+    /// Follows any call to the cache that may have moved buffers into it, or within it, and that was not
+    /// under the budget's lock.
+    pub(super) fn settle_if_suspended(this: &Arc<Self>) {
+        if this.cache.was_suspended_meanwhile() {
+            this.budget.settle(this);
+        }
+    }
+
+    /// Frees up to `most` of the depot's buffers of these ages, and says how many.
+    pub(super) fn destroy(&self, ages: &[Age], most: usize) -> usize {
+        let blocks = iter::from_fn(|| self.cache.remove(ages)).take(most);
+        blocks.map(|block| self.budget.destroy(block.vec, block.charged)).count()
     }
 }

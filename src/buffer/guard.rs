@@ -1,9 +1,9 @@
 //! The guard that lends a buffer.
 
-use super::block::{Block, Loose};
-use crate::engine::Lease;
-use crate::unwind;
-use std::mem::{self, ManuallyDrop};
+use super::class::Block;
+use crate::cache::Cache;
+use crate::unwind::{self, Deferred};
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::{fmt, io};
 
@@ -28,23 +28,23 @@ use std::{fmt, io};
 #[must_use = "dropping the guard returns the buffer at once"]
 pub struct Buffer<T = u8>(
     // `drop` always empties it. Code for the case that it did not would keep that from being inlined.
-    ManuallyDrop<Option<Lease<Block<T>>>>,
+    ManuallyDrop<Option<Box<Block<T>>>>,
 );
 
-const HELD: &str = "a guard has its lease until it ends";
+const HELD: &str = "a guard has its buffer until it ends";
 
 impl<T> Buffer<T> {
     #[inline(always)]
-    pub(super) fn new(lease: Lease<Block<T>>) -> Self {
-        Self(ManuallyDrop::new(Some(lease)))
+    pub(super) fn new(block: Box<Block<T>>) -> Self {
+        Self(ManuallyDrop::new(Some(block)))
     }
 
     /// Removes the buffer from the pool, with its contents, which frees its bytes under `max_bytes`.
     /// It is called as `Buffer::into_vec(buffer)`.
     #[allow(clippy::missing_panics_doc, reason = "it cannot")]
     pub fn into_vec(mut this: Self) -> Vec<T> {
-        let Loose { vec, charged, budget } = Block::loosen(this.0.take().expect(HELD).into_node());
-        budget.with_stock(|stock| stock.count_detached(charged));
+        let Block { vec, class, charged } = *this.0.take().expect(HELD);
+        class.budget.with_stock(|stock| stock.count_detached(charged));
         vec
     }
 }
@@ -52,17 +52,16 @@ impl<T> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(mut lease) = self.0.take() else { return };
-        if mem::needs_drop::<T>() {
-            unwind::guarded(|| lease.value_mut().vec.clear());
-        } else {
-            lease.value_mut().vec.clear();
+        let Some(mut block) = self.0.take() else { return };
+        if let Err(panic) = unwind::catch(|| block.vec.clear()) {
+            block.class.budget.destroy(block.vec, block.charged);
+            return Deferred::of(Some(panic)).resume();
         }
-        if lease.value().is_standard() {
-            lease.end();
-        } else {
-            Block::overflow(lease.into_node());
-        }
+        let pushed = match block.is_standard() {
+            true => Cache::push_last(block, |block| &block.class.cache),
+            false => Err(block),
+        };
+        pushed.unwrap_or_else(Block::give_back);
     }
 }
 
@@ -71,14 +70,14 @@ impl<T> Deref for Buffer<T> {
 
     #[inline]
     fn deref(&self) -> &Vec<T> {
-        &self.0.as_ref().expect(HELD).value().vec
+        &self.0.as_ref().expect(HELD).vec
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Vec<T> {
-        &mut self.0.as_mut().expect(HELD).value_mut().vec
+        &mut self.0.as_mut().expect(HELD).vec
     }
 }
 

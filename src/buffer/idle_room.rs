@@ -2,7 +2,7 @@
 
 use super::class::Class;
 use super::shelf::Shelf;
-use crate::store::Quota;
+use crate::cache::Quota;
 use crate::sync::Arc;
 
 /// After a look at every magazine has found no room, one look is skipped for each this many. So a
@@ -42,8 +42,8 @@ impl Pressure {
 }
 
 /// It is exact when the pool is quiet.
-pub(super) fn count_idle_bytes<T>(classes: &[Class<T>], shelf: &Shelf<T>) -> usize {
-    classes.iter().map(Class::idle_bytes).fold(shelf.bytes(), usize::saturating_add)
+pub(super) fn count_idle_bytes<T>(classes: &[Arc<Class<T>>], shelf: &Shelf<T>) -> usize {
+    classes.iter().map(|class| class.idle_bytes()).fold(shelf.bytes(), usize::saturating_add)
 }
 
 impl IdleRoom {
@@ -59,7 +59,7 @@ impl IdleRoom {
     pub(super) fn reserve<T>(
         &mut self,
         bytes: usize,
-        classes: &mut [Class<T>],
+        classes: &[Arc<Class<T>>],
         shelf: &Shelf<T>,
     ) -> bool {
         if bytes > self.quota.max() {
@@ -71,7 +71,7 @@ impl IdleRoom {
     }
 
     /// Reserves room that magazines hold and do not fill.
-    fn reclaim<T>(&mut self, bytes: usize, classes: &mut [Class<T>], shelf: &Shelf<T>) -> bool {
+    fn reclaim<T>(&mut self, bytes: usize, classes: &[Arc<Class<T>>], shelf: &Shelf<T>) -> bool {
         if self.skips > 0 {
             self.skips -= 1;
             return false;
@@ -79,15 +79,14 @@ impl IdleRoom {
         // Counting first spares busy magazines a visit that could not help.
         let max = self.quota.max();
         if count_idle_bytes(classes, shelf) > max - bytes {
-            let magazines: usize = classes.iter().map(|class| class.engine.magazines()).sum();
+            let magazines: usize = classes.iter().map(|class| class.cache.magazines()).sum();
             self.skips = magazines / MAGAZINES_PER_SKIP;
             return false;
         }
         self.pressure.add(RECLAIM_COST);
         let is_enough = || self.quota.left() >= bytes.max(max / RECLAIMED_SHARE);
-        for class in classes.iter_mut().take_while(|_| !is_enough()) {
-            class.resume();
-            class.engine.reclaim_room(is_enough);
+        for class in classes.iter().take_while(|_| !is_enough()) {
+            class.cache.give_up_room(is_enough);
         }
         self.quota.reserve(bytes)
     }

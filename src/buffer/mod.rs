@@ -1,8 +1,7 @@
-//! [`BufferPool`]: an engine for each class of capacity, under one budget in bytes.
+//! [`BufferPool`]: a cache for each class of capacity, under one budget in bytes.
 //!
-//! A warm take and return touch only their class's engine. All else goes to the budget.
+//! A warm take and return touch only their class's cache. All else goes to the budget.
 
-mod block;
 mod budget;
 #[cfg(feature = "bytes")]
 #[allow(unsafe_code)]
@@ -23,18 +22,16 @@ mod upkeep;
 pub use builder::BufferPoolBuilder;
 pub use guard::Buffer;
 
-use crate::engine::{Deadline, Engine, Lease, Wake};
 use crate::error::TakeError;
 use crate::period::Period;
-use crate::raw::OnceBox;
-use crate::sync::Arc;
-use block::Block;
+use crate::sync::{Arc, OnceBox};
+use crate::wait::{self, Caller};
 use budget::Budget;
+use class::Class;
 use sizes::{CLASSES, Sizes};
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::task::Poll;
 use std::time::Duration;
 use take::Take;
 
@@ -60,7 +57,7 @@ use take::Take;
 pub struct BufferPool<T = u8> {
     sizes: Sizes<T>,
     /// A copy of the budget's list, by class.
-    engines: [OnceBox<Arc<Engine<Block<T>>>>; CLASSES],
+    classes: [OnceBox<Arc<Class<T>>>; CLASSES],
     budget: Arc<Budget<T>>,
     period: Period,
 }
@@ -139,12 +136,12 @@ impl<T: Send + 'static> BufferPool<T> {
             return Ok(buffer);
         }
         let mut take = Take::new(self, len)?;
-        poll_fn(|context| take.poll(|| Some(Wake::Task(context.waker().clone())))).await
+        poll_fn(|context| take.poll(Caller::Task(context.waker()))).await
     }
 
     #[inline(always)]
     fn take_inline(&self, len: usize) -> Option<Buffer<T>> {
-        Lease::take_inline(self.engines[self.sizes.class_of(len)?].get()?).map(Buffer::new)
+        self.classes[self.sizes.class_of(len)?].get()?.cache.shortcut().pop().map(Buffer::new)
     }
 
     #[cold]
@@ -156,11 +153,8 @@ impl<T: Send + 'static> BufferPool<T> {
     ) -> Result<Buffer<T>, TakeError> {
         let mut take = Take::new(self, len)?;
         match timeout {
-            Some(timeout) => Deadline::After(timeout).block_on(|_, wake| take.poll(wake)),
-            None => match take.poll(|| None) {
-                Poll::Ready(result) => result,
-                Poll::Pending => Err(TakeError::Exhausted),
-            },
+            Some(timeout) => wait::block_on(timeout, |caller| take.poll(caller)),
+            None => wait::try_now(|caller| take.poll(caller)),
         }
     }
 }

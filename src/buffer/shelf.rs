@@ -1,7 +1,7 @@
 //! The idle buffers that are in no class: mostly those that have grown or shrunk.
 
 use super::sizes::bytes;
-use crate::store::Quota;
+use crate::cache::Quota;
 use crate::sync::Arc;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

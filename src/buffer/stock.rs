@@ -1,9 +1,11 @@
 //! A pool's buffers, and the count of their bytes. Everything here runs under the budget's lock.
 
+use super::budget::Budget;
 use super::class::Class;
 use super::idle_room::{IdleRoom, count_idle_bytes};
 use super::shelf::Shelf;
 use super::sizes::bytes;
+use crate::cache::Demand;
 use crate::stats::{Counts, Stats};
 use crate::sync::{Arc, Relaxed};
 
@@ -22,7 +24,7 @@ pub(super) struct Stock<T> {
     counts: Counts,
     idle_room: Option<IdleRoom>,
     /// The largest first.
-    pub(super) classes: Vec<Class<T>>,
+    pub(super) classes: Vec<Arc<Class<T>>>,
     /// The class that gives way next. Each has its turn, so one that is out of use is soon empty.
     pub(super) hand: usize,
     pub(super) shelf: Shelf<T>,
@@ -114,24 +116,26 @@ impl<T> Stock<T> {
     /// For a return while no take waits. Whether the shelf may have a buffer of this capacity.
     pub(super) fn reserve_idle_room(&mut self, capacity: usize) -> bool {
         self.resume(capacity);
-        let (classes, shelf) = (&mut self.classes, &self.shelf);
+        let (classes, shelf) = (&self.classes, &self.shelf);
         let reserve = |room: &mut IdleRoom| room.reserve(bytes::<T>(capacity), classes, shelf);
         self.idle_room.as_mut().is_none_or(reserve)
     }
 
-    /// Ends the diversion of the class with this capacity, if there is one.
+    /// Resumes the cache of the class with this capacity, if there is one.
     pub(super) fn resume(&mut self, capacity: usize) {
-        self.classes.iter_mut().filter(|class| class.capacity == capacity).for_each(Class::resume);
+        let class = self.classes.iter().find(|class| class.capacity == capacity);
+        class.inspect(|class| class.cache.resume());
     }
 
-    pub(super) fn open_class(&mut self, capacity: usize) -> &Class<T>
+    pub(super) fn open_class(&mut self, capacity: usize, budget: &Arc<Budget<T>>) -> &Arc<Class<T>>
     where
-        T: 'static,
+        T: Send + 'static,
     {
         let at = self.classes.partition_point(|class| class.capacity > capacity);
         if self.classes.get(at).is_none_or(|class| class.capacity != capacity) {
             let quota = self.idle_room.as_ref().map(|room| &room.quota);
-            self.classes.insert(at, Class::new(capacity, quota));
+            let demand = if self.max_bytes.is_some() { Demand::Exact } else { Demand::None };
+            self.classes.insert(at, Arc::new(Class::new((capacity, demand), quota, budget)));
         }
         &self.classes[at]
     }

@@ -15,7 +15,7 @@ const ODD_LOANS: usize = 64;
 
 impl<T> Stock<T> {
     /// For a take that has no one ahead of it. After `None`, nothing is idle, and every class is
-    /// diverted.
+    /// suspended.
     pub(super) fn supply(&mut self, ask: Ask) -> Option<Grant<T>> {
         let idle = self.take_from_shelf(ask).or_else(|| self.make_room(ask));
         let grant = idle.map(Grant::Buffer).or_else(|| self.reserve(ask.capacity))?;
@@ -49,7 +49,7 @@ impl<T> Stock<T> {
                 Some(vec) if will_do(&vec) => return Some(vec),
                 Some(vec) => self.destroy(vec),
                 None => {
-                    let mut missed = Class::divert_all(&mut self.classes);
+                    let mut missed = self.suspend_all();
                     let found = missed.iter().position(will_do).map(|at| missed.swap_remove(at));
                     missed.into_iter().for_each(|vec| self.destroy(vec));
                     return found;
@@ -63,16 +63,23 @@ impl<T> Stock<T> {
         self.shelf.take_oldest().or_else(|| {
             self.classes.iter().find_map(|_| {
                 self.hand %= self.classes.len();
-                let victim = self.classes[self.hand].take_idle();
+                let victim = self.classes[self.hand].cache.take().map(|block| block.vec);
                 self.hand += usize::from(victim.is_none());
                 victim
             })
         })
     }
 
-    /// Destroys every idle buffer, and diverts every class.
+    /// Gives the idle buffers of all the classes, and has each later return go to the budget.
+    pub(super) fn suspend_all(&mut self) -> Vec<Vec<T>> {
+        let open = self.classes.iter().filter(|class| !class.cache.is_suspended());
+        open.flat_map(Class::suspend).collect()
+    }
+
+    /// Destroys every idle buffer, and lets go of the classes, which stay suspended for good.
     pub(super) fn clear(&mut self) {
-        Class::divert_all(&mut self.classes).into_iter().for_each(|vec| self.destroy(vec));
+        self.suspend_all().into_iter().for_each(|vec| self.destroy(vec));
+        self.classes.clear();
         while let Some(vec) = self.shelf.take_oldest() {
             self.destroy(vec);
         }

@@ -1,69 +1,58 @@
 //! A take that its thread's magazine could not serve.
 
-use super::block::Block;
+use super::budget::Budget;
+use super::class::{Block, Class};
 use super::sizes::Ask;
 use super::stock::Grant;
 use super::{Buffer, BufferPool};
-use crate::engine::{Engine, Lease, Stay, Wake};
 use crate::error::TakeError;
 use crate::sync::Arc;
 use crate::unwind::Deferred;
+use crate::wait::{Caller, Ticket};
 use std::task::{Poll, ready};
 
 /// Dropping it passes on whatever it has been given.
 pub(super) struct Take<'a, T> {
     pool: &'a BufferPool<T>,
-    engine: &'a Arc<Engine<Block<T>>>,
+    class: &'a Arc<Class<T>>,
     ask: Ask,
-    /// Set while it is in the queue.
-    stay: Option<Stay>,
+    ticket: Ticket<'a, Budget<T>>,
 }
 
-impl<'a, T: 'static> Take<'a, T> {
+impl<'a, T: Send + 'static> Take<'a, T> {
     pub(super) fn new(pool: &'a BufferPool<T>, len: usize) -> Result<Self, TakeError> {
-        let class = pool.sizes.class_of(len).ok_or(TakeError::TooLarge)?;
-        let ask = Ask { len, capacity: pool.sizes.capacity_of(class) };
+        let number = pool.sizes.class_of(len).ok_or(TakeError::TooLarge)?;
+        let (ask, place) =
+            (Ask { len, capacity: pool.sizes.capacity_of(number) }, &pool.classes[number]);
         let open =
-            || pool.budget.engine(ask.capacity).map(|new| pool.engines[class].get_or_init(|| new));
-        let engine = pool.engines[class].get().map_or_else(open, Ok)?;
-        Ok(Self { pool, engine, ask, stay: None })
+            || Budget::class(&pool.budget, ask.capacity).map(|new| place.get_or_init(|| new));
+        let class = place.get().map_or_else(open, Ok)?;
+        Ok(Self { pool, class, ask, ticket: Ticket::new(&*pool.budget, ask) })
     }
 
-    /// When it is pending, the take is in the queue if `wake` gave a way to wake it.
-    pub(super) fn poll(
-        &mut self,
-        wake: impl FnOnce() -> Option<Wake>,
-    ) -> Poll<Result<Buffer<T>, TakeError>> {
-        let budget = &self.pool.budget;
-        let grant = if self.stay.is_some() {
-            budget.collect(&mut self.stay, wake())
-        } else if let Some(node) = self.engine.take_unchecked() {
-            return Poll::Ready(Ok(Buffer::new(Lease::new(node))));
-        } else {
-            // Only a take that has to wait pays for a waker and the clock.
-            let joined = budget.join(self.ask, &mut self.stay, None);
-            match joined.is_pending().then(wake).flatten() {
-                None => joined,
-                wake => budget.join(self.ask, &mut self.stay, wake),
-            }
-        };
-        let (vec, reserved) = match ready!(grant)? {
+    pub(super) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Buffer<T>, TakeError>> {
+        if !self.ticket.has_waited()
+            && let Some(block) = Class::take(self.class)
+        {
+            return Poll::Ready(Ok(Buffer::new(block)));
+        }
+        let (vec, reserved) = match ready!(self.ticket.poll(caller))? {
             Grant::Buffer(vec) => (vec, None),
             Grant::Room(reserved) => (self.allocate(reserved)?, Some(reserved)),
         };
         // It comes first, so that a waker's panic leaves the count right.
-        let block = Block::new(vec, self.ask.capacity, budget);
-        let is_purge_due = budget.with_stock(|stock| {
+        let (charged, class) = (vec.capacity(), Arc::clone(self.class));
+        let buffer = Buffer::new(Box::new(Block { vec, class, charged }));
+        let is_purge_due = self.pool.budget.with_stock(|stock| {
             if let Some(reserved) = reserved {
-                stock.count_made(reserved, block.vec.capacity());
+                stock.count_made(reserved, charged);
             }
             stock.claim_purge()
         });
         if is_purge_due {
             Deferred::scope(|panics| self.pool.purge(panics));
         }
-        let permit = Engine::reserve(self.engine).ok_or(TakeError::Closed)?;
-        Poll::Ready(Ok(Buffer::new(Lease::new(permit.adopt(block)))))
+        Poll::Ready(Ok(buffer))
     }
 
     fn allocate(&self, reserved: usize) -> Result<Vec<T>, TakeError> {
@@ -75,13 +64,5 @@ impl<'a, T: 'static> Take<'a, T> {
             return Err(TakeError::OutOfMemory);
         }
         Ok(vec)
-    }
-}
-
-impl<T> Drop for Take<'_, T> {
-    fn drop(&mut self) {
-        if let Some(stay) = self.stay {
-            self.pool.budget.leave(stay);
-        }
     }
 }

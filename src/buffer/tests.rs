@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::BufferPool;
-use crate::engine::tests::with_crowd;
+use crate::pool::tests::with_crowd;
 use crate::sync::{HEAVY_FENCES, HeavyFence};
 use std::sync::{Mutex, mpsc};
 use std::thread;
@@ -45,7 +45,7 @@ fn warm_takes_and_returns_need_only_their_magazines_also_after_an_exhaustion() {
 }
 
 #[test]
-fn a_pass_over_all_classes_makes_one_heavy_fence() {
+fn a_pass_makes_at_most_one_heavy_fence_for_each_class() {
     let passes: [fn(&BufferPool); 3] =
         [|pool| _ = pool.trim(0), |pool| _ = pool.sweep() + pool.sweep(), BufferPool::close];
     for pass in passes {
@@ -58,7 +58,7 @@ fn a_pass_over_all_classes_makes_one_heavy_fence() {
         with_crowd(3, settle, || {
             let before = HEAVY_FENCES.get();
             pass(&pool);
-            let needed = usize::from(HeavyFence::request().is_some());
+            let needed = LENGTHS.len() * usize::from(HeavyFence::request().is_some());
             assert_eq!((HEAVY_FENCES.get() - before, pool.stats().idle), (needed, 0));
         });
     }

@@ -1,11 +1,12 @@
 //! Shrinking, watching and closing a buffer pool.
 
 use super::BufferPool;
-use super::block::Block;
+use super::class::Class;
 use super::shelf::Shelf;
-use crate::engine::Engine;
+use crate::cache::Age;
 use crate::period::Clock;
 use crate::stats::Stats;
+use crate::sync::Arc;
 use crate::unwind::Deferred;
 use std::time::Instant;
 
@@ -13,8 +14,8 @@ use std::time::Instant;
 /// Figures are exact when the pool is quiet.
 impl<T> BufferPool<T> {
     /// Those of the classes that have been used. The largest comes first.
-    fn engines(&self) -> impl Iterator<Item = &Engine<Block<T>>> {
-        self.engines.iter().rev().filter_map(|engine| Some(&**engine.get()?))
+    fn classes(&self) -> impl Iterator<Item = &Arc<Class<T>>> {
+        self.classes.iter().rev().filter_map(|class| class.get())
     }
 
     /// The capacity of the idle buffers, in bytes: what `max_idle_bytes` caps.
@@ -30,7 +31,7 @@ impl<T> BufferPool<T> {
 
     /// The pool's counts, in buffers.
     pub fn stats(&self) -> Stats {
-        self.budget.stats(self.engines().map(Engine::idle).sum())
+        self.budget.stats(self.classes().map(|class| class.cache.len()).sum())
     }
 
     /// Frees idle buffers until `keep` buffers are left, and says how many it freed. Those that have
@@ -39,10 +40,13 @@ impl<T> BufferPool<T> {
         let surplus = self.stats().idle.saturating_sub(keep);
         let from_shelf = self.destroy_shelved(surplus, Shelf::take_oldest);
         let mut left = surplus - from_shelf;
-        if left == 0 {
-            self.shrink_bookkeeping();
-        } else {
-            Deferred::scope(|panics| self.visiting(|engine| left -= engine.shed(left, panics)));
+        for class in self.classes() {
+            if left > 0 {
+                class.cache.gather();
+                Class::settle_if_suspended(class);
+                left -= class.destroy(&[Age::Stale, Age::Fresh], left);
+            }
+            class.cache.shrink();
         }
         surplus - left
     }
@@ -67,7 +71,12 @@ impl<T> BufferPool<T> {
     pub(super) fn purge(&self, panics: &mut Deferred) -> usize {
         let mut destroyed = self.destroy_shelved(usize::MAX, Shelf::take_stale);
         self.budget.with_stock(|stock| stock.shelf.age());
-        self.visiting(|engine| destroyed += engine.turn_period(panics));
+        for class in self.classes() {
+            destroyed += panics.run(|| class.destroy(&[Age::Stale], usize::MAX)).unwrap_or(0);
+            class.cache.begin_period();
+            class.cache.shrink();
+            panics.run(|| Class::settle_if_suspended(class));
+        }
         destroyed
     }
 
@@ -76,17 +85,6 @@ impl<T> BufferPool<T> {
         let one =
             || self.budget.with_stock(|stock| take(&mut stock.shelf).map(|vec| stock.destroy(vec)));
         std::iter::from_fn(one).take(limit).count()
-    }
-
-    /// Runs `f` on each engine, with one heavy fence at most.
-    fn visiting(&self, f: impl FnMut(&Engine<Block<T>>)) {
-        Engine::visit_together(self.engines(), || self.engines().for_each(f));
-        // The visits kept some alive.
-        self.shrink_bookkeeping();
-    }
-
-    fn shrink_bookkeeping(&self) {
-        self.engines().for_each(Engine::shrink_bookkeeping);
     }
 
     /// Closes the pool, as dropping it does. Idle buffers are freed now, and the others as they

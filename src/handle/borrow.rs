@@ -1,7 +1,7 @@
 //! Borrows of a handle's object.
 
 use super::Handle;
-use crate::engine::{Borrow, Exclusive, Shared};
+use super::table::{Borrow, Exclusive, Shared};
 use crate::forward::forward;
 use crate::pool::Pooled;
 use std::ops::{Deref, DerefMut};
@@ -55,8 +55,7 @@ impl<'a, T> RefMut<'a, T> {
     /// Releases the handle, unless someone else already has, and keeps the object in use.
     #[inline]
     pub fn into_pooled(this: Self) -> Pooled<'a, T> {
-        let (engine, node) = this.borrow.evict();
-        Pooled::new(engine, node)
+        this.borrow.evict()
     }
 }
 

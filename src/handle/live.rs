@@ -1,7 +1,7 @@
 //! What a pool does with handles when it is borrowed exclusively.
 
 use super::Handle;
-use crate::engine::View;
+use super::table::View;
 use crate::pool::Pool;
 use std::fmt::{self, Debug, Formatter};
 
@@ -15,7 +15,7 @@ impl<T, E> Pool<T, E> {
     #[inline]
     pub fn live_mut(&mut self) -> LiveMut<'_, T> {
         // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
-        LiveMut(unsafe { View::new(self.engine()) })
+        LiveMut(unsafe { View::new(&self.core) })
     }
 
     /// Frees the slots that released handles left behind. Those handles stay stale, and live ones
@@ -39,7 +39,7 @@ impl<T, E> Pool<T, E> {
     /// ```
     pub fn shrink_to_fit(&mut self) {
         // SAFETY: as in `live_mut`.
-        unsafe { self.engine().shrink_table() }
+        self.core.handles().get().inspect(|table| unsafe { table.shrink() });
     }
 }
 

@@ -3,18 +3,22 @@
 mod borrow;
 #[allow(unsafe_code)]
 mod live;
+#[allow(unsafe_code)]
 mod pool;
+#[allow(unsafe_code)]
+mod table;
 
 pub use borrow::{Ref, RefMut};
 pub use live::{LiveMut, LivePart};
+pub(crate) use table::Table;
 
-use crate::engine::{Denied, Id};
 use std::cmp::Ordering;
 use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
+use table::{Denied, Id};
 
 /// A `Copy` id for an object in use, for code that stores ids rather than guards.
 ///

@@ -1,13 +1,13 @@
 //! What a pool does with handles.
 
+use super::table::{Borrow, Denied, Id, Table};
 use super::{Handle, HandleError, Ref, RefMut};
-use crate::engine::Id;
 use crate::pool::{Pool, Pooled};
-use crate::unwind::Deferred;
 use std::ops::Range;
 
 impl<T> Pooled<'_, T> {
-    /// Leaves the object with the pool, still in use, and gives a handle to it.
+    /// Leaves the object with the pool, still in use, and gives a handle to it. If the pool has
+    /// closed, the object is destroyed and the handle is stale.
     ///
     /// # Panics
     ///
@@ -15,7 +15,8 @@ impl<T> Pooled<'_, T> {
     #[inline]
     #[must_use = "without its handle, the object is reached only by a pass"]
     pub fn into_handle(this: Self) -> Handle<T> {
-        Handle::new(Self::engine(&this).issue(Self::into_node(this)))
+        // SAFETY: the core is the node's, and the guard has borrowed its pool.
+        Handle::new(Self::open(this, |core, node| unsafe { Table::issue(core, node) }))
     }
 }
 
@@ -37,7 +38,7 @@ impl<T, E> Pool<T, E> {
     where
         T: Sync,
     {
-        let borrow = self.engine().borrow(handle.id).map_err(HandleError::of)?;
+        let borrow = Borrow::shared(&self.core, handle.id).map_err(HandleError::of)?;
         Ok(Ref { borrow, handle })
     }
 
@@ -48,7 +49,7 @@ impl<T, E> Pool<T, E> {
     /// If the handle is stale or foreign, or any other borrow of its object exists.
     #[inline(always)]
     pub fn get_mut(&self, handle: Handle<T>) -> Result<RefMut<'_, T>, HandleError> {
-        let borrow = self.engine().borrow_mut(handle.id).map_err(HandleError::of)?;
+        let borrow = Borrow::exclusive(&self.core, handle.id).map_err(HandleError::of)?;
         Ok(RefMut { borrow, handle })
     }
 
@@ -59,15 +60,18 @@ impl<T, E> Pool<T, E> {
     /// If the handle is stale or foreign. Of racing releases, one succeeds.
     #[inline]
     pub fn release(&self, handle: Handle<T>) -> Result<(), HandleError> {
-        if let Some(node) = self.engine().release(handle.id).map_err(HandleError::of)? {
-            self.engine().return_borrowed(node);
+        let table = self.core.handles().get().ok_or(Denied::WrongPool);
+        if let Some(node) =
+            table.and_then(|table| table.release(handle.id)).map_err(HandleError::of)?
+        {
+            drop(Pooled::new(&self.core, node));
         }
         Ok(())
     }
 
     /// Whether the handle is one of this pool's, and has not been released.
     pub fn contains(&self, handle: Handle<T>) -> bool {
-        self.engine().contains(handle.id)
+        self.core.handles().get().is_some_and(|table| table.contains(handle.id))
     }
 
     /// The reverse of [`Handle::to_u64`]. Any number is safe: one that stands for no live handle gives
@@ -75,34 +79,33 @@ impl<T, E> Pool<T, E> {
     /// another run, may well stand for an unrelated object of this one's.
     #[inline]
     pub fn handle_from_u64(&self, id: u64) -> Handle<T> {
-        Handle::new(Id { table: self.engine().table_id(), key: id })
+        Handle::new(Id { table: self.core.handles().get_or_init(Table::new).id, key: id })
     }
 
     /// A pass that yields the live handles, borrowed or not.
     pub fn handles(&self) -> impl Iterator<Item = Handle<T>> {
-        self.engine().ids().map(Handle::new)
+        self.core.handles().get().into_iter().flat_map(Table::ids).map(Handle::new)
     }
 
     /// **Silently skips any object that is borrowed when its turn comes**, and gives `f` exclusive
     /// access to the object of each other handle. [`live_mut`](Self::live_mut) cannot miss one, and is
     /// faster.
     pub fn for_each<'a>(&'a self, f: impl FnMut(RefMut<'a, T>)) {
-        self.borrow_each(self.engine().slot_range()).for_each(f);
+        self.borrow_each(self.core.handles().get().map_or(0..0, Table::range)).for_each(f);
     }
 
     #[inline]
     pub(crate) fn borrow_each(&self, slots: Range<usize>) -> impl Iterator<Item = RefMut<'_, T>> {
         let wrap = |(id, borrow)| RefMut { borrow, handle: Handle::new(id) };
-        self.engine().borrow_each(slots).map(wrap)
+        Borrow::each(&self.core, slots).map(wrap)
     }
 
     /// A pass that releases each handle, borrowed or not. Says how many it released.
     pub fn release_all(&self) -> usize {
-        let engine = self.engine();
-        Deferred::scope(|panics| {
-            engine.release_all(|node| {
-                panics.run(|| engine.return_borrowed(node));
-            })
+        self.upkeep.passes.run(|panics| {
+            let released = self.core.handles().get().into_iter().flat_map(Table::release_all);
+            let give_back = |node| drop(Pooled::new(&self.core, node));
+            released.map(|node| panics.run(|| node.map(give_back))).count()
         })
     }
 }

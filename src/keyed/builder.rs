@@ -3,10 +3,12 @@
 use super::KeyedPool;
 use super::index::{Index, KeyLimits};
 use super::item::Item;
-use crate::engine::{Engine, HooksBuilder, Limits, Source};
 use crate::error::BuildError;
+use crate::object::HooksBuilder;
 use crate::period::Period;
+use crate::pool::{Core, Limits};
 use crate::sync::Arc;
+use crate::unwind::Nesting;
 use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
@@ -123,9 +125,10 @@ where
             max_idle: self.per_key.max_idle.unwrap_or(usize::MAX),
         };
         Ok(KeyedPool {
-            engine: Arc::new(Engine::new(self.hooks.build(), self.overall, Source::Manual)),
+            core: Core::new(self.hooks.build(), self.overall, false),
             index: Arc::new(Index::new(limits)),
             period: Period::new(self.idle_timeout),
+            passes: Nesting::default(),
         })
     }
 

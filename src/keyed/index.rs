@@ -7,15 +7,12 @@ use super::rack::Rack;
 use super::record::Hashes;
 use super::shard::{Shard, Step};
 use super::shelf::{Ages, SHARDS, Shelf};
-use crate::raw::PerThread;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, RandomState, Relaxed};
+use crate::threads::PerThread;
 use crossbeam::utils::CachePadded;
 use foldhash::fast::FixedState;
 use std::array;
 use std::hash::{BuildHasher, Hash};
-
-/// A new rack first clears away those of threads that have gone, once so many have.
-const EXITS_PER_PRUNE: usize = 8;
 
 /// The caps of each key.
 pub(super) struct KeyLimits {
@@ -71,18 +68,8 @@ impl<K, N> Index<K, N> {
 
     /// This thread's rack, which is made if it is `wanted`.
     pub(super) fn rack(&self, wanted: bool) -> Option<&Arc<KeyRack<K, N>>> {
-        let make = || {
-            self.prune(EXITS_PER_PRUNE);
-            self.racks.local_or(|| Arc::new(Rack::new()))
-        };
+        let make = || self.racks.lock().local_or(|| Arc::new(Rack::new()), |gone| gone.abandon());
         Some(self.racks.local().or_else(|| wanted.then(make)?)?.get())
-    }
-
-    fn prune(&self, exits: usize) {
-        self.racks.prune(exits, |rack| {
-            rack.abandon();
-            true
-        });
     }
 
     /// A table goes by the hash's lowest and highest bits, so this does not.
@@ -136,7 +123,7 @@ impl<K, N> Index<K, N> {
 
     /// Frees the bookkeeping of bursts that are over, and of threads that have gone.
     pub(super) fn shrink_bookkeeping(&self) {
-        self.prune(1);
+        self.racks.lock().remove_exited(|gone| gone.abandon());
         self.shards().for_each(|shard| shard.lock().shrink_bookkeeping());
     }
 }

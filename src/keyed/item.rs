@@ -5,7 +5,7 @@
 use super::index::Index;
 use super::magazine::Magazine;
 use super::record::Hashes;
-use crate::engine::{Node, Permit};
+use crate::pool::{Node, Permit};
 use crate::stats::Counts;
 use crate::sync::{Arc, Relaxed};
 
@@ -96,10 +96,10 @@ impl<K, T> Vacancy<K, T> {
         self.fill(value, Permit::prewarm)
     }
 
-    /// See `Permit::adopt`.
-    pub(super) fn adopt(self, value: T) -> Object<K, T> {
+    /// See `Permit::attach`.
+    pub(super) fn attach(self, value: T) -> Object<K, T> {
         self.key_permit.key.counts.attached.fetch_add(1, Relaxed);
-        self.fill(value, Permit::adopt)
+        self.fill(value, Permit::attach)
     }
 }
 
@@ -109,7 +109,7 @@ pub(super) fn detach<K, T>(mut object: Object<K, T>) -> T {
     object.detach().value
 }
 
-/// Undoes `Vacancy::adopt`.
+/// Undoes `Vacancy::attach`.
 pub(super) fn disown<K, T>(mut object: Object<K, T>) -> T {
     object.value.permit.is_spent = false;
     object.value.permit.key.counts.attached.fetch_sub(1, Relaxed);
@@ -119,7 +119,7 @@ pub(super) fn disown<K, T>(mut object: Object<K, T>) -> T {
 /// Runs the hooks of a return, and makes the object idle.
 #[inline(always)]
 pub(super) fn give_back<K, T>(object: Object<K, T>) {
-    if let Some(Err(object)) = object.recycle().map(push_home) {
+    if let Some(Err(object)) = object.check_in().map(push_home) {
         shelve_or_destroy(object);
     }
 }

@@ -5,8 +5,8 @@
 //! Here and up to the index, `K` is whatever stands for a key, told from others by its address, and
 //! `N` is an object.
 
+use super::latch::{Held, Latch};
 use super::rack::{Rack, is_sparse};
-use crate::raw::{Held, Latch};
 use crate::sync::{Arc, Hint, Relaxed};
 use std::mem;
 use std::ops::{Deref, DerefMut};

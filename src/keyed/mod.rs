@@ -1,9 +1,13 @@
 //! Objects by key, under one overall cap.
 //!
-//! All keys share one engine, for its hooks, its `max_size` and its objects' memory. The index stands
-//! in for the engine's store.
+//! All keys share one core, for its hooks, its `max_size` and its objects' memory. The index stands
+//! in for the core's cache.
 
 // From the bottom. Each imports only from those listed before it.
+
+#[allow(unsafe_code)]
+mod latch;
+mod lists;
 
 mod rack;
 
@@ -36,10 +40,11 @@ mod tests;
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use crate::engine::Engine;
 use crate::error::TakeError;
 use crate::period::Period;
+use crate::pool::Core;
 use crate::sync::Arc;
+use crate::unwind::Nesting;
 use item::{Item, KeyIndex};
 use std::borrow::Borrow;
 use std::fmt;
@@ -66,9 +71,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 pub struct KeyedPool<K: Hash + Eq, T> {
-    engine: Arc<Engine<Item<K, T>>>,
+    core: Core<Item<K, T>>,
     index: Arc<KeyIndex<K, T>>,
     period: Period,
+    passes: Nesting,
 }
 
 impl<K, T> KeyedPool<K, T>

@@ -2,7 +2,7 @@
 //!
 //! No other thread needs the table but to remove an entry, and none waits to do that.
 
-use crate::raw::Latch;
+use super::latch::Latch;
 use crate::sync::{Arc, Relaxed, capacity};
 use hashbrown::HashTable;
 use std::ptr;
@@ -71,7 +71,7 @@ impl<M> Rack<M> {
         }
     }
 
-    /// Its thread has gone, and no other will inherit it.
+    /// Its thread has gone.
     pub(super) fn abandon(&self) {
         self.is_abandoned.store(true, Relaxed);
     }

@@ -1,8 +1,8 @@
 //! A shard's idle objects and magazines, in order of age.
 
+use super::lists::{Key, Lists};
 use super::magazine::Magazine;
 use super::rack::is_sparse;
-use crate::raw::{Key, Lists};
 use crate::sync::{Arc, Relaxed, capacity};
 use crossbeam::utils::CachePadded;
 use std::sync::atomic::AtomicU64;

@@ -3,7 +3,6 @@
 use super::KeyedPool;
 use super::item::{self, Object, Refusal, Vacancy};
 use super::take::named;
-use crate::engine::Engine;
 use crate::error::{Full, NoRoom};
 use crate::sync::Arc;
 use std::borrow::Borrow;
@@ -36,7 +35,7 @@ where
             Ok(vacancy) => vacancy,
             Err(cause) => return Err(Full { value, cause }),
         };
-        let Some(object) = vacancy.adopt(value).recycle() else { return Ok(()) };
+        let Some(object) = vacancy.attach(value).check_in() else { return Ok(()) };
         let Err((object, refusal)) = item::shelve(object, None) else { return Ok(()) };
         let cause = match refusal {
             Refusal::Closed => NoRoom::Closed,
@@ -103,7 +102,7 @@ where
             } else if record.as_ref().is_some_and(|record| record.size >= limits.max_size) {
                 return Err(AT_MAX_SIZE_PER_KEY);
             }
-            if let Some(permit) = freed.take().or_else(|| Engine::reserve(&self.engine)) {
+            if let Some(permit) = freed.take().or_else(|| self.core.reserve()) {
                 return Ok(self.vacancy(&mut shard, (hashes, name), permit));
             }
             let spared = record.map(|record| Arc::clone(&record.key));

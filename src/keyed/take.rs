@@ -6,8 +6,8 @@ use super::item::{Home, Item, Key, KeyPermit, Object, Vacancy};
 use super::magazine::Search;
 use super::record::Hashes;
 use super::shard::Shard;
-use crate::engine::{Engine, Permit};
 use crate::error::TakeError;
+use crate::pool::Permit;
 use crate::stats::Counts;
 use crate::sync::Arc;
 use std::borrow::Borrow;
@@ -28,12 +28,12 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         Q: Hash + Eq + ?Sized,
     {
         let object = self.index.take_local(name, named(name))?;
-        if self.engine.has_checks() { self.revive(object).ok() } else { Some(object) }
+        if self.core.objects().has_checks { self.check_out(object).ok() } else { Some(object) }
     }
 
     #[inline(never)]
-    fn revive(&self, object: Object<K, T>) -> Result<Object<K, T>, Permit<Item<K, T>>> {
-        self.engine.revive(object)
+    fn check_out(&self, object: Object<K, T>) -> Result<Object<K, T>, Permit<Item<K, T>>> {
+        object.check_out()
     }
 
     /// An idle object from anywhere, with its checks run.
@@ -52,7 +52,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
             let object = (!self.index.is_closed()).then(find)??;
             Some(self.lend(&mut shard, object))
         };
-        std::iter::from_fn(next).find_map(|object| self.revive(object).ok())
+        std::iter::from_fn(next).find_map(|object| self.check_out(object).ok())
     }
 
     fn home(&self, shard: &mut KeyShard<K, T>, key: &Key<K, T>) -> Home<K, T> {
@@ -89,7 +89,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
                 if let Some(object) = found {
                     let object = self.lend(&mut shard, object);
                     drop((spare, shard));
-                    match self.revive(object) {
+                    match self.check_out(object) {
                         Ok(object) => return Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
                         Err(permit) => freed = Some(permit),
                     }
@@ -99,7 +99,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
                     return Err(TakeError::Exhausted);
                 }
             }
-            if let Some(permit) = spare.or_else(|| Engine::reserve(&self.engine)) {
+            if let Some(permit) = spare.or_else(|| self.core.reserve()) {
                 let mut vacancy = self.vacancy(&mut shard, (hashes, name), permit);
                 vacancy.home = self.home(&mut shard, &vacancy.key_permit.key);
                 return Ok(KeyedEntry::Vacant(KeyedVacantEntry(vacancy)));
@@ -135,8 +135,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// or idle under the spared key. The caller must hold no capacity, or it would tie up two.
     pub(super) fn make_room(&self, spared: Option<&Key<K, T>>) -> Option<Permit<Item<K, T>>> {
         let spared = spared.map(|key| (key.hashes.strong, key));
-        match self.index.evict(spared, || Engine::reserve(&self.engine)) {
-            Ok(victim) => Some(victim.vacate(None)),
+        match self.index.evict(spared, || self.core.reserve()) {
+            Ok(victim) => Some(victim.destroy_for_permit(None)),
             Err(permit) => permit,
         }
     }

@@ -1,8 +1,8 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::{KeyedPool, KeyedPooled};
-use crate::engine::tests::with_crowd;
-use crate::raw::steps_of;
+use crate::pool::tests::with_crowd;
+use crate::steps::steps_of;
 use crate::sync::HEAVY_FENCES;
 use std::sync::Mutex;
 use std::thread;
@@ -82,11 +82,8 @@ fn a_trim_withdraws_the_empty_magazines_of_threads_that_have_gone() {
     };
     let cost = || steps_of(|| pool.stats());
     with_crowd(100, work, || assert!(cost() >= 100));
-    // Other tests' threads may hold the same ids for a while.
-    let start = Instant::now();
-    while (pool.trim(usize::MAX), cost() > 20).1 {
-        assert!(start.elapsed().as_secs() < 60, "it still takes {} steps", cost());
-    }
+    pool.trim(usize::MAX);
+    assert!(cost() <= 20, "it still takes {} steps", cost());
 }
 
 #[test]

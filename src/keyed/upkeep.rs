@@ -41,7 +41,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
     /// The counts of all keys together, those that have gone included.
     pub fn stats(&self) -> Stats {
-        self.engine.stats().with_idle(self.index.idle())
+        self.core.stats().with_idle(self.index.idle())
     }
 
     /// The counts of one key, if it has an object or a vacant entry. Its totals go with its last.
@@ -94,7 +94,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
             let (record, shelf) = shard.find(hash, |other| ptr::eq(other, &*key))?;
             record.take_oldest(shelf)
         };
-        Deferred::scope(|panics| destroy_all(iter::from_fn(oldest).take(idle), panics))
+        self.passes.run(|panics| destroy_all(iter::from_fn(oldest).take(idle), panics))
     }
 
     /// Destroys the idle objects that fail the test, and says how many.
@@ -110,8 +110,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// assert_eq!(prefabs.keys(), ["town/guard"]);
     /// ```
     pub fn retain(&self, mut keep: impl FnMut(&K, &T) -> bool) -> usize {
-        let mut destroyed = 0;
-        Deferred::scope(|panics| {
+        self.passes.run(|panics| {
+            let mut destroyed = 0;
             for shard in self.index.shards() {
                 shard.lock().gather(Search::Patient);
                 let shelved = shard.lock().shelved();
@@ -125,8 +125,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
                 }
                 shard.lock().rebuild();
             }
-        });
-        destroyed
+            destroyed
+        })
     }
 
     /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. They go
@@ -134,7 +134,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     pub fn trim(&self, keep: usize) -> usize {
         let surplus = self.index.idle().saturating_sub(keep);
         let victims = iter::from_fn(|| self.index.evict(None, || ()).ok()).take(surplus);
-        Deferred::scope(|panics| {
+        self.passes.run(|panics| {
             let destroyed = destroy_all(victims, panics);
             self.index.shrink_bookkeeping();
             destroyed
@@ -170,11 +170,10 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         self.index.mark_closed();
         // A magazine accepts nothing after this, since no take gets past a shard.
         self.index.shards().for_each(|shard| shard.lock().gather(Search::Exact));
-        Deferred::scope(|panics| {
-            for shard in self.index.shards() {
-                destroy_all(iter::from_fn(|| Some(shard.lock().take_oldest()?.0)), panics);
-            }
-        });
+        // All come out before any is destroyed, so a hook that closes the pool again finds nothing to do.
+        let shards = self.index.shards();
+        let idle = shards.flat_map(|shard| iter::from_fn(|| Some(shard.lock().take_oldest()?.0)));
+        Deferred::scope(|panics| destroy_all(idle.collect::<Vec<_>>().into_iter(), panics));
     }
 
     /// Whether [`close`](Self::close) has been called.

@@ -9,11 +9,10 @@ pub use builder::ManagedPoolBuilder;
 pub use guard::Managed;
 pub use manager::Manager;
 
-use crate::engine::{Engine, Node};
+use crate::cache::Place;
 use crate::error::{NoFactory, ResizeError, TakeError};
-use crate::pool::Pool;
+use crate::pool::{Node, Pool};
 use crate::stats::Stats;
-use crate::store::Place;
 use crate::sync;
 use std::fmt;
 use std::sync::Arc;
@@ -80,14 +79,14 @@ impl<M: Manager> ManagedPool<M> {
     /// [`Closed`](TakeError::Closed), or the manager's error. The objects made before that stay.
     pub async fn maintain(&self) -> Result<usize, TakeError<M::Error>> {
         let Shared { pool, min_idle, .. } = &*self.shared;
-        let engine = pool.engine();
+        let core = &pool.core;
         pool.sweep();
-        let (missing, mut made) = (min_idle.saturating_sub(engine.idle()), 0);
+        let (missing, mut made) = (min_idle.saturating_sub(core.idle()), 0);
         // Returns and other calls of this may fill the gap meanwhile.
-        while made < missing && engine.idle() < *min_idle {
-            let Some(permit) = Engine::reserve(engine) else { break };
+        while made < missing && core.idle() < *min_idle {
+            let Some(permit) = core.reserve() else { break };
             let node = self.make(permit).await?;
-            engine.try_store(node, Place::Depot).unwrap_or_else(Node::destroy);
+            core.store(node, Place::Depot).unwrap_or_else(Node::destroy);
             made += 1;
         }
         self.unless_closed(made)

@@ -6,9 +6,8 @@
 use super::ManagedPool;
 use super::guard::Managed;
 use super::manager::Manager;
-use crate::engine::{Found, Need, Node, Permit, Request};
 use crate::error::TakeError;
-use crate::pool::OwnedPooled;
+use crate::pool::{Grant, Node, OwnedPooled, Permit, Request, Wants};
 use std::future;
 use std::pin::pin;
 
@@ -59,20 +58,21 @@ impl<M: Manager> ManagedPool<M> {
     /// [`TimedOut`](TakeError::TimedOut), or those of `take`.
     #[inline]
     pub async fn take_until(&self, timer: impl Future) -> Result<Managed<M>, TakeError<M::Error>> {
-        let (engine, mut timer) = (self.shared.pool.engine(), pin!(timer));
-        let mut request = Request::untimed(engine, Need::ObjectOrCapacity);
-        let mut found = match engine.take_inline() {
-            Some(node) => Ok(Found::Object(node)),
-            None => request.find(timer.as_mut()).await,
+        let (core, mut timer) = (&self.shared.pool.core, pin!(timer));
+        let mut request = Request::new(core, Wants::ObjectOrPermit);
+        let mut grant = match core.take_warm() {
+            Some(node) => Ok(Grant::Object(node)),
+            None => request.until(timer.as_mut()).await,
         };
         let node = loop {
-            match found.map_err(TakeError::widen)? {
-                Found::Capacity(permit) => break self.make(permit).await?,
-                Found::Object(mut node) => {
+            match grant.map_err(TakeError::widen)? {
+                Grant::Permit(permit) => break self.make(permit).await?,
+                Grant::Object(mut node) => {
                     if self.manager().check(&mut node.value).await {
                         break self.unless_closed(node)?;
                     }
-                    found = request.replace(node, timer.as_mut()).await;
+                    request.reject(node);
+                    grant = request.until(timer.as_mut()).await;
                 }
             }
         };

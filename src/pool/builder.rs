@@ -1,13 +1,25 @@
 //! A pool's settings.
 
+use super::core::{Core, Limits, Wants};
+use super::upkeep::Upkeep;
 use super::{Factory, Pool};
-use crate::engine::{Engine, Expiry, HooksBuilder, Limits, Need, Source};
 use crate::error::{BuildError, NoFactory};
+use crate::object::HooksBuilder;
 use crate::period::Period;
-use crate::sync::Arc;
+use crate::unwind::Nesting;
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
+
+/// Where a pool's objects come from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// A factory that cannot fail. Such a pool's takes wait only at `max_size`.
+    Infallible,
+    Fallible,
+    /// Entries and `attach` alone.
+    Manual,
+}
 
 /// The settings of a [`Pool`]. All are off by default, and setting one again replaces it.
 ///
@@ -61,19 +73,19 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// Caps the objects that exist: idle, in use, being made or being destroyed. It reserves no
     /// memory, and [`Pool::set_max_size`] can change it later.
     ///
-    /// Takes at the cap are served in strict arrival order. If many more threads than `objects` each
-    /// take again as soon as they return, also set [`overtaking`](Self::overtaking). Otherwise one
-    /// exhaustion can leave them queueing for good, with a thread switch for every take.
+    /// Takes at the cap wait, and are served in order of arrival, but for
+    /// [`overtaking`](Self::overtaking).
     pub fn max_size(mut self, objects: usize) -> Self {
         self.limits.max_size = Some(objects);
         self
     }
 
-    /// Lets a new take pass the waiters until the oldest has waited this long. From then on that
-    /// one gets the next object, so none starves. A millisecond suits most programs.
+    /// Lets any new take pass the waiters until the oldest has waited this long. From then on that one
+    /// gets the next object, so none starves. `Duration::ZERO` gives strict order.
     ///
-    /// A thread that is running can then use an object while a waiter is still waking up. A blocking
-    /// take that finds nothing yields its core once, and its wait counts from then.
+    /// Without this setting, only a take that would put its thread to sleep may pass, for up to 1 ms.
+    /// It also yields its core once before it joins the queue. That keeps a short exhaustion from leaving
+    /// many threads queueing for good, with a thread switch for every take.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self
@@ -146,7 +158,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// idle, whatever `keep_at_least` says.
     ///
     /// Each take then reads the clock. While any object is too old, one in use included, each sweep
-    /// looks at all the idle ones.
+    /// looks at all the idle ones, or at as many as [`sweep_limit`](Self::sweep_limit) leaves time for.
     pub fn max_lifetime(mut self, age: Duration) -> Self {
         self.limits.max_lifetime = Some(age);
         self
@@ -168,13 +180,14 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
         self.check()?;
         let pool = Pool {
-            engine: Arc::new(Engine::new(self.hooks.build(), self.limits, self.source)),
+            core: Core::new(self.hooks.build(), self.limits, self.source != Source::Infallible),
             create: self.create,
-            need: match self.source {
-                Source::Infallible | Source::Fallible => Need::ObjectOrCapacity,
-                Source::Manual => Need::ObjectWhileAnyExist,
+            wants: match self.source {
+                Source::Infallible | Source::Fallible => Wants::ObjectOrPermit,
+                Source::Manual => Wants::ObjectWhileAnyExist,
             },
-            expiry: Expiry {
+            upkeep: Upkeep {
+                passes: Nesting::default(),
                 period: Period::new(self.idle_timeout),
                 keep_at_least: self.keep_at_least,
                 sweep_limit: self.sweep_limit.unwrap_or(usize::MAX),

@@ -1,7 +1,7 @@
 //! Taking from a pool whose objects the caller makes.
 
 use super::Pooled;
-use crate::engine::{Engine, Found, Permit};
+use super::core::{Core, Grant, Permit};
 use std::fmt;
 
 /// An idle object, or capacity for a new one.
@@ -33,10 +33,10 @@ pub enum Entry<'a, T> {
 }
 
 impl<'a, T> Entry<'a, T> {
-    pub(super) fn new(engine: &'a Engine<T>, found: Found<T>) -> Self {
-        match found {
-            Found::Object(node) => Self::Idle(Pooled::new(engine, node)),
-            Found::Capacity(permit) => Self::Vacant(VacantEntry { engine, permit }),
+    pub(super) fn new(core: &'a Core<T>, grant: Grant<T>) -> Self {
+        match grant {
+            Grant::Object(node) => Self::Idle(Pooled::new(core, node)),
+            Grant::Permit(permit) => Self::Vacant(VacantEntry { core, permit }),
         }
     }
 }
@@ -53,14 +53,14 @@ impl<'a, T> Entry<'a, T> {
 /// ```
 #[must_use]
 pub struct VacantEntry<'a, T> {
-    engine: &'a Engine<T>,
+    core: &'a Core<T>,
     permit: Permit<T>,
 }
 
 impl<'a, T> VacantEntry<'a, T> {
     /// Adds the object as one in use, and runs `on_take`.
     pub fn insert(self, value: T) -> Pooled<'a, T> {
-        Pooled::new(self.engine, self.permit.create(value))
+        Pooled::new(self.core, self.permit.create(value))
     }
 }
 

@@ -3,10 +3,14 @@
 //! Both hold a `Node<T>`, and so are `Send` for `T: Send` and `Sync` only for `T: Sync`. They
 //! are invariant in `T` because a node reaches hooks that take `&mut T`.
 
-use crate::engine::{Engine, Node};
+use super::core::{Core, Node};
+use crate::cache::{Cache, Shortcut};
 use crate::forward::forward;
+use crate::object::Rejected;
+use crate::sync::unlikely;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::ptr;
 
 /// An object in use. Dropping the guard returns it, on whichever thread that happens.
 ///
@@ -23,8 +27,10 @@ use std::ops::{Deref, DerefMut};
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
 pub struct Pooled<'a, T> {
+    // No more than these two words: a third makes a `Vec` of guards twice as slow.
     node: ManuallyDrop<Node<T>>,
-    engine: &'a Engine<T>,
+    /// Into the cache of the node's core, which is borrowed for `'a`.
+    shortcut: Shortcut<'a, Node<T>>,
 }
 
 /// An object in use, with no tie to the pool's lifetime. If the pool is gone when the guard drops,
@@ -47,14 +53,36 @@ pub struct OwnedPooled<T> {
 }
 
 impl<'a, T> Pooled<'a, T> {
-    #[inline]
-    pub(crate) fn new(engine: &'a Engine<T>, node: Node<T>) -> Self {
-        Self { node: ManuallyDrop::new(node), engine }
+    /// The warm take: all that callers inline.
+    #[inline(always)]
+    pub(super) fn take_warm(core: &'a Core<T>) -> Option<Self> {
+        if core.objects().has_checks {
+            unlikely();
+            return None;
+        }
+        let shortcut = core.cache().shortcut();
+        Some(Self { node: ManuallyDrop::new(shortcut.pop()?), shortcut })
+    }
+
+    /// Like `take_warm`, in a pool with checks to run. `None` also if the object fails them.
+    #[inline(always)]
+    pub(super) fn take_checked(core: &'a Core<T>) -> Option<Self> {
+        let shortcut = core.cache().shortcut();
+        Some(Self { node: ManuallyDrop::new(shortcut.pop()?.check_out().ok()?), shortcut })
     }
 
     #[inline]
-    pub(crate) fn engine(this: &Self) -> &'a Engine<T> {
-        this.engine
+    pub(crate) fn new(core: &'a Core<T>, node: Node<T>) -> Self {
+        core.assert_owns(&node);
+        Self { node: ManuallyDrop::new(node), shortcut: core.cache().shortcut() }
+    }
+
+    /// Ends the guard, and gives `f` its object and a reference to its core that needs no counting.
+    #[inline(always)]
+    pub(crate) fn open<R>(this: Self, f: impl FnOnce(&Core<T>, Node<T>) -> R) -> R {
+        let node = Self::into_node(this);
+        // SAFETY: the guard has borrowed the core for `'a`, which lasts through this call.
+        f(&*unsafe { uncounted_core(&node) }, node)
     }
 
     /// Unties the guard from the pool's lifetime. It costs nothing.
@@ -78,18 +106,72 @@ impl<T> From<Pooled<'_, T>> for OwnedPooled<T> {
 }
 
 impl<T> Drop for Pooled<'_, T> {
+    /// The warm return. It is only just small enough for the compiler to inline: measure any change.
     #[inline(always)]
     fn drop(&mut self) {
+        // Nothing here unwinds. `ManuallyDrop` keeps out the code for that.
+        let rejected = ManuallyDrop::new(self.node.run_return_hooks());
         // SAFETY: the field is not used again.
-        self.engine.return_borrowed(unsafe { ManuallyDrop::take(&mut self.node) });
+        let mut node = unsafe { ManuallyDrop::take(&mut self.node) };
+        if rejected.is_none() {
+            let Err(refused) = self.shortcut.push(node) else { return };
+            node = refused;
+        }
+        // SAFETY: the guard has borrowed the core.
+        unsafe { finish_return(node, ManuallyDrop::into_inner(rejected)) }
     }
+}
+
+/// # Safety
+///
+/// Something besides the node keeps its core alive until this returns.
+#[cold]
+#[inline(never)]
+unsafe fn finish_return<T>(node: Node<T>, rejected: Option<Rejected>) {
+    if let Some(rejected) = rejected {
+        return node.reject(rejected);
+    }
+    // SAFETY: as the caller promises.
+    let core = unsafe { uncounted_core(&node) };
+    // The guard may have come from another thread, and so have the wrong shortcut.
+    if let Err(node) = core.cache().shortcut().push(node) {
+        core.store_or_destroy(node);
+    }
+}
+
+/// A copy of the node's reference to its core. A counted one would be a write that all threads share.
+///
+/// # Safety
+///
+/// Something besides the node keeps the core alive for as long as the copy is used.
+#[inline(always)]
+unsafe fn uncounted_core<T>(node: &Node<T>) -> ManuallyDrop<Core<T>> {
+    // SAFETY: the copy is never dropped.
+    ManuallyDrop::new(unsafe { ptr::read(node.permit().core()) })
 }
 
 impl<T> Drop for OwnedPooled<T> {
     #[inline(always)]
     fn drop(&mut self) {
+        let rejected = ManuallyDrop::new(self.node.run_return_hooks());
         // SAFETY: the field is not used again.
-        Engine::return_owned(unsafe { ManuallyDrop::take(&mut self.node) });
+        let mut node = unsafe { ManuallyDrop::take(&mut self.node) };
+        if rejected.is_none() {
+            let Err(refused) = Cache::push_last(node, |it| it.permit().core().cache()) else {
+                return;
+            };
+            node = refused;
+        }
+        finish_owned_return(node, ManuallyDrop::into_inner(rejected));
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn finish_owned_return<T>(node: Node<T>, rejected: Option<Rejected>) {
+    match rejected {
+        Some(rejected) => node.reject(rejected),
+        None => node.permit().core().clone().store_or_destroy(node),
     }
 }
 

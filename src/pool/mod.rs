@@ -1,26 +1,42 @@
 //! [`Pool`], its builder and its guards.
+//!
+//! To follow a take and a return, start at `Pooled::take_warm` and the guard's `Drop`, in `guard`. What
+//! those cannot do goes to a `Request`, and to `Core`.
 
 mod builder;
+#[allow(unsafe_code)]
+mod core;
 mod entry;
 #[allow(unsafe_code)]
 mod guard;
-mod manual;
-mod shutdown;
-mod sizing;
+mod request;
+#[cfg(all(test, not(loom)))]
+pub(crate) mod tests;
 mod upkeep;
+mod watchers;
 
 pub use builder::PoolBuilder;
 pub use entry::{Entry, VacantEntry};
 pub use guard::{OwnedPooled, Pooled};
 
-use crate::engine::{Engine, Expiry, Found, Need, Node, Permit, Source};
-use crate::error::{Full, NoFactory, NoRoom, TakeError};
+pub(crate) use self::core::{Core, Grant, Limits, Node, Permit, Wants};
+pub(crate) use request::Request;
+
+use crate::cache::Place;
+use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
+use crate::period::Clock;
 use crate::reset::Reset;
-use crate::sync::Arc;
+use crate::stats::Stats;
+use crate::wait::{self, Caller};
+use builder::Source;
 use std::convert::Infallible;
 use std::fmt;
+use std::future::{self, poll_fn};
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::time::Duration;
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+use upkeep::Upkeep;
 
 type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 
@@ -47,11 +63,11 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// goes on to the caller. On a thread that is already unwinding the second panic is dropped, unless
 /// it comes from the factory or `on_take`, since a take would then have nothing to give.
 pub struct Pool<T, E = Infallible> {
-    engine: Arc<Engine<T>>,
+    pub(crate) core: Core<T>,
     create: Factory<T, E>,
     /// What a take that would run the factory can use.
-    need: Need,
-    expiry: Expiry,
+    wants: Wants,
+    pub(crate) upkeep: Upkeep,
 }
 
 impl<T: Send + 'static> Pool<T> {
@@ -111,7 +127,10 @@ impl<T> Pool<T> {
     #[inline]
     #[track_caller]
     pub fn take(&self) -> Pooled<'_, T> {
-        Pooled::new(&self.engine, self.take_node())
+        match Pooled::take_warm(&self.core) {
+            Some(guard) => guard,
+            None => self.take_out_of_line(),
+        }
     }
 
     /// Like [`take`](Self::take), with a guard that does not borrow the pool.
@@ -122,34 +141,23 @@ impl<T> Pool<T> {
     #[inline]
     #[track_caller]
     pub fn take_owned(&self) -> OwnedPooled<T> {
-        OwnedPooled::new(self.take_node())
+        Pooled::into_owned(self.take())
     }
 
-    #[inline(always)]
-    #[track_caller]
-    fn take_node(&self) -> Node<T> {
-        match self.engine.take_inline() {
-            Some(node) => node,
-            None => self.take_or_panic(),
-        }
-    }
-
+    /// Apart from the rest, so that a pool with checks needs no large stack frame.
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn take_or_panic(&self) -> Node<T> {
-        match self.fill(Engine::find(&self.engine, self.need, Duration::MAX)) {
-            Ok(node) => node,
+    fn take_out_of_line(&self) -> Pooled<'_, T> {
+        match Pooled::take_checked(&self.core).map_or_else(|| self.request(Some(Duration::MAX)), Ok)
+        {
+            Ok(guard) => guard,
             Err(error) => panic!("take failed: {error}"),
         }
     }
 }
 
 impl<T, E> Pool<T, E> {
-    pub(crate) fn engine(&self) -> &Arc<Engine<T>> {
-        &self.engine
-    }
-
     /// Takes an idle object, or makes one. Never waits.
     ///
     /// # Errors
@@ -177,26 +185,39 @@ impl<T, E> Pool<T, E> {
 
     #[inline(always)]
     fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        let node = self.engine.take_inline().map_or_else(|| self.take_out_of_line(timeout), Ok)?;
-        Ok(Pooled::new(&self.engine, node))
+        Pooled::take_warm(&self.core).map_or_else(|| self.request(timeout), Ok)
     }
 
+    /// With no timeout, it does not wait at all.
     #[cold]
     #[inline(never)]
-    fn take_out_of_line(&self, timeout: Option<Duration>) -> Result<Node<T>, TakeError<E>> {
-        self.fill(match timeout {
-            Some(timeout) => Engine::find(&self.engine, self.need, timeout),
-            None => Engine::try_find(&self.engine, self.need),
+    fn request(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
+        let request = Request::new(&self.core, self.wants);
+        self.lend(match timeout {
+            Some(timeout) => request.block(timeout),
+            None => request.try_now(),
         })
     }
 
-    /// Runs the factory if the take found only capacity.
-    #[inline]
-    fn fill(&self, found: Result<Found<T>, TakeError>) -> Result<Node<T>, TakeError<E>> {
-        match found.map_err(TakeError::widen)? {
-            Found::Object(node) => Ok(node),
-            Found::Capacity(permit) => self.make(permit, Permit::create).map_err(TakeError::Create),
+    async fn request_async(&self, wants: Wants) -> Result<Grant<T>, TakeError> {
+        // A `match` would keep a `Node<T>` across the await, and the future would need `T: Sync` to be
+        // `Sync`.
+        if let Some(node) = self.core.take_warm() {
+            return Ok(Grant::Object(node));
         }
+        Request::new(&self.core, wants).until(Pin::new(&mut future::pending::<()>())).await
+    }
+
+    /// Runs the factory if the take has only a permit.
+    #[inline]
+    fn lend(&self, grant: Result<Grant<T>, TakeError>) -> Result<Pooled<'_, T>, TakeError<E>> {
+        let node = match grant.map_err(TakeError::widen)? {
+            Grant::Object(node) => node,
+            Grant::Permit(permit) => {
+                self.make(permit, Permit::create).map_err(TakeError::Create)?
+            }
+        };
+        Ok(Pooled::new(&self.core, node))
     }
 
     /// Out of line, because its stack frame holds a whole `T`.
@@ -228,8 +249,7 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed), or the factory's error.
     pub async fn take_async(&self) -> Result<Pooled<'_, T>, TakeError<E>> {
-        let found = Engine::find_async(&self.engine, self.need).await;
-        Ok(Pooled::new(&self.engine, self.fill(found)?))
+        self.lend(self.request_async(self.wants).await)
     }
 
     /// Takes an idle object. Never makes one, and never waits.
@@ -237,8 +257,8 @@ impl<T, E> Pool<T, E> {
     /// It looks in every magazine, but can miss an object that another thread is moving.
     #[inline]
     pub fn take_idle(&self) -> Option<Pooled<'_, T>> {
-        let node = self.engine.take_inline().or_else(|| self.engine.take_idle())?;
-        Some(Pooled::new(&self.engine, node))
+        Pooled::take_warm(&self.core)
+            .or_else(|| Some(Pooled::new(&self.core, self.core.take_idle()?)))
     }
 
     /// Takes an idle object, or reserves capacity for one that the caller makes. Never waits.
@@ -247,7 +267,7 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Exhausted`](TakeError::Exhausted) or [`Closed`](TakeError::Closed).
     pub fn try_entry(&self) -> Result<Entry<'_, T>, TakeError> {
-        Ok(Entry::new(&self.engine, Engine::try_find(&self.engine, Need::ObjectOrCapacity)?))
+        Ok(Entry::new(&self.core, Request::new(&self.core, Wants::ObjectOrPermit).try_now()?))
     }
 
     /// Like [`try_entry`](Self::try_entry), and waits as [`take_async`](Self::take_async) does.
@@ -256,8 +276,7 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed).
     pub async fn entry_async(&self) -> Result<Entry<'_, T>, TakeError> {
-        let found = Engine::find_async(&self.engine, Need::ObjectOrCapacity).await?;
-        Ok(Entry::new(&self.engine, found))
+        Ok(Entry::new(&self.core, self.request_async(Wants::ObjectOrPermit).await?))
     }
 
     /// Adds an object from outside, as one in use. Of the hooks, only `on_take` runs.
@@ -266,10 +285,227 @@ impl<T, E> Pool<T, E> {
     ///
     /// Hands the value back if the pool is at `max_size` or closed.
     pub fn attach(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
-        match Engine::reserve(&self.engine) {
-            Some(permit) => Ok(Pooled::new(&self.engine, permit.adopt(value).activate())),
+        match self.core.reserve() {
+            Some(permit) => Ok(Pooled::new(&self.core, permit.attach(value).run_on_take())),
             None if self.is_closed() => Err(Full { value, cause: NoRoom::Closed }),
             None => Err(Full { value, cause: NoRoom::AtCap("max_size") }),
+        }
+    }
+
+    /// The cap on objects, if the pool has one.
+    pub fn max_size(&self) -> Option<usize> {
+        self.core.max_size()
+    }
+
+    /// Changes [`max_size`](crate::PoolBuilder::max_size).
+    ///
+    /// Growing serves waiters at once. Shrinking destroys the idle surplus now and the rest as it
+    /// returns, and no new object is begun until the pool is below the new cap.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(8).prewarm(8).build();
+    /// let held = [pool.take(), pool.take(), pool.take()];
+    /// pool.set_max_size(2)?;
+    /// assert_eq!(pool.stats().size, 3);
+    /// drop(held);
+    /// assert_eq!(pool.stats().size, 2);
+    /// # Ok::<(), magpool::ResizeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `objects` is zero, or the pool was built without `max_size`.
+    pub fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
+        self.core.set_max_size(objects)
+    }
+
+    /// Makes objects until `idle` are idle or a cap is reached, and says how many it made. Their
+    /// first take validates them, and does not reset them.
+    ///
+    /// It counts the idle objects once, so it does not chase takes that run meanwhile.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(10).build();
+    /// assert_eq!(pool.prewarm(4)?, 4);
+    /// assert_eq!(pool.prewarm(100)?, 6);
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](TakeError::Closed), or the factory's error. The objects made before that stay.
+    pub fn prewarm(&self, idle: usize) -> Result<usize, TakeError<E>> {
+        let wanted = idle.min(self.core.max_idle().unwrap_or(usize::MAX));
+        let made = self.make_idle(wanted.saturating_sub(self.core.idle()));
+        let made = made.map_err(TakeError::Create)?;
+        if self.is_closed() { Err(TakeError::Closed) } else { Ok(made) }
+    }
+
+    /// Makes up to `objects` idle objects, and says how many.
+    fn make_idle(&self, objects: usize) -> Result<usize, E> {
+        for made in 0..objects {
+            let Some(permit) = self.core.reserve() else { return Ok(made) };
+            let node = self.make(permit, Permit::prewarm)?;
+            if let Err(refused) = self.core.store(node, Place::Depot) {
+                refused.destroy();
+                return Ok(made);
+            }
+        }
+        Ok(objects)
+    }
+
+    /// Closes the pool, as dropping it does.
+    ///
+    /// Idle and handle-held objects are destroyed now, and the others as they return or their borrows
+    /// end. Waiters and later takes get [`Closed`](crate::TakeError::Closed).
+    ///
+    /// Without `membarrier`, a pool with no caps can miss a borrowed guard that returns at the same
+    /// moment. [`drained`](Self::drained), a trim or the pool's drop destroys that object.
+    pub fn close(&self) {
+        self.core.close();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.core.is_closed()
+    }
+
+    /// Resolves once the pool is closed, and its last object has been destroyed or detached. It does
+    /// not close the pool.
+    ///
+    /// The future is `Send`, safe to cancel, and runs on any executor.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::<String>::default();
+    /// let held = pool.take_owned();
+    /// std::thread::spawn(|| drop(held));
+    ///
+    /// pool.close();
+    /// futures::executor::block_on(pool.drained());
+    /// assert_eq!(pool.stats().destroyed, 1);
+    /// ```
+    pub async fn drained(&self) {
+        let mut poll = self.watch();
+        poll_fn(|context| poll(Caller::Task(context.waker())).map(drop)).await;
+    }
+
+    /// Like [`drained`](Self::drained), and sleeps for up to `timeout`. Says whether the pool has
+    /// drained. `Duration::MAX` waits for ever.
+    #[must_use = "the wait may have timed out"]
+    pub fn wait_drained(&self, timeout: Duration) -> bool {
+        wait::block_on(timeout, self.watch()).is_ok()
+    }
+
+    fn watch(&self) -> impl FnMut(Caller<'_>) -> Poll<Result<(), TakeError>> {
+        let may_miss = || !self.core.cache().returns_fence() && self.is_closed();
+        self.core.watchers().watch(may_miss, || self.core.settle())
+    }
+}
+
+/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
+impl<T, E> Pool<T, E> {
+    /// Destroys idle objects until `keep` are left, and says how many it destroyed.
+    /// `keep_at_least` does not apply. It also frees the bookkeeping of bursts that are over, and of
+    /// threads that have gone.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).prewarm(10).build();
+    /// assert_eq!(pool.trim(3), 7);
+    /// ```
+    pub fn trim(&self, keep: usize) -> usize {
+        self.upkeep.trim(&self.core, keep)
+    }
+
+    /// Destroys the idle objects that fail the test, and says how many.
+    ///
+    /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
+    /// reset. A test does not count as a use.
+    pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
+        self.upkeep.retain(&self.core, keep)
+    }
+
+    /// Destroys the idle objects that have outstayed
+    /// [`idle_timeout`](crate::PoolBuilder::idle_timeout) or
+    /// [`max_lifetime`](crate::PoolBuilder::max_lifetime), and says how many.
+    ///
+    /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
+    /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
+    /// the next. A sweep with nothing due only locks briefly and reads the clock, so it is fine to
+    /// sweep every frame.
+    ///
+    /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`, unless
+    /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back.
+    pub fn sweep(&self) -> usize {
+        self.sweep_by(Clock::System)
+    }
+
+    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
+    /// no time passed.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let second = Duration::from_secs(1);
+    /// let pool = magpool::Pool::builder(String::new, String::clear).idle_timeout(second).build();
+    /// drop(pool.take());
+    ///
+    /// let start = Instant::now();
+    /// assert_eq!(pool.sweep_at(start), 0);
+    /// assert_eq!(pool.sweep_at(start + second), 1);
+    /// ```
+    pub fn sweep_at(&self, now: Instant) -> usize {
+        self.sweep_by(Clock::At(now))
+    }
+
+    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
+        self.upkeep.sweep(&self.core, clock)
+    }
+
+    /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.
+    pub fn stats(&self) -> Stats {
+        self.core.stats()
+    }
+}
+
+impl<T> Pool<T, NoFactory> {
+    /// Takes an idle object, and sleeps for up to `timeout` until there is one: also below
+    /// `max_size`, with no cap, or while the pool is empty. `Duration::MAX` waits for ever.
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    /// use std::time::Duration;
+    ///
+    /// let ports = Pool::manual_builder(|_| ()).build();
+    /// drop(ports.attach(8080)?);
+    ///
+    /// let port = ports.take_idle_timeout(Duration::from_secs(1))?;
+    /// assert_eq!(*port, 8080);
+    /// assert_eq!(ports.take_idle_timeout(Duration::ZERO).unwrap_err(), TakeError::TimedOut);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](TakeError::TimedOut) or [`Closed`](TakeError::Closed).
+    pub fn take_idle_timeout(&self, timeout: Duration) -> Result<Pooled<'_, T>, TakeError> {
+        let request = || Request::new(&self.core, Wants::Object).block(timeout);
+        Ok(self.lend_idle(self.core.take_warm().map(Grant::Object).map_or_else(request, Ok)?))
+    }
+
+    /// Like [`take_idle_timeout`](Self::take_idle_timeout), and waits as
+    /// [`take_async`](Self::take_async) does.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](TakeError::Closed).
+    pub async fn take_idle_async(&self) -> Result<Pooled<'_, T>, TakeError> {
+        Ok(self.lend_idle(self.request_async(Wants::Object).await?))
+    }
+
+    fn lend_idle(&self, grant: Grant<T>) -> Pooled<'_, T> {
+        match grant {
+            Grant::Object(node) => Pooled::new(&self.core, node),
+            Grant::Permit(_) => unreachable!("the take asked for an object"),
         }
     }
 }

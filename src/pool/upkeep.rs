@@ -1,73 +1,98 @@
-//! Shrinking and watching a pool.
+//! Destroying idle objects: trim, retain and expiry.
+//!
+//! Each takes one object out of the cache at a time, so that a take meanwhile still finds the rest. Each
+//! finishes its work even if user code panics, and then resumes the first panic.
 
-use super::Pool;
-use crate::period::Clock;
-use crate::stats::Stats;
-use crate::unwind::Deferred;
-use std::time::Instant;
+use super::core::{Core, Node};
+use crate::cache::Age;
+use crate::period::{Clock, Period, Progress};
+use crate::unwind::{Deferred, Nesting};
+use std::cell::RefCell;
+use std::iter;
 
-/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
-impl<T, E> Pool<T, E> {
-    /// Destroys idle objects until `keep` are left, and says how many it destroyed.
-    /// `keep_at_least` does not apply. It also frees the bookkeeping of bursts that are over, and of
-    /// threads that have gone.
-    ///
-    /// ```
-    /// let pool = magpool::Pool::builder(String::new, String::clear).prewarm(10).build();
-    /// assert_eq!(pool.trim(3), 7);
-    /// ```
-    pub fn trim(&self, keep: usize) -> usize {
-        let surplus = self.engine.idle().saturating_sub(keep);
-        Deferred::scope(|panics| self.engine.shed(surplus, panics))
+/// With a `sweep_limit`, a sweep looks at up to this many objects for each that it may destroy. A look
+/// costs a fraction of a destruction, so the limit still bounds the sweep's time.
+const LOOKS_PER_OBJECT: usize = 8;
+
+pub(crate) struct Upkeep {
+    pub(super) period: Period,
+    pub(super) keep_at_least: usize,
+    pub(super) sweep_limit: usize,
+    pub(crate) passes: Nesting,
+}
+
+impl Upkeep {
+    pub(super) fn trim<T>(&self, core: &Core<T>, keep: usize) -> usize {
+        self.passes.run(|panics| {
+            let (surplus, ages) = (core.idle().saturating_sub(keep), [Age::Stale, Age::Fresh]);
+            let mut destroyed = destroy(core, &ages, surplus, panics);
+            if destroyed < surplus {
+                gather(core, panics);
+                destroyed += destroy(core, &ages, surplus - destroyed, panics);
+            }
+            core.cache().shrink();
+            destroyed
+        })
     }
 
-    /// Destroys the idle objects that fail the test, and says how many.
-    ///
-    /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
-    /// reset. A test does not count as a use.
-    pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
-        self.engine.retain(keep)
+    pub(super) fn retain<T>(&self, core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
+        self.passes.run(|panics| sift(core, usize::MAX, |node| keep(&node.value), panics))
     }
 
-    /// Destroys the idle objects that have outstayed
-    /// [`idle_timeout`](crate::PoolBuilder::idle_timeout) or
-    /// [`max_lifetime`](crate::PoolBuilder::max_lifetime), and says how many.
-    ///
-    /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
-    /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
-    /// the next. A sweep with nothing due only locks briefly and reads the clock, so it is fine to
-    /// sweep every frame.
-    ///
-    /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`, unless
-    /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back.
-    pub fn sweep(&self) -> usize {
-        self.sweep_by(Clock::System)
+    /// Destroys the idle objects that are too old, and then those that have gone unused.
+    pub(super) fn sweep<T>(&self, core: &Core<T>, clock: Clock) -> usize {
+        self.passes.run(|panics| {
+            let mut left = self.sweep_limit;
+            if let Some(now) = core.objects().any_too_old(|| clock.now()) {
+                left -= sift(core, left, |node| !node.is_too_old(|| now), panics);
+            }
+            self.period.sweep(clock, || {
+                let surplus = core.idle().saturating_sub(self.keep_at_least);
+                let is_cut_short = surplus > left;
+                left -= destroy(core, &[Age::Stale], surplus.min(left), panics);
+                if is_cut_short && core.cache().has_stale() {
+                    return Progress::Unfinished;
+                }
+                core.cache().begin_period();
+                core.cache().shrink();
+                panics.run(|| core.settle_if_suspended());
+                Progress::Finished
+            });
+            self.sweep_limit - left
+        })
     }
+}
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
-    /// no time passed.
-    ///
-    /// ```
-    /// use std::time::{Duration, Instant};
-    ///
-    /// let second = Duration::from_secs(1);
-    /// let pool = magpool::Pool::builder(String::new, String::clear).idle_timeout(second).build();
-    /// drop(pool.take());
-    ///
-    /// let start = Instant::now();
-    /// assert_eq!(pool.sweep_at(start), 0);
-    /// assert_eq!(pool.sweep_at(start + second), 1);
-    /// ```
-    pub fn sweep_at(&self, now: Instant) -> usize {
-        self.sweep_by(Clock::At(now))
-    }
+/// Destroys up to `most` of the depot's objects of these ages, and says how many.
+fn destroy<T>(core: &Core<T>, ages: &[Age], most: usize, panics: &mut Deferred) -> usize {
+    let nodes = iter::from_fn(|| core.cache().remove(ages)).take(most);
+    nodes.map(|node| node.destroy_deferring(panics)).count()
+}
 
-    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.engine.sweep(&self.expiry, clock)
-    }
+fn gather<T>(core: &Core<T>, panics: &mut Deferred) {
+    core.cache().gather();
+    panics.run(|| core.settle_if_suspended());
+}
 
-    /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.
-    pub fn stats(&self) -> Stats {
-        self.engine.stats()
+/// Destroys up to `most` idle objects that fail the test, or on which it panics, and says how many.
+fn sift<T>(
+    core: &Core<T>,
+    most: usize,
+    mut keep: impl FnMut(&Node<T>) -> bool,
+    panics: &mut Deferred,
+) -> usize {
+    gather(core, panics);
+    let (panics, mut destroyed) = (RefCell::new(panics), 0);
+    for age in [Age::Stale, Age::Fresh] {
+        let looks = if destroyed < most { most.saturating_mul(LOOKS_PER_OBJECT) } else { 0 };
+        let test = |node: &_| panics.borrow_mut().run(|| keep(node)) == Some(true);
+        core.cache().sift((age, looks), test, |failed| {
+            destroyed += usize::from(failed.is_some());
+            let finish = || failed.map_or_else(|| core.settle_if_suspended(), Node::destroy);
+            panics.borrow_mut().run(finish);
+            destroyed < most
+        });
     }
+    core.cache().shrink();
+    destroyed
 }

@@ -1,7 +1,7 @@
 //! The pools that are found by their objects' type: a tree that only grows, and needs no lock.
 
 use super::member::Member;
-use crate::raw::OnceBox;
+use crate::sync::OnceBox;
 use foldhash::fast::FixedState;
 use std::any::TypeId;
 use std::array;

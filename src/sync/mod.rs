@@ -6,15 +6,20 @@
 #[cfg_attr(all(loom, feature = "loom"), path = "model/mod.rs")]
 #[cfg_attr(not(all(loom, feature = "loom")), path = "real/mod.rs")]
 mod imp;
+#[allow(unsafe_code)]
+mod once_box;
 
 pub(crate) use imp::*;
+pub(crate) use once_box::OnceBox;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 /// A number that orders nothing, and whose every value is safe. Loom does not see it, which spares
 /// a model the runs that differ only in how stale it is.
 pub(crate) type Hint = std::sync::atomic::AtomicUsize;
 
+use crossbeam::utils::Backoff;
 use std::sync::{PoisonError, TryLockError};
+use std::time::Duration;
 
 /// Whether this is a loom build.
 pub(crate) const MODEL: bool = cfg!(all(loom, feature = "loom"));
@@ -22,6 +27,28 @@ pub(crate) const MODEL: bool = cfg!(all(loom, feature = "loom"));
 /// A capacity: `real` in a normal build, `model` under loom.
 pub(crate) const fn capacity(real: usize, model: usize) -> usize {
     if MODEL { model } else { real }
+}
+
+/// Moves its caller's branch out of the straight line of a hot path.
+#[cold]
+#[inline]
+pub(crate) fn unlikely() {}
+
+/// Waits for another thread to finish a few instructions. It spins, then yields, and then sleeps: a
+/// real-time thread's yield gives nothing to a thread of lower priority, which may be the awaited one.
+pub(crate) fn wait_until(mut is_done: impl FnMut() -> bool) {
+    /// About the shortest sleep that systems give.
+    const NAP: Duration = Duration::from_micros(50);
+    let backoff = Backoff::new();
+    while !is_done() {
+        if MODEL {
+            thread::yield_now();
+        } else if backoff.is_completed() {
+            std::thread::sleep(NAP);
+        } else {
+            backoff.snooze();
+        }
+    }
 }
 
 /// A mutex that ignores poisoning: no critical section here leaves its data half changed.

@@ -1,18 +1,14 @@
 //! The primitives of a loom build. Each mirrors the item of the same name in `real`.
 
 mod queue;
-mod rw_lock;
 
-pub(crate) use loom::sync::atomic::{
-    AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
-};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
 pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use loom::thread;
-pub(crate) use queue::ArrayQueue;
-pub(crate) use rw_lock::RwLock;
+pub(crate) use queue::{ArrayQueue, SegQueue};
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::AcqRel;
-use std::time::Instant;
 
 /// Unseeded, because loom needs each run to take the same steps.
 pub(crate) type RandomState = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
@@ -34,12 +30,6 @@ pub(crate) use {global, local};
 #[allow(unsafe_code)]
 pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
     // SAFETY: loom's atomics hold no raw memory; a racing store fails the model.
-    unsafe { atomic.unsync_load() }
-}
-
-#[allow(unsafe_code)]
-pub(crate) fn load_own_pointer<T>(atomic: &AtomicPtr<T>) -> *mut T {
-    // SAFETY: as in `load_own`.
     unsafe { atomic.unsync_load() }
 }
 
@@ -71,9 +61,20 @@ impl Barrier {
         }
     }
 
-    pub(crate) fn heavy<'a>(partners: impl Iterator<Item = &'a Self>) {
-        partners.for_each(|partner| _ = partner.0.fetch_add(0, AcqRel));
+    pub(crate) fn heavy<'a>(partners: impl Iterator<Item = &'a Self>) -> bool {
+        let works = !DENIED.get();
+        partners.filter(|_| works).for_each(|partner| _ = partner.0.fetch_add(0, AcqRel));
+        works
     }
+}
+
+// All of a model's threads run on one real thread, and so share this.
+std::thread_local!(static DENIED: Cell<bool> = const { Cell::new(false) });
+
+/// Has the heavy fence fail, as in a sandbox, or work again. It is for magpool's own models.
+#[doc(hidden)]
+pub fn deny_heavy_fence(is_denied: bool) {
+    DENIED.set(is_denied);
 }
 
 #[derive(Clone, Copy)]
@@ -84,36 +85,15 @@ impl HeavyFence {
         Barrier::POSSIBLE.then_some(Self(()))
     }
 
+    pub(crate) fn still_works(self) -> bool {
+        !DENIED.get()
+    }
+
     /// A model makes no system call.
     pub(crate) fn avoid() -> bool {
         true
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Sleeper(std::sync::Arc<(RawMutex<bool>, Condvar)>);
-
-impl Sleeper {
-    pub(crate) fn new() -> Self {
-        Self(std::sync::Arc::new((RawMutex::new(false), Condvar::new())))
-    }
-
-    /// Loom has no clock: a wait with a deadline lets the other threads run, and then times out.
-    pub(crate) fn sleep(&self, deadline: Option<Instant>) -> bool {
-        if deadline.is_some() {
-            thread::yield_now();
-            return false;
-        }
-        let mut woken = self.0.0.lock().unwrap();
-        while !*woken {
-            woken = self.0.1.wait(woken).unwrap();
-        }
-        *woken = false;
-        true
-    }
-
-    pub(crate) fn wake(&self) {
-        *self.0.0.lock().unwrap() = true;
-        self.0.1.notify_one();
-    }
-}
+/// Loom runs the destructor of every thread-local.
+pub(crate) fn call_at_exit(_: Option<fn()>) {}

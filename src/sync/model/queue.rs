@@ -1,6 +1,6 @@
-//! A stand-in for `ArrayQueue`, whose atomics loom cannot see.
+//! Stand-ins for crossbeam's queues, whose atomics loom cannot see.
 //!
-//! It orders an element's push before that element's pop, and nothing else. The elements sit
+//! Each orders an element's push before that element's pop, and nothing else. The elements sit
 //! behind a std mutex, which is invisible to loom and so lends the model no ordering.
 
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -38,21 +38,25 @@ impl<T> ArrayQueue<T> {
         drop(edge.lock());
         Some(value)
     }
+}
+
+pub(crate) struct SegQueue<T>(ArrayQueue<T>);
+
+impl<T> SegQueue<T> {
+    pub(crate) fn new() -> Self {
+        Self(ArrayQueue::new(usize::MAX))
+    }
+
+    pub(crate) fn push(&self, value: T) {
+        assert!(self.0.push(value).is_ok());
+    }
+
+    pub(crate) fn pop(&self) -> Option<T> {
+        self.0.pop()
+    }
 
     pub(crate) fn len(&self) -> usize {
-        self.turn.fetch_add(1, Relaxed);
-        self.elements.lock().unwrap().len()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub(crate) fn is_full(&self) -> bool {
-        self.elements.lock().unwrap().len() == self.capacity
-    }
-
-    pub(crate) fn capacity(&self) -> usize {
-        self.capacity
+        self.0.turn.fetch_add(1, Relaxed);
+        self.0.elements.lock().unwrap().len()
     }
 }

@@ -1,22 +1,20 @@
 //! An asymmetric fence: free for a magazine's owner, and a system call for its rare visitors.
 
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 #[cfg(all(
     feature = "membarrier",
-    target_os = "linux",
-    target_pointer_width = "64",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
+    any(windows, all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
     not(miri),
 ))]
-#[path = "membarrier.rs"]
 mod os;
 
 #[cfg(not(all(
     feature = "membarrier",
-    target_os = "linux",
-    target_pointer_width = "64",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
+    any(windows, all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
     not(miri),
 )))]
 mod os {
@@ -30,10 +28,13 @@ mod os {
         true
     }
 
-    pub(super) fn fence_all_threads() {
-        unreachable!("no magazine turns private where there is no heavy fence");
+    pub(super) fn fence_all_threads() -> bool {
+        false
     }
 }
+
+/// A sandbox has refused a heavy fence. It is only advice, so it orders nothing.
+static DENIED: AtomicBool = AtomicBool::new(false);
 
 /// A [`light`](Self::light) and a [`heavy`](Self::heavy) fence order memory as two `SeqCst` fences
 /// would. Two light fences order nothing.
@@ -52,15 +53,22 @@ impl Barrier {
         compiler_fence(SeqCst);
     }
 
-    /// One fence for all the partners, if there are any. Each must have had a [`HeavyFence`].
-    pub(crate) fn heavy<'a>(mut partners: impl Iterator<Item = &'a Self>) {
-        if partners.next().is_some() {
-            #[cfg(test)]
-            HEAVY_FENCES.set(HEAVY_FENCES.get() + 1);
-            compiler_fence(SeqCst);
-            os::fence_all_threads();
-            compiler_fence(SeqCst);
+    /// One fence for all the partners, each of which must have had a [`HeavyFence`]. False if a sandbox
+    /// has refused it, and so nothing is ordered.
+    ///
+    /// There is no stand-in for that case. `mprotect`, a walk over the CPUs and waiting a while each
+    /// fail to fence on some system.
+    #[must_use]
+    pub(crate) fn heavy<'a>(_partners: impl Iterator<Item = &'a Self>) -> bool {
+        #[cfg(test)]
+        HEAVY_FENCES.set(HEAVY_FENCES.get() + 1);
+        compiler_fence(SeqCst);
+        let is_fenced = os::fence_all_threads();
+        compiler_fence(SeqCst);
+        if !is_fenced {
+            DENIED.store(true, Relaxed);
         }
+        is_fenced
     }
 }
 
@@ -70,18 +78,23 @@ thread_local! {
     pub(crate) static HEAVY_FENCES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
-/// Proof that the process can make a heavy fence. A pool keeps the answer that it got when it was
-/// built, so that another copy of the crate follows that answer and not its own.
+/// Proof that the process has been able to make a heavy fence. A pool keeps the answer that it got
+/// when it was built, so that another copy of the crate follows that answer and not its own.
 #[derive(Clone, Copy)]
 pub(crate) struct HeavyFence(());
 
 impl HeavyFence {
-    /// The first call asks the kernel, which can take milliseconds.
+    /// The first call asks the system, which can take milliseconds.
     pub(crate) fn request() -> Option<Self> {
         os::register().then_some(Self(()))
     }
 
-    /// Makes every `request` fail without asking the kernel. False if one already has asked.
+    /// False once any thread has been refused.
+    pub(crate) fn still_works(self) -> bool {
+        !DENIED.load(Relaxed)
+    }
+
+    /// Keeps `request` from calling `membarrier(2)`. False if it has done so already.
     pub(crate) fn avoid() -> bool {
         os::avoid()
     }

@@ -2,20 +2,20 @@
 
 #[allow(unsafe_code)]
 mod barrier;
+#[allow(unsafe_code)]
+mod exit;
 
 #[cfg(test)]
 pub(crate) use barrier::HEAVY_FENCES;
 pub(crate) use barrier::{Barrier, HeavyFence};
-pub(crate) use crossbeam::queue::ArrayQueue;
+pub(crate) use crossbeam::queue::{ArrayQueue, SegQueue};
+pub(crate) use exit::call_at_exit;
 pub(crate) use std::hash::RandomState;
-pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize, fence,
-};
-pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard, RwLock};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use std::thread;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 /// Declares a static that is built on first use.
 macro_rules! global {
@@ -42,12 +42,6 @@ pub(crate) fn load_own(atomic: &AtomicUsize) -> usize {
     atomic.load(Relaxed)
 }
 
-/// Like `load_own`.
-#[inline]
-pub(crate) fn load_own_pointer<T>(atomic: &AtomicPtr<T>) -> *mut T {
-    atomic.load(Relaxed)
-}
-
 /// Reads an atomic that no other thread can be using. Loom checks that claim.
 pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
     *atomic.get_mut()
@@ -55,27 +49,3 @@ pub(crate) fn load_exclusive<T>(atomic: &mut AtomicPtr<T>) -> *mut T {
 
 /// Has loom check that no other thread can be using the atomic.
 pub(crate) fn check_exclusive(_: &mut AtomicUsize) {}
-
-/// Puts the thread that made it to sleep. A clone wakes it.
-#[derive(Clone)]
-pub(crate) struct Sleeper(thread::Thread);
-
-impl Sleeper {
-    pub(crate) fn new() -> Self {
-        Self(thread::current())
-    }
-
-    /// Sleeps until woken, perhaps spuriously. False if the deadline has passed.
-    pub(crate) fn sleep(&self, deadline: Option<Instant>) -> bool {
-        match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
-            None => thread::park(),
-            Some(left) if left.is_zero() => return false,
-            Some(left) => thread::park_timeout(left),
-        }
-        true
-    }
-
-    pub(crate) fn wake(&self) {
-        self.0.unpark();
-    }
-}

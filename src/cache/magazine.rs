@@ -1,0 +1,494 @@
+//! A thread's stack of idle objects, which any other thread can steal from.
+//!
+//! ```text
+//!           0       1       2       3      len
+//! slots: [ ptr  | null  | ptr   | ptr   | garbage ...
+//!                 stolen          top
+//! ```
+//!
+//! Only the *owner* fills slots and moves `len`. A *visitor* may empty slots below `len`. Visitors
+//! hold the cache's lock, so there is one at a time; the owner never waits for it. The problem is to
+//! keep the two from both getting one object, and there are two answers.
+//!
+//! In **shared** mode, each empties a slot by an atomic swap, and one wins. That is simple, but the
+//! swap can cost more than all the rest of a take and return.
+//!
+//! In **private** mode, the owner uses plain loads, and a visitor must first end that mode. This is
+//! Dekker's handshake, in which each side writes, fences, and then reads what the other writes:
+//!
+//! | Owner | Visitor |
+//! |---|---|
+//! | store `len` | store `mode` |
+//! | light fence | heavy fence |
+//! | load `mode` | load `len` |
+//!
+//! Either the owner sees the new mode and swaps after all, or the visitor sees the new `len` and
+//! keeps off that slot. The light fence is free, because the heavy one has the system run a fence on
+//! every thread. That is slow, so a magazine turns private only when visits have stopped.
+//!
+//! A visitor can also *revoke* a magazine's `limit`, after which it accepts nothing. That is the same
+//! handshake with ordinary fences. The visitor zeroes `limit` and then steals; the owner pushes and
+//! then reads `limit`. Either the visitor gets the object, or the owner takes it back.
+//!
+//! Dropping a magazine or a batch leaks what is in it.
+
+use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Barrier, HeavyFence, MODEL};
+use crate::sync::{Relaxed, Release, SeqCst, capacity, check_exclusive, fence, load_own};
+use crate::sync::{unlikely, wait_until};
+use crate::threads::{Alone, Local, Member};
+use std::marker::PhantomData;
+use std::{array, mem, ptr};
+
+/// Enough for most of what a thread holds at once, in 1.5 KiB.
+pub(super) const SLOTS: usize = capacity(192, 2);
+
+/// Half a magazine. After a batch has come or gone, it takes as many takes or returns to need the
+/// depot again, so a load that hovers at the edge does not go back and forth.
+pub(super) const BATCH: usize = capacity(96, 2);
+
+/// So many objects must arrive with no visit before a magazine turns private. A heavy fence costs
+/// about as much as this many swaps, so the worst case stays within about twice the best.
+const QUIET_RETURNS: usize = capacity(1024, 2);
+
+// The modes. They change only under the cache's lock.
+const PRIVATE: usize = 0;
+const SHARED: usize = 1;
+/// A visitor is about to make the heavy fence. To the owner, it is the same as `SHARED`.
+const LEAVING_PRIVATE: usize = 2;
+/// A sandbox has denied the heavy fence, so the owner may still be using plain loads. No one visits
+/// until the owner has answered, or exited.
+const OUT_OF_REACH: usize = 3;
+
+/// A model marks the pointers that plain loads leave behind, to check that no steal meets one.
+const GARBAGE: *mut () = ptr::dangling_mut();
+
+/// An owning pointer of one word, which can wait in an atomic.
+///
+/// # Safety
+///
+/// `into_raw` never gives null, runs no other code, and leaves the object where it is.
+pub(crate) unsafe trait Pointer {
+    fn into_raw(self) -> *mut ();
+
+    /// # Safety
+    ///
+    /// The pointer is from `into_raw`, and only one copy of it is turned back.
+    unsafe fn from_raw(pointer: *mut ()) -> Self;
+}
+
+// SAFETY: a box is never null.
+unsafe impl<V> Pointer for Box<V> {
+    #[inline(always)]
+    fn into_raw(self) -> *mut () {
+        Box::into_raw(self).cast()
+    }
+
+    #[inline(always)]
+    unsafe fn from_raw(pointer: *mut ()) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe { Box::from_raw(pointer.cast()) }
+    }
+}
+
+// In this order, so that a thread with few objects touches one cache line.
+#[repr(C)]
+pub(crate) struct Magazine<N> {
+    /// Written by the owner. Never above `SLOTS`.
+    len: AtomicUsize,
+    /// How many slots the owner may fill. Written under the lock, and never above `SLOTS`.
+    limit: AtomicUsize,
+    mode: AtomicUsize,
+    /// What is left of `QUIET_RETURNS`. Only the owner uses it.
+    countdown: AtomicUsize,
+    /// There has been a visit during this countdown. Used under the lock.
+    visited: AtomicBool,
+    /// The owner has an exit job for the case that this is out of reach. Used under the lock.
+    watched: AtomicBool,
+    /// See `push_last`.
+    pushing: AtomicBool,
+    /// Whether `push` fences in shared mode. If not, a revocation can miss its object.
+    fences: bool,
+    barrier: Barrier,
+    /// Below `len`, each is null or owns a pointer from `Pointer::into_raw`.
+    slots: [AtomicPtr<()>; SLOTS],
+    /// Gives the bounds of a mutex: objects pass between threads, and are never shared.
+    bounds: PhantomData<std::sync::Mutex<N>>,
+}
+
+/// What anyone may do.
+impl<N> Magazine<N> {
+    /// It is shared, and has a limit of zero.
+    pub(super) fn new(fences: bool) -> Self {
+        Self {
+            len: AtomicUsize::new(0),
+            limit: AtomicUsize::new(0),
+            mode: AtomicUsize::new(SHARED),
+            countdown: AtomicUsize::new(QUIET_RETURNS),
+            visited: AtomicBool::new(false),
+            watched: AtomicBool::new(false),
+            pushing: AtomicBool::new(false),
+            fences,
+            barrier: Barrier::new(),
+            slots: array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
+            bounds: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn limit(&self) -> usize {
+        self.limit.load(Relaxed)
+    }
+
+    fn peek(&self) -> impl Iterator<Item = bool> {
+        self.slots[..self.len.load(Relaxed)].iter().rev().map(|slot| !slot.load(Relaxed).is_null())
+    }
+
+    /// Exact if the magazine is quiet.
+    pub(super) fn count(&self) -> usize {
+        self.peek().map(usize::from).sum()
+    }
+
+    /// Exact if the magazine is quiet.
+    pub(super) fn is_empty(&self) -> bool {
+        !self.peek().any(|is_filled| is_filled)
+    }
+
+    #[inline]
+    pub(super) fn is_out_of_reach(&self) -> bool {
+        Barrier::POSSIBLE && self.mode.load(Relaxed) == OUT_OF_REACH
+    }
+
+    /// Precedes the drop of a magazine whose owner may live on. See `push_last`.
+    pub(super) fn wait_for_owner(&self) {
+        // Acquire: pairs with the Release in `push_last`; the owner is done with the magazine.
+        wait_until(|| !self.pushing.load(Acquire));
+    }
+}
+
+impl<N> Drop for Magazine<N> {
+    fn drop(&mut self) {
+        check_exclusive(&mut self.limit);
+        check_exclusive(&mut self.mode);
+    }
+}
+
+/// What the owner may do. All of it is wait-free.
+impl<N: Pointer> Local<'_, Magazine<N>> {
+    /// The slots in use, including those that visitors have emptied.
+    #[inline(always)]
+    pub(super) fn height(self) -> usize {
+        load_own(&self.len)
+    }
+
+    /// The owner's half of the handshake. True if the magazine is private: no visit has begun, and
+    /// any later one will see this `len`.
+    #[inline(always)]
+    fn set_len(self, len: usize) -> bool {
+        // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
+        // that a visitor never mistakes their old garbage for an object.
+        self.len.store(len, Release);
+        // Pairs with the heavy fence in `share`.
+        self.barrier.light();
+        Barrier::POSSIBLE && self.mode.load(Relaxed) == PRIVATE
+    }
+
+    /// Pops the top slot. `None` if there is none, if a visitor has emptied it, or if the magazine is
+    /// out of reach.
+    #[inline(always)]
+    pub(super) fn pop(self) -> Option<N> {
+        if let Some(top) = self.height().checked_sub(1) {
+            // SAFETY: `len` is never above `SLOTS`.
+            let slot = unsafe { self.slots.get_unchecked(top) };
+            let pointer = if self.set_len(top) {
+                load_plainly(slot)
+            } else {
+                if Barrier::POSSIBLE {
+                    unlikely();
+                }
+                if self.is_out_of_reach() {
+                    // Leave it to the slow path, which answers the visitor.
+                    self.len.store(top + 1, Relaxed);
+                    return None;
+                }
+                // Relaxed: the owner stored the pointer itself.
+                slot.swap(ptr::null_mut(), Relaxed)
+            };
+            if !pointer.is_null() {
+                // SAFETY: the slot owned the object. In shared mode the swap took it from the slot.
+                // In private mode no visitor is present, and a later one sees a `len` without it.
+                return Some(unsafe { N::from_raw(pointer) });
+            }
+        }
+        unlikely();
+        None
+    }
+
+    /// Lowers the top past the slots that visitors have emptied.
+    pub(super) fn skip_stolen(self) {
+        let stolen = self.peek().take_while(|is_filled| !is_filled).count();
+        if stolen > 0 {
+            self.set_len(self.height() - stolen);
+        }
+    }
+
+    /// Pushes the object. Gives it back if the magazine is at its limit, or needs the slow path.
+    #[inline(always)]
+    pub(super) fn push(self, object: N) -> Result<(), N> {
+        self.push_fencing_if(|| self.fences, object)
+    }
+
+    /// Like `push`, where the object may be all that keeps the cache alive.
+    ///
+    /// Once the object is in its slot, another thread can steal it, destroy it and drop the cache,
+    /// while the owner has yet to read `mode` and `limit`. So the owner sets `pushing` first. Whoever
+    /// gets the object sees that flag too, and so does the cache's drop, which waits for it.
+    ///
+    /// It always fences, because an object that a revocation missed might never be looked for again.
+    #[inline(always)]
+    pub(super) fn push_last(self, object: N) -> Result<(), N> {
+        // Relaxed: the push publishes it.
+        self.pushing.store(true, Relaxed);
+        let pushed = self.push_fencing_if(|| true, object);
+        // Release: pairs with the Acquire in `wait_for_owner`; this is done with the magazine.
+        self.pushing.store(false, Release);
+        pushed
+    }
+
+    #[inline(always)]
+    fn push_fencing_if(self, fences: impl FnOnce() -> bool, object: N) -> Result<(), N> {
+        let len = self.height();
+        if len >= self.limit() {
+            unlikely();
+            return Err(object);
+        }
+        // SAFETY: `limit` is never above `SLOTS`.
+        fill(unsafe { self.slots.get_unchecked(len) }, object.into_raw());
+        if self.set_len(len + 1) {
+            Ok(())
+        } else if Barrier::POSSIBLE {
+            // Beside a private mode, this would make a return too large to inline.
+            self.check_shared_push_out_of_line(fences())
+        } else {
+            self.check_shared_push(fences())
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_shared_push_out_of_line(self, fences: bool) -> Result<(), N> {
+        self.check_shared_push(fences)
+    }
+
+    /// Takes the pushed object back if the slow path has to see it, unless a visitor has it already.
+    #[inline(always)]
+    fn check_shared_push(self, fences: bool) -> Result<(), N> {
+        if !fences {
+            return Ok(());
+        }
+        // SeqCst: pairs with the fence in `Visit::revoke`.
+        fence(SeqCst);
+        if self.height() <= self.limit() && !self.is_out_of_reach() && !self.count_down(1) {
+            return Ok(());
+        }
+        unlikely();
+        let top = self.height() - 1;
+        self.set_len(top);
+        let pointer = self.slots[top].swap(ptr::null_mut(), Relaxed);
+        // SAFETY: the slot owned the object, and the swap took it from there.
+        (!pointer.is_null()).then(|| unsafe { N::from_raw(pointer) }).map_or(Ok(()), Err)
+    }
+
+    /// Pushes into a slot that the caller knows to be there, and checks nothing afterwards.
+    pub(super) fn push_unchecked(self, object: N) {
+        fill(&self.slots[self.height()], object.into_raw());
+        self.set_len(self.height() + 1);
+    }
+
+    /// Like `push_unchecked`, for all of a batch.
+    pub(super) fn push_batch(self, batch: &mut Batch<N>) {
+        let (len, count) = (self.height(), mem::take(&mut batch.len));
+        let (slots, pointers) = (&self.slots[len..][..count], &mut batch.pointers[..count]);
+        pair_up(slots, pointers, |slot, pointer| fill(slot, *pointer));
+        self.set_len(len + count);
+        self.count_down(count);
+    }
+
+    /// Moves the top `BATCH` slots, which there must be, into an empty batch. With the lock, that
+    /// takes no swaps.
+    pub(super) fn pop_batch(self, alone: Option<Alone<'_, Magazine<N>>>, batch: &mut Batch<N>) {
+        let base = self.height() - BATCH;
+        let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
+        // Each pointer becomes the batch's, for the reasons given in `pop`.
+        if self.set_len(base) || alone.is_some_and(|alone| ptr::eq(alone.get(), self.get())) {
+            pair_up(slots, to, |slot, to| *to = load_plainly(slot));
+        } else {
+            pair_up(slots, to, |slot, to| *to = slot.swap(ptr::null_mut(), Relaxed));
+        }
+        batch.close_gaps();
+    }
+
+    /// Counts objects that have arrived. True if it is time for `Alone::review_mode`.
+    #[inline(always)]
+    pub(super) fn count_down(self, objects: usize) -> bool {
+        Barrier::POSSIBLE && {
+            let left = load_own(&self.countdown).saturating_sub(objects);
+            self.countdown.store(left, Relaxed);
+            left == 0 && self.mode.load(Relaxed) != PRIVATE
+        }
+    }
+}
+
+/// What the owner may do under the lock.
+impl<N> Alone<'_, Magazine<N>> {
+    pub(super) fn set_limit(&self, slots: usize) {
+        assert!(slots <= SLOTS);
+        self.limit.store(slots, Relaxed);
+    }
+
+    /// Starts another countdown, and turns private if the last saw no visit.
+    pub(super) fn review_mode(&self, heavy_fence: Option<HeavyFence>) {
+        self.countdown.store(QUIET_RETURNS, Relaxed);
+        let is_quiet = !self.visited.swap(false, Relaxed) && self.mode.load(Relaxed) == SHARED;
+        if is_quiet && heavy_fence.is_some_and(HeavyFence::still_works) {
+            self.mode.store(PRIVATE, Relaxed);
+        }
+    }
+
+    /// Lets visitors in. The lock orders the owner's plain loads before them, so it needs no fence.
+    pub(super) fn share(&self) {
+        self.mode.store(SHARED, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn fill(slot: &AtomicPtr<()>, pointer: *mut ()) {
+    // Release: pairs with the Acquire on the slot in `Visit::steal`; publishes the object to a
+    // visitor whose `len` dates from before this slot was last emptied.
+    slot.store(pointer, Release);
+}
+
+/// For a slot that is above `len` before any visitor looks.
+#[inline(always)]
+fn load_plainly(slot: &AtomicPtr<()>) -> *mut () {
+    let pointer = slot.load(Relaxed);
+    if MODEL {
+        slot.store(GARBAGE, Relaxed);
+    }
+    pointer
+}
+
+/// Zips two slices of one length, unrolled: the compiler does not unroll loops over atomics.
+#[inline(always)]
+fn pair_up<A, B>(left: &[A], right: &mut [B], f: impl Fn(&A, &mut B)) {
+    let ((left, left_rest), (right, right_rest)) =
+        (left.as_chunks::<8>(), right.as_chunks_mut::<8>());
+    for (left, right) in left.iter().zip(right) {
+        left.iter().zip(right).for_each(|(a, b)| f(a, b));
+    }
+    left_rest.iter().zip(right_rest).for_each(|(a, b)| f(a, b));
+}
+
+/// The visitor's half of the handshake, for those of the magazines that are `wanted`. They share one
+/// heavy fence, and need none unless one is private.
+pub(super) fn share<'a, N: 'a>(
+    magazines: impl Iterator<Item = Member<'a, Magazine<N>>> + Clone,
+    wanted: impl Fn(&Magazine<N>) -> bool,
+) {
+    if !Barrier::POSSIBLE {
+        return;
+    }
+    let in_mode = |mode| magazines.clone().filter(move |it| it.mode.load(Relaxed) == mode);
+    let private = in_mode(PRIVATE).filter(|it| wanted(it) && it.may_be_in_use());
+    if private.map(|it| it.mode.store(LEAVING_PRIVATE, Relaxed)).count() > 0 {
+        // Pairs with the light fence in `set_len`.
+        let is_fenced = Barrier::heavy(in_mode(LEAVING_PRIVATE).map(|it| &it.get().barrier));
+        let mode = if is_fenced { SHARED } else { OUT_OF_REACH };
+        in_mode(LEAVING_PRIVATE).for_each(|it| it.mode.store(mode, Relaxed));
+    }
+}
+
+/// What anyone may do under the lock.
+impl<'a, N> Member<'a, Magazine<N>> {
+    /// `None` if the owner may be using plain loads. `share` ends that, unless a sandbox forbids.
+    pub(super) fn visit(&self) -> Option<Visit<'a, N>> {
+        let is_shared = self.mode.load(Relaxed) == SHARED;
+        if is_shared {
+            self.visited.store(true, Relaxed);
+        }
+        (is_shared || !self.may_be_in_use()).then(|| Visit(self.get(), PhantomData))
+    }
+
+    /// True the first time that it is called on a magazine that is out of reach.
+    pub(super) fn needs_watching(&self) -> bool {
+        self.is_out_of_reach() && !self.watched.swap(true, Relaxed)
+    }
+}
+
+/// Proof that this thread has the lock, and that the owner empties slots only by swaps.
+pub(super) struct Visit<'a, N>(&'a Magazine<N>, PhantomData<*const ()>);
+
+impl<N: Pointer> Visit<'_, N> {
+    /// Removes objects one at a time, from the top.
+    pub(super) fn steal(&self) -> impl Iterator<Item = N> {
+        // Acquire: pairs with the Release in `set_len`; receives the slots below `len`.
+        let slots = self.0.slots[..self.0.len.load(Acquire)].iter().rev();
+        slots.filter(|slot| !slot.load(Relaxed).is_null()).filter_map(|slot| {
+            // Acquire: pairs with the Release in `fill`; receives the object.
+            let pointer = slot.swap(ptr::null_mut(), Acquire);
+            assert!(!MODEL || pointer != GARBAGE);
+            // SAFETY: the slot is below a `len` that was read during this visit, so it holds no
+            // garbage. The swap took the object from it.
+            (!pointer.is_null()).then(|| unsafe { N::from_raw(pointer) })
+        })
+    }
+
+    /// Makes the limit zero, and gives what it was. Steal afterwards.
+    pub(super) fn revoke(&self) -> usize {
+        let limit = self.0.limit();
+        self.0.limit.store(0, Relaxed);
+        // SeqCst: pairs with the fence in `check_shared_push`.
+        fence(SeqCst);
+        limit
+    }
+}
+
+/// Objects on their way between a magazine and the depot.
+pub(super) struct Batch<N> {
+    len: usize,
+    /// The first `len` are owned pointers from `Pointer::into_raw`.
+    pointers: [*mut (); BATCH],
+    objects: PhantomData<N>,
+}
+
+// SAFETY: a batch owns its objects as a `Vec<N>` would.
+unsafe impl<N: Send> Send for Batch<N> {}
+
+impl<N: Pointer> Batch<N> {
+    pub(super) fn new() -> Self {
+        Self { len: 0, pointers: [ptr::null_mut(); BATCH], objects: PhantomData }
+    }
+
+    /// Takes over a freshly written array, in which nulls stand for stolen objects.
+    #[inline]
+    fn close_gaps(&mut self) {
+        self.len = BATCH;
+        // A fold has no early exit, and so vectorizes.
+        if self.pointers.iter().fold(false, |gap, pointer| gap | pointer.is_null()) {
+            self.len = 0;
+            for at in 0..BATCH {
+                self.pointers[self.len] = self.pointers[at];
+                self.len += usize::from(!self.pointers[at].is_null());
+            }
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn pop(&mut self) -> Option<N> {
+        self.len = self.len.checked_sub(1)?;
+        // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.
+        Some(unsafe { N::from_raw(self.pointers[self.len]) })
+    }
+}

@@ -1,0 +1,487 @@
+//! Where idle objects live. This part runs no user code, and knows nothing of `max_size` or waiters.
+//!
+//! The layout is from Bonwick and Adams, "Magazines and Vmem" (USENIX 2001). Each thread has a
+//! *magazine*, a small stack that serves most takes and returns. A full one spills a batch to the
+//! *depot*, which all threads share, and an empty one refills from there. Their magazines are their
+//! owners' alone. Ours can be stolen from, so that caps, trims and expiry reach every object.
+//!
+//! # The lock
+//!
+//! One lock covers all that concerns other threads' magazines: the list of them, steals, and changes to
+//! their limits. A spill or refill can do without it, but then hides a batch from other threads for a
+//! moment, and one of them may make an object that it did not need. A pool with a cap cannot allow that,
+//! so its cache is *exact*: there, objects move under the lock too.
+//!
+//! # Suspending
+//!
+//! At times the pool must get each object that comes free: for a waiter, or to destroy it. A check for
+//! that would slow every return. Instead the pool *suspends* the cache, which moves all objects to the
+//! depot and revokes every magazine's limit. Warm takes and returns then fail by themselves, as they
+//! would at an empty or a full magazine, and no limit is granted until the pool resumes the cache.
+//!
+//! A `take` or `put` that is under way can still leave objects behind. So its caller asks
+//! `was_suspended_meanwhile`, and if so, suspends the cache again to collect them.
+
+mod depot;
+#[allow(unsafe_code)]
+mod magazine;
+mod room;
+
+pub(crate) use depot::Age;
+pub(crate) use magazine::Pointer;
+pub(crate) use room::{Quota, Room};
+
+use crate::steps::step;
+use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
+use crate::threads::{self, ExitJob, Local, Member, PerThread};
+use depot::Depot;
+use magazine::{BATCH, Magazine, SLOTS, Visit};
+use std::{iter, ptr};
+
+/// Below this many, moving objects along with a stolen one would only make their owner steal them back.
+const WORTH_MOVING: usize = capacity(2, 1);
+
+type Roster<'a, N> = threads::Roster<'a, Magazine<N>>;
+
+// In this order, so that a warm take reads only the start.
+#[repr(C)]
+pub(crate) struct Cache<N: Pointer> {
+    magazines: PerThread<Magazine<N>>,
+    depot: Depot<N>,
+    room: Room,
+    /// Set under the lock.
+    suspended: AtomicBool,
+    is_exact: bool,
+    returns_fence: bool,
+    heavy_fence: Option<HeavyFence>,
+}
+
+/// What the pool may have to suspend its cache for, besides its close.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Demand {
+    None,
+    /// A take may wait for an object.
+    Waiters,
+    /// A take must be able to tell for sure that nothing is idle.
+    Exact,
+}
+
+/// Where an idle object should go.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    /// This thread's magazine, if possible.
+    Magazine,
+    Depot,
+}
+
+/// How far to go for room under `max_idle`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    /// Take it from the magazines that seem to have some unfilled. With other threads quiet, that
+    /// finds all there is.
+    Usual,
+    /// Then empty the others too, since busy threads can pass unfilled room among themselves.
+    Utmost,
+}
+
+/// The way to the magazine that an object was taken from, which spares its return the lookup.
+pub(crate) struct Shortcut<'a, N>(&'a threads::Entry<Magazine<N>>);
+
+impl<N: Pointer> Shortcut<'_, N> {
+    /// The warm take. `None` if it takes more than a pop.
+    #[inline(always)]
+    pub(crate) fn pop(&self) -> Option<N> {
+        self.0.local()?.pop()
+    }
+
+    /// The warm return. Gives the object back if it takes more than a push, or if this is another thread.
+    #[inline(always)]
+    pub(crate) fn push(&self, object: N) -> Result<(), N> {
+        match self.0.local() {
+            Some(own) => own.push(object),
+            None => Err(object),
+        }
+    }
+}
+
+impl<N: Pointer> Cache<N> {
+    /// Asks the system for the heavy fence now, so that no take or return waits for the answer.
+    pub(crate) fn new(room: Room, demand: Demand) -> Self {
+        let heavy_fence = HeavyFence::request();
+        let is_exact = demand == Demand::Exact || room.is_limited();
+        Self {
+            magazines: PerThread::new(),
+            depot: Depot::new(),
+            room,
+            suspended: AtomicBool::new(false),
+            is_exact,
+            // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
+            returns_fence: is_exact || demand != Demand::None || heavy_fence.is_some() || MODEL,
+            heavy_fence,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn shortcut(&self) -> Shortcut<'_, N> {
+        Shortcut(self.magazines.entry())
+    }
+
+    /// The warm return for an object that may be all that keeps its cache alive.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(crate) fn push_last(object: N, cache_of: impl FnOnce(&N) -> &Self) -> Result<(), N> {
+        let entry = ptr::from_ref(cache_of(&object).magazines.entry());
+        // SAFETY: the entry and the magazine last until the cache drops. That is after the object has
+        // been pushed, since it holds the cache, and so the drop waits until `push_last` is done.
+        match unsafe { &*entry }.local() {
+            Some(own) => own.push_last(object),
+            None => Err(object),
+        }
+    }
+
+    /// An object from this thread's magazine, or else the depot, or else another magazine. It finds
+    /// none in a suspended cache, and unless the cache is exact, can miss one that is on the move.
+    pub(crate) fn take(&self) -> Option<N> {
+        if let Some(object) = self.take_local() {
+            return Some(object);
+        }
+        let mut roster = None;
+        if !self.is_exact {
+            if let Some(object) = self.take_fresh(&mut roster) {
+                return Some(object);
+            }
+            // Wait for the lock only if the caller would otherwise have to make an object.
+            roster = roster.or_else(|| self.magazines.try_lock());
+            if roster.is_none()
+                && let Some(object) = self.depot.pop(Age::Stale)
+            {
+                return Some(object);
+            }
+        }
+        roster.get_or_insert_with(|| self.magazines.lock());
+        if self.is_suspended() {
+            return None;
+        }
+        // The second look at the depot finds what the steal has moved there from threads that have
+        // gone. Stale objects come last and one at a time, so that the load uses no more than it needs.
+        (self.take_fresh(&mut roster))
+            .or_else(|| self.steal(roster.as_mut()?))
+            .or_else(|| self.take_fresh(&mut roster))
+            .or_else(|| self.pop(Age::Stale))
+    }
+
+    /// An object from this thread's magazine, whatever has been stolen above it.
+    #[inline]
+    pub(crate) fn take_local(&self) -> Option<N> {
+        let own = self.magazines.local()?;
+        while own.height() > 0 && !own.is_out_of_reach() {
+            if let Some(object) = own.pop() {
+                return Some(object);
+            }
+            own.skip_stolen();
+        }
+        None
+    }
+
+    /// A fresh object from the depot. If it is from a batch, the rest refills this thread's magazine.
+    fn take_fresh<'a>(&'a self, roster: &mut Option<Roster<'a, N>>) -> Option<N> {
+        let fresh = self.depot.generation(Age::Fresh)?;
+        let mut refill = || {
+            let own = self.local_or_new(roster).filter(|own| own.height() == 0)?;
+            let (object, len) = self.depot.pop_batch(fresh, |batch| {
+                let (len, object) = (batch.len(), batch.pop());
+                own.push_batch(batch);
+                (object, len)
+            })?;
+            if self.room.is_limited() {
+                // The batch's room comes with it.
+                self.raise_limit(roster.as_ref()?, len);
+            }
+            self.review_mode(own, roster);
+            object
+        };
+        fresh.has_batch().then(&mut refill).flatten().or_else(|| self.pop(Age::Fresh))
+    }
+
+    /// Takes an object from another magazine. If that has several, half of the rest come along: a
+    /// thread that takes what another returns would otherwise pay for a visit each time.
+    fn steal(&self, roster: &mut Roster<'_, N>) -> Option<N> {
+        self.remove_exited(roster);
+        roster.iter().inspect(|_| step()).find(|other| !other.is_empty())?;
+        self.add_magazine(roster);
+        roster.iter().filter(|other| !other.is_empty()).find_map(|other| {
+            let visit = visit(&other)?;
+            let mut objects = visit.steal();
+            let object = objects.next()?;
+            let half = other.count().div_ceil(2);
+            if half >= WORTH_MOVING
+                && let Some(own) = roster.alone().filter(|own| own.height() == 0)
+            {
+                while own.limit() < half && self.find_slots(roster) {}
+                let moved = objects.take(half.min(own.limit())).map(|it| own.push_unchecked(it));
+                own.count_down(moved.count());
+            }
+            Some(object)
+        })
+    }
+
+    /// Makes the object idle, or gives it back if `max_idle` leaves no room.
+    pub(crate) fn put(&self, object: N, place: Place, effort: Effort) -> Result<(), N> {
+        let mut roster = self.is_exact.then(|| self.magazines.lock());
+        if place == Place::Magazine
+            && let Some(own) = self.local_or_new(&mut roster)
+        {
+            self.review_mode(own, &mut roster);
+            own.skip_stolen();
+            if own.height() == SLOTS {
+                self.spill(own, &mut roster);
+            }
+            if own.height() < own.limit() {
+                own.push_unchecked(object);
+                return Ok(());
+            }
+            // Unless the cache is exact, only a new magazine gets here, or one that was suspended.
+            let roster = roster.get_or_insert_with(|| self.magazines.lock());
+            if !self.is_suspended() {
+                let find_slots = || self.find_slots(roster);
+                if !find_slots() && !self.reclaim(roster, effort, find_slots) {
+                    return Err(object);
+                }
+                // The room may have come from emptying this very magazine.
+                own.skip_stolen();
+                own.push_unchecked(object);
+                return Ok(());
+            }
+        }
+        let find_room = || self.room.reserve(1).is_some();
+        if !find_room() && !roster.as_ref().is_some_and(|all| self.reclaim(all, effort, find_room))
+        {
+            return Err(object);
+        }
+        self.depot.fresh().push(object);
+        Ok(())
+    }
+
+    /// Moves the top half of this thread's full magazine to the depot.
+    fn spill<'a>(&'a self, own: Local<'_, Magazine<N>>, roster: &mut Option<Roster<'a, N>>) {
+        if roster.is_none() {
+            *roster = self.magazines.try_lock();
+        }
+        let alone = || roster.as_ref()?.alone();
+        let moved = self.depot.push_batch(|batch| own.pop_batch(alone(), batch));
+        if let Some(own) = alone().filter(|_| self.room.is_limited()) {
+            // The batch's room goes with it.
+            own.set_limit(SLOTS - BATCH);
+            self.room.free(BATCH - moved);
+        }
+    }
+
+    fn local_or_new<'a>(
+        &'a self,
+        roster: &mut Option<Roster<'a, N>>,
+    ) -> Option<Local<'a, Magazine<N>>> {
+        let add = || self.add_magazine(roster.get_or_insert_with(|| self.magazines.lock()));
+        self.magazines.local().or_else(add)
+    }
+
+    fn add_magazine<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Local<'a, Magazine<N>>> {
+        roster.local_or(|| Magazine::new(self.returns_fence), |gone| self.unload(&gone, true))
+    }
+
+    /// Raises the limit of this thread's magazine, if there is any room.
+    fn find_slots(&self, roster: &Roster<'_, N>) -> bool {
+        self.room.reserve(SLOTS).inspect(|&slots| self.raise_limit(roster, slots)).is_some()
+    }
+
+    /// Gives this thread's magazine room that has been reserved, and frees what it cannot use.
+    fn raise_limit(&self, roster: &Roster<'_, N>, slots: usize) {
+        let own = roster.alone().expect("the caller has a magazine");
+        let wanted = own.limit() + slots;
+        own.set_limit(wanted.min(SLOTS));
+        self.room.free(wanted.saturating_sub(SLOTS));
+    }
+
+    /// Lets this thread's magazine turn private, if it is time to and the lock is free.
+    fn review_mode<'a>(&'a self, own: Local<'_, Magazine<N>>, roster: &mut Option<Roster<'a, N>>) {
+        if own.count_down(0) {
+            *roster = roster.take().or_else(|| self.magazines.try_lock());
+            roster
+                .iter()
+                .filter_map(Roster::alone)
+                .for_each(|own| own.review_mode(self.heavy_fence));
+        }
+    }
+
+    /// Moves a magazine's objects to the depot, unless it is out of reach. With limited room its limit
+    /// is always revoked, since the objects take their room along.
+    fn unload(&self, magazine: &Member<'_, Magazine<N>>, revoke: bool) {
+        let Some(visit) = visit(magazine) else { return };
+        let limit = (revoke || self.room.is_limited()).then(|| visit.revoke());
+        // Beyond the limit there can only be an object that its owner is about to take back.
+        let room = limit.filter(|_| self.room.is_limited());
+        let objects = visit.steal().take(room.unwrap_or(SLOTS));
+        let moved = objects.map(|object| self.depot.fresh().push(object)).count();
+        self.room.free(room.map_or(0, |room| room - moved));
+    }
+
+    /// Unloads the magazines that are `wanted`, with one heavy fence at most.
+    fn unload_all(&self, roster: &Roster<'_, N>, revoke: bool, wanted: fn(&Magazine<N>) -> bool) {
+        magazine::share(roster.iter(), wanted);
+        let all = roster.iter().inspect(|_| step());
+        all.filter(|magazine| wanted(magazine)).for_each(|magazine| self.unload(&magazine, revoke));
+    }
+
+    fn remove_exited(&self, roster: &mut Roster<'_, N>) {
+        roster.remove_exited(|gone| self.unload(&gone, true));
+    }
+
+    /// Takes back the magazines' room, one at a time, until that is `enough`. False if it never is.
+    fn reclaim(&self, roster: &Roster<'_, N>, effort: Effort, enough: impl Fn() -> bool) -> bool {
+        let unfilled = roster.iter().filter(|magazine| magazine.limit() > magazine.count());
+        let rest =
+            roster.iter().filter(|magazine| effort == Effort::Utmost && magazine.limit() > 0);
+        unfilled.chain(rest).map(|magazine| self.unload(&magazine, true)).any(|()| enough())
+    }
+
+    /// Like `reclaim`, for another cache that shares this one's quota.
+    pub(crate) fn give_up_room(&self, enough: impl Fn() -> bool) {
+        self.reclaim(&self.magazines.lock(), Effort::Usual, enough);
+    }
+
+    /// Moves all objects to the depot, and has the cache lend and keep no more until `resume`.
+    ///
+    /// If a magazine is out of reach, its owner is given `at_exit` to run, which should call this again.
+    pub(crate) fn suspend(&self, at_exit: impl Fn() -> ExitJob) {
+        let roster = self.magazines.lock();
+        self.suspended.store(true, Relaxed);
+        // SeqCst: pairs with the fence in `was_suspended_meanwhile`.
+        fence(SeqCst);
+        self.unload_all(&roster, true, |magazine| magazine.limit() > 0 || !magazine.is_empty());
+        for magazine in roster.iter().filter(Member::needs_watching) {
+            magazine.thread().at_exit(at_exit());
+            // It may have exited too early for that.
+            self.unload(&magazine, true);
+        }
+    }
+
+    pub(crate) fn resume(&self) {
+        self.suspended.store(false, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.suspended.load(Relaxed)
+    }
+
+    /// Follows a slow path that may have left objects in the cache. If it says false, the next
+    /// `suspend` finds them.
+    pub(crate) fn was_suspended_meanwhile(&self) -> bool {
+        // SeqCst: pairs with the fence in `suspend`.
+        fence(SeqCst);
+        self.is_suspended()
+    }
+
+    /// Brings this thread's magazine back into reach, if it was not. Slow paths begin with this. If it
+    /// says true and the cache is suspended, the caller suspends it again to collect the objects.
+    #[inline]
+    pub(crate) fn answer_visitor(&self) -> bool {
+        let is_out_of_reach = self.magazines.local().is_some_and(|own| own.is_out_of_reach());
+        is_out_of_reach && self.magazines.lock().alone().inspect(|own| own.share()).is_some()
+    }
+
+    /// If not, `suspend` can miss an object that returns at the same moment.
+    pub(crate) fn returns_fence(&self) -> bool {
+        self.returns_fence
+    }
+
+    fn pop(&self, age: Age) -> Option<N> {
+        self.depot.pop(age).inspect(|_| self.room.free(1))
+    }
+
+    /// Removes an object from the depot, trying these ages in turn.
+    pub(crate) fn remove(&self, ages: &[Age]) -> Option<N> {
+        let _roster = self.magazines.lock();
+        ages.iter().find_map(|&age| self.pop(age))
+    }
+
+    /// Moves the objects of all magazines to the depot.
+    pub(crate) fn gather(&self) {
+        self.unload_all(&self.magazines.lock(), false, |magazine| !magazine.is_empty());
+    }
+
+    /// Ends an expiry period: all objects are stale, but for those that were and still are here.
+    pub(crate) fn begin_period(&self) {
+        let roster = self.magazines.lock();
+        self.unload_all(&roster, false, |magazine| !magazine.is_empty());
+        self.depot.swap_generations();
+    }
+
+    /// Tests up to `most` of the depot's objects of one age, each once if other threads are quiet, and
+    /// under no lock. A later call carries on with the others. After each test, `done` gets the object
+    /// if it failed, and says whether to go on. Neither may panic.
+    pub(crate) fn sift(
+        &self,
+        (age, most): (Age, usize),
+        mut keep: impl FnMut(&N) -> bool,
+        mut done: impl FnMut(Option<N>) -> bool,
+    ) {
+        let Some(objects) = self.depot.generation(age) else { return };
+        let enough = objects.singles().saturating_add(most);
+        // Bounded, because other threads may keep adding batches and taking singles.
+        for _ in 0..objects.len().min(most) {
+            let _roster = self.magazines.lock();
+            if objects.singles() >= enough || !self.depot.break_batch(objects) {
+                break;
+            }
+        }
+        for object in iter::from_fn(|| objects.pop()).take(objects.singles().min(most)) {
+            step();
+            let failed = if keep(&object) {
+                objects.push(object);
+                None
+            } else {
+                self.room.free(1);
+                Some(object)
+            };
+            if !done(failed) {
+                break;
+            }
+        }
+    }
+
+    /// How many objects are idle. It is exact when the cache is quiet.
+    pub(crate) fn len(&self) -> usize {
+        let mut roster = self.magazines.lock();
+        self.remove_exited(&mut roster);
+        self.depot.len() + roster.iter().inspect(|_| step()).map(|it| it.count()).sum::<usize>()
+    }
+
+    pub(crate) fn has_stale(&self) -> bool {
+        self.depot.generation(Age::Stale).is_some_and(|stale| stale.len() > 0)
+    }
+
+    pub(crate) fn magazines(&self) -> usize {
+        self.magazines.lock().iter().count()
+    }
+
+    /// Frees the bookkeeping of bursts that are over, and of threads that have gone.
+    pub(crate) fn shrink(&self) {
+        self.remove_exited(&mut self.magazines.lock());
+        self.depot.free_spares();
+    }
+}
+
+impl<N: Pointer> Drop for Cache<N> {
+    fn drop(&mut self) {
+        // A failed model has taken loom's objects with it.
+        if !(MODEL && std::thread::panicking()) {
+            self.magazines.lock().iter().for_each(|magazine| magazine.wait_for_owner());
+        }
+    }
+}
+
+/// Begins a visit to one magazine. `None` if it is out of reach.
+fn visit<'a, N>(magazine: &Member<'a, Magazine<N>>) -> Option<Visit<'a, N>> {
+    magazine::share(iter::once(*magazine), |_| true);
+    magazine.visit()
+}

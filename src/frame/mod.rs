@@ -1,0 +1,204 @@
+//! A pool whose objects all come back at once.
+
+#[allow(unsafe_code)]
+mod arena;
+mod segments;
+
+use crate::object::Action;
+use crate::reset::Reset;
+use crate::sync::{AtomicUsize, Relaxed};
+use crate::unwind::{self, Deferred};
+use arena::Arena;
+use std::{fmt, iter, mem, panic};
+
+/// Lends objects for a frame. Any thread takes through `&self`, with no guard and no return, and
+/// [`reset`](Self::reset) gets them all back.
+///
+/// Objects belong to no thread, so it does not matter where the work lands from frame to frame.
+/// Threads claim objects in short runs, which leaves a few unused: the pool holds at most a quarter
+/// more than the busiest frame took, and at most 63 more for each thread that takes.
+///
+/// ```
+/// let mut frame = magpool::FramePool::new(Vec::<u32>::new, Vec::clear);
+/// for _ in 0..3 {
+///     let (visible, hidden) = (frame.take(), frame.take());
+///     assert!(visible.is_empty());
+///     visible.push(7);
+///     hidden.push(8);
+///     frame.reset();
+/// }
+/// assert_eq!(frame.size(), 2);
+/// ```
+pub struct FramePool<T> {
+    cells: Arena<Cell<T>>,
+    create: Box<dyn Fn() -> T + Send + Sync>,
+    reset: Action<T>,
+    keep_if: Option<Keep<T>>,
+    size: AtomicUsize,
+}
+
+type Keep<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
+
+#[derive(Default)]
+enum Cell<T> {
+    Used(T),
+    New(T),
+    #[default]
+    Empty,
+}
+
+impl<T: Send + 'static> FramePool<T> {
+    /// An empty pool. `reset` runs on an object when a later frame takes it.
+    pub fn new(
+        create: impl Fn() -> T + Send + Sync + 'static,
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> Self {
+        let (create, reset) = (Box::new(create), Box::new(reset));
+        Self { cells: Arena::new(), create, reset, keep_if: None, size: AtomicUsize::new(0) }
+    }
+
+    /// Tests each object when a later frame takes it, before the reset. One that fails is destroyed
+    /// and made anew. Without this, every `Vec` of a pool grows to the largest size sooner or later.
+    ///
+    /// ```
+    /// let mut frame = magpool::FramePool::<Vec<u8>>::default().keep_if(|v| v.capacity() <= 4096);
+    /// frame.take().reserve(1 << 20);
+    /// frame.reset();
+    /// assert_eq!(frame.take().capacity(), 0);
+    /// ```
+    #[must_use]
+    pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        self.keep_if = Some(Box::new(test));
+        self
+    }
+}
+
+impl<T> FramePool<T> {
+    /// Lends an object until the next [`reset`](Self::reset).
+    ///
+    /// # Panics
+    ///
+    /// If one of the closures does. An object whose test or reset panics is destroyed.
+    #[inline]
+    #[must_use]
+    #[allow(clippy::mut_from_ref, reason = "each call gives a different object")]
+    pub fn take(&self) -> &mut T {
+        let cell = self.cells.next();
+        if let Cell::Used(value) = cell {
+            let reuse = || {
+                let is_kept = self.keep_if.as_ref().is_none_or(|test| test(value));
+                is_kept.then(|| (self.reset)(value))
+            };
+            match unwind::catch(reuse) {
+                Ok(Some(())) => {}
+                Ok(None) => self.renew(cell),
+                Err(payload) => self.destroy(cell, payload),
+            }
+        } else {
+            self.first_use(cell);
+        }
+        match cell {
+            Cell::Used(value) | Cell::New(value) => value,
+            Cell::Empty => unreachable!("the cell has just been filled"),
+        }
+    }
+
+    /// Out of line, as are `renew` and `destroy`, because its stack frame holds a whole `T`.
+    #[cold]
+    #[inline(never)]
+    fn first_use(&self, cell: &mut Cell<T>) {
+        *cell = Cell::Used(match mem::take(cell) {
+            Cell::Used(value) | Cell::New(value) => value,
+            Cell::Empty => self.make(),
+        });
+    }
+
+    fn make(&self) -> T {
+        let value = (self.create)();
+        self.size.fetch_add(1, Relaxed);
+        value
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn renew(&self, cell: &mut Cell<T>) {
+        self.size.fetch_sub(1, Relaxed);
+        drop(mem::take(cell));
+        self.first_use(cell);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn destroy(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
+        self.size.fetch_sub(1, Relaxed);
+        unwind::ignore(|| drop(mem::take(cell)));
+        panic::resume_unwind(payload)
+    }
+
+    /// Ends the frame: every object is idle again. Its time follows the number of live threads that
+    /// have used the pool, and not the number of objects.
+    pub fn reset(&mut self) {
+        self.cells.rewind();
+    }
+
+    /// How many objects exist.
+    pub fn size(&self) -> usize {
+        self.size.load(Relaxed)
+    }
+
+    /// Ends the frame, and makes objects until there are `size`. Their first take skips the reset.
+    pub fn prewarm(&mut self, size: usize) {
+        let mut objects = self.remove_all();
+        let missing = size.saturating_sub(objects.len());
+        Deferred::scope(|panics| {
+            panics.run(|| {
+                iter::repeat_with(|| Cell::New(self.make()))
+                    .take(missing)
+                    .for_each(|new| objects.push(new));
+            });
+            self.cells.replace(objects);
+        });
+    }
+
+    /// Ends the frame, and destroys objects until `keep` are left. Says how many it destroyed.
+    pub fn trim(&mut self, keep: usize) -> usize {
+        self.reset();
+        let surplus = self.size().saturating_sub(keep);
+        if surplus > 0 {
+            let mut objects = self.remove_all();
+            self.cells.replace(objects.drain(..keep));
+            self.size.store(keep, Relaxed);
+            Deferred::scope(|panics| {
+                for object in objects {
+                    panics.run(|| drop(object));
+                }
+            });
+        }
+        surplus
+    }
+
+    fn remove_all(&mut self) -> Vec<Cell<T>> {
+        self.cells.iter_mut().filter(|cell| !matches!(cell, Cell::Empty)).map(mem::take).collect()
+    }
+}
+
+impl<T: Default + Reset + Send + 'static> Default for FramePool<T> {
+    /// An empty pool, which uses `T`'s own `default` and `reset`.
+    fn default() -> Self {
+        Self::new(T::default, T::reset)
+    }
+}
+
+impl<T> Drop for FramePool<T> {
+    fn drop(&mut self) {
+        Deferred::scope(|panics| {
+            self.cells.iter_mut().for_each(|cell| _ = panics.run(|| *cell = Cell::Empty));
+        });
+    }
+}
+
+impl<T> fmt::Debug for FramePool<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FramePool").field("size", &self.size()).finish()
+    }
+}

@@ -1,0 +1,60 @@
+//! Which pages of a group may have an object, so that a pass can skip the others.
+//!
+//! Whoever fills a slot marks its page. A release changes no mark: the
+//! next pass to find the page empty unmarks it. Each of the two writes, fences, and then reads what
+//! the other writes, so either the pass sees the slot or the filler sees the mark gone. While a pass
+//! makes sure, the page is *in doubt*, and still counts as marked for other passes.
+
+use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence};
+
+/// Pages in a group.
+pub(super) const GROUP: usize = capacity(32, 2);
+
+/// A bit for each marked page, and above those a bit for each page in doubt.
+#[repr(align(64))]
+pub(super) struct Marks(AtomicU64);
+
+impl Marks {
+    pub(super) fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// How many pages a pass may skip from this one on, up to the end of the group.
+    #[inline]
+    pub(super) fn unmarked_from(&self, page: usize) -> usize {
+        let bits = self.0.load(Relaxed);
+        ((bits | bits >> 32 | 1 << GROUP) >> (page % GROUP)).trailing_zeros() as usize
+    }
+
+    /// Has the page marked when `fill` makes a handle live, and afterwards. It ends with a fence.
+    #[inline]
+    pub(super) fn mark_around(&self, page: usize, fill: impl FnOnce()) {
+        let marked = 1 << (page % GROUP);
+        let mark =
+            || (self.0.load(Relaxed) & marked == 0).then(|| self.0.fetch_or(marked, Relaxed));
+        mark();
+        fill();
+        loop {
+            // SeqCst: pairs with the fence in `unmark_if`, and with the one in `Cache::suspend`.
+            fence(SeqCst);
+            if mark().is_none() {
+                return;
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn unmark_if(&self, page: usize, is_empty: impl FnOnce() -> bool) {
+        let (marked, in_doubt) = (1 << (page % GROUP), 1 << (page % GROUP + 32));
+        let doubt =
+            |bits| (bits & (marked | in_doubt) == marked).then_some(bits ^ (marked | in_doubt));
+        if self.0.fetch_update(Relaxed, Relaxed, doubt).is_ok() {
+            // SeqCst: pairs with the fence in `mark_around`.
+            fence(SeqCst);
+            if !is_empty() {
+                self.0.fetch_or(marked, Relaxed);
+            }
+            self.0.fetch_and(!in_doubt, Relaxed);
+        }
+    }
+}

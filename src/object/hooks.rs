@@ -1,0 +1,102 @@
+//! The user's closures, fused so that a plain pool makes one indirect call per take and return.
+
+use crate::unwind::{self, Payload};
+
+pub(crate) type Test<T> = Box<dyn Fn(&mut T) -> bool + Send + Sync>;
+pub(crate) type Action<T> = Box<dyn Fn(&mut T) + Send + Sync>;
+type Sink<T> = Box<dyn Fn(T) + Send + Sync>;
+
+/// A test that never panics. Catching inside the closure costs nothing where the compiler can see
+/// that the user's code cannot panic, and leaves callers no unwinding to prepare for.
+type Check<T> = Box<dyn Fn(&mut T) -> Option<Rejected> + Send + Sync>;
+
+/// An object has failed a check, perhaps by a panic. Boxed so that a verdict fits a register.
+pub(crate) struct Rejected(pub(super) Box<Option<Payload>>);
+
+fn check<T>(test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Check<T> {
+    Box::new(move |value| match unwind::catch(|| test(value)) {
+        Ok(true) => None,
+        failed => Some(Rejected(Box::new(failed.err()))),
+    })
+}
+
+/// Runs `last`, if there is one, when `first` passes.
+fn then<T: 'static>(first: Option<Test<T>>, last: Option<Check<T>>) -> Option<Check<T>> {
+    match (first.map(check), last) {
+        (Some(first), Some(last)) => {
+            Some(Box::new(move |value| first(value).or_else(|| last(value))))
+        }
+        (first, last) => first.or(last),
+    }
+}
+
+fn passing<T>(action: impl Fn(&mut T)) -> impl Fn(&mut T) -> bool {
+    move |value| {
+        action(value);
+        true
+    }
+}
+
+/// The closures as a builder collects them.
+pub(crate) struct HooksBuilder<T> {
+    reset: Check<T>,
+    pub(crate) lazy: bool,
+    pub(crate) keep_if: Option<Test<T>>,
+    pub(crate) validate: Option<Test<T>>,
+    pub(crate) on_take: Option<Action<T>>,
+    pub(crate) on_return: Option<Action<T>>,
+    pub(crate) on_destroy: Option<Sink<T>>,
+}
+
+// In this order, so that a return reads only the start.
+#[repr(C)]
+pub(crate) struct Hooks<T> {
+    /// `on_return`, `keep_if` and an eager reset.
+    pub(super) recycle: Check<T>,
+    pub(super) validate: Option<Check<T>>,
+    pub(super) lazy_reset: Option<Check<T>>,
+    pub(super) on_take: Option<Action<T>>,
+    pub(super) on_destroy: Option<Sink<T>>,
+}
+
+impl<T> Hooks<T> {
+    pub(super) fn run_at_take(&self) -> bool {
+        self.validate.is_some() || self.lazy_reset.is_some() || self.on_take.is_some()
+    }
+}
+
+impl<T: 'static> HooksBuilder<T> {
+    pub(crate) fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        Self {
+            reset: check(passing(reset)),
+            lazy: false,
+            keep_if: None,
+            validate: None,
+            on_take: None,
+            on_return: None,
+            on_destroy: None,
+        }
+    }
+
+    /// Like `keep_if` with a reset that does nothing, in one indirect call.
+    pub(crate) fn test_instead_of_reset(
+        &mut self,
+        keep: impl Fn(&T) -> bool + Send + Sync + 'static,
+    ) {
+        self.reset = check(move |value| keep(value));
+    }
+
+    pub(crate) fn build(self) -> Hooks<T> {
+        let (eager, lazy) =
+            if self.lazy { (None, Some(self.reset)) } else { (Some(self.reset), None) };
+        let on_return = self.on_return.map(|hook| Box::new(passing(hook)) as Test<T>);
+        let recycle = then(on_return, then(self.keep_if, eager));
+        Hooks {
+            recycle: recycle.unwrap_or_else(|| check(|_| true)),
+            validate: self.validate.map(check),
+            lazy_reset: lazy,
+            on_take: self.on_take,
+            on_destroy: self.on_destroy,
+        }
+    }
+}

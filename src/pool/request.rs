@@ -1,0 +1,101 @@
+//! A take that its thread's magazine could not serve: it gets a grant, checks it, and tries again if
+//! that fails.
+
+use super::core::{Core, Grant, Node, Permit, Wants};
+use crate::error::TakeError;
+use crate::wait::{self, Caller, Ticket};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+/// Dropping it passes on whatever it has been given.
+pub(crate) struct Request<'a, T> {
+    core: &'a Core<T>,
+    wants: Wants,
+    ticket: Ticket<'a, Core<T>>,
+    /// The permit of an object that has failed a check. The take keeps it until it has something else or
+    /// is in the queue, so that no later take gets ahead.
+    spare: Option<Permit<T>>,
+}
+
+impl<'a, T> Request<'a, T> {
+    #[inline]
+    pub(crate) fn new(core: &'a Core<T>, wants: Wants) -> Self {
+        Self { core, wants, ticket: Ticket::new(core, wants), spare: None }
+    }
+
+    pub(super) fn try_now(mut self) -> Result<Grant<T>, TakeError> {
+        wait::try_now(|caller| self.poll(caller))
+    }
+
+    pub(super) fn block(mut self, timeout: Duration) -> Result<Grant<T>, TakeError> {
+        wait::block_on(timeout, |caller| {
+            // The time that checks take counts too.
+            if self.core.objects().validates() {
+                caller.start_clock();
+            }
+            self.poll(caller)
+        })
+    }
+
+    /// Waits until the timer resolves.
+    pub(crate) async fn until(
+        &mut self,
+        mut timer: Pin<&mut impl Future>,
+    ) -> Result<Grant<T>, TakeError> {
+        poll_fn(|context| match self.poll(Caller::Task(context.waker())) {
+            Poll::Pending => timer.as_mut().poll(context).map(|_| Err(TakeError::TimedOut)),
+            ready => ready,
+        })
+        .await
+    }
+
+    /// Destroys an object that has failed the caller's own check. The request can then go on.
+    pub(crate) fn reject(&mut self, node: Node<T>) {
+        self.spare = Some(node.destroy_for_permit(None));
+    }
+
+    /// Gives an object that has passed its checks, or a permit to make one.
+    fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Grant<T>, TakeError>> {
+        loop {
+            let grant = match self.spare.take() {
+                Some(spare) => self.replace(spare, caller),
+                None => self.ticket.poll(caller),
+            };
+            match ready!(grant)? {
+                Grant::Object(node) => match node.check_out() {
+                    Ok(node) => return Poll::Ready(Ok(Grant::Object(node))),
+                    Err(permit) => self.spare = Some(permit),
+                },
+                // `max_size` may have been lowered while the permit waited to be collected.
+                Grant::Permit(permit) if self.ticket.has_waited() && self.core.is_shrinking() => {
+                    self.spare = Some(permit);
+                }
+                permit => return Poll::Ready(Ok(permit)),
+            }
+        }
+    }
+
+    /// Another idle object, or else the spare permit, or else a place near the front of the queue.
+    fn replace(
+        &mut self,
+        spare: Permit<T>,
+        caller: Caller<'_>,
+    ) -> Poll<Result<Grant<T>, TakeError>> {
+        let is_late = caller.is_late();
+        let grant = if !is_late && let Some(node) = self.core.find_object() {
+            Poll::Ready(Ok(Grant::Object(node)))
+        } else if self.core.may_make(self.wants, self.ticket.has_waited()) {
+            return Poll::Ready(Ok(Grant::Permit(spare)));
+        } else if is_late {
+            Poll::Ready(Err(TakeError::TimedOut))
+        } else {
+            self.ticket.keep_turn();
+            self.ticket.poll(caller)
+        };
+        // It can run a waker. If that panics after the `return`, the grant leaks.
+        drop(spare);
+        grant
+    }
+}

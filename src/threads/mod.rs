@@ -1,0 +1,342 @@
+//! One value for each thread, which belongs to a container and not to the thread.
+//!
+//! `thread_local!` would not do: its values are out of every other thread's reach, and there is one
+//! for each type, not for each pool. Here a thread finds its own value in a table, with no lock:
+//!
+//! ```text
+//! thread's number & mask ──▶ entry { owner, value } ──▶ value
+//! ```
+//!
+//! The table doubles until no two threads share an entry, so every thread's lookup takes the same
+//! steps. Lookups announce nothing, so outgrown tables stay until the container drops; together
+//! they are smaller than the newest.
+//!
+//! All else happens under one lock, through a [`Roster`]: adding a value, looking at other threads'
+//! values, and removing those of threads that have exited. That is the whole proof that no value is
+//! freed under a reader: a [`Local`] is used only by a thread that has not exited, and a [`Member`]
+//! only under the lock.
+
+mod identity;
+
+pub(crate) use identity::{ExitJob, Thread, thread_number};
+
+use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
+use crate::sync::{capacity, global, load_own, unlikely};
+use identity::{Name, THIS_COPY, Threads};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::{array, iter};
+
+/// The entries in a cache line.
+const LINE: usize = 4;
+/// Most programs have no more threads than this, and so never outgrow their first table.
+const SHORTEST: usize = capacity(8, 2);
+
+// In this order, and with the gap, so that writes to the lock stay off the line that lookups read.
+#[repr(C)]
+pub(crate) struct PerThread<V> {
+    /// The head of the newest table.
+    table: AtomicPtr<Entry<V>>,
+    threads: &'static Threads,
+    gap: [u8; 48],
+    locked: Mutex<Locked<V>>,
+    /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
+    bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
+}
+
+struct Locked<V> {
+    /// The newest is last.
+    tables: Vec<Table<V>>,
+    values: Vec<(Arc<Thread>, Owned<V>)>,
+}
+
+/// A place in a table. It lasts as long as its container, whoever comes to own it.
+#[repr(C, align(16))]
+pub(crate) struct Entry<V> {
+    /// The address of a thread's record, or zero.
+    owner: AtomicUsize,
+    /// Only the owner reads this, having written it itself or received it with the table. So both
+    /// fields are used with `Relaxed`.
+    value: AtomicPtr<V>,
+}
+
+const _: () = assert!(size_of::<Entry<()>>() == Name::STRIDE);
+
+/// A head, and then a power of two of entries. The head's `owner` is the mask: the offset of the last.
+struct Table<V>(Vec<OwnLines<[Entry<V>; LINE]>>);
+
+/// Keeps other data off a value's cache lines.
+#[repr(C, align(64))]
+struct OwnLines<V>(V);
+
+/// Like a `Box`, but other pointers to the value stay valid when this moves.
+struct Owned<V>(NonNull<OwnLines<V>>);
+
+// SAFETY: it owns its value, as a `Box` does.
+unsafe impl<V: Send> Send for Owned<V> {}
+
+impl<V> Owned<V> {
+    fn get(&self) -> &V {
+        // SAFETY: the value lives until `self` drops.
+        unsafe { &self.0.as_ref().0 }
+    }
+}
+
+impl<V> Drop for Owned<V> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is from a leaked `Box`. The value's thread has exited, or the container
+        // is dropping, so no `Local` is left.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+// For a container that has no value yet. Leaked, because loom drops its statics early.
+global! { static EMPTY: &'static Table<()> = Box::leak(Box::new(Table::new(1))); }
+
+impl<V> Table<V> {
+    fn new(length: usize) -> Self {
+        let entry =
+            |_| Entry { owner: AtomicUsize::new(0), value: AtomicPtr::new(ptr::null_mut()) };
+        let lines = iter::repeat_with(|| OwnLines(array::from_fn(entry)));
+        let table = Self(lines.take(length / LINE + 1).collect());
+        table.0[0].0[0].owner.store((length - 1) * Name::STRIDE, Relaxed);
+        table
+    }
+
+    fn head(&self) -> *mut Entry<V> {
+        self.0.as_ptr().cast_mut().cast()
+    }
+
+    fn entry(&self, name: Name) -> &Entry<V> {
+        // SAFETY: the table is borrowed for as long.
+        unsafe { Entry::after(self.head(), name) }
+    }
+
+    /// False if another thread has the entry.
+    fn insert(&self, (thread, value): &(Arc<Thread>, Owned<V>)) -> bool {
+        let entry = self.entry(thread.name());
+        let is_free = entry.owner.load(Relaxed) == 0;
+        if is_free {
+            entry.value.store(value.0.as_ptr().cast(), Relaxed);
+            entry.owner.store(thread.name().address, Relaxed);
+        }
+        is_free
+    }
+}
+
+impl<V> Entry<V> {
+    /// # Safety
+    ///
+    /// `head` is that of a table which lasts for `'a`.
+    #[inline(always)]
+    unsafe fn after<'a>(head: *const Self, name: Name) -> &'a Self {
+        // SAFETY: the offset is a multiple of an entry's size, and the mask keeps it in the table.
+        unsafe { &*head.add(1).byte_add(name.offset & load_own(&(*head).owner)) }
+    }
+
+    /// The value, if the entry is this thread's. In a plugin, no entry of its host's is.
+    #[inline(always)]
+    pub(crate) fn local(&self) -> Option<Local<'_, V>> {
+        self.local_of(identity::name())
+    }
+
+    #[inline(always)]
+    fn local_of(&self, this_thread: Name) -> Option<Local<'_, V>> {
+        if self.owner.load(Relaxed) != this_thread.address {
+            unlikely();
+            return None;
+        }
+        // SAFETY: an entry is cleared before its owner's record is let go, so the address stands for
+        // this thread and no earlier one. A thread's value stays until it exits.
+        Some(Local(unsafe { &*self.value.load(Relaxed) }, PhantomData))
+    }
+}
+
+impl<V> PerThread<V> {
+    pub(crate) fn new() -> Self {
+        Self {
+            table: AtomicPtr::new(EMPTY.head().cast()),
+            threads: &THIS_COPY,
+            gap: [0; 48],
+            locked: Mutex::new(Locked { tables: Vec::new(), values: Vec::new() }),
+            bounds: PhantomData,
+        }
+    }
+
+    /// Where this thread's value is, if it has one. The caller can keep this to find it again.
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> &Entry<V> {
+        self.entry_of(identity::name())
+    }
+
+    #[inline(always)]
+    fn entry_of(&self, name: Name) -> &Entry<V> {
+        // Acquire: pairs with the Release in `Roster::grow`; receives the table.
+        // SAFETY: tables last as long as `self`.
+        unsafe { Entry::after(self.table.load(Acquire), name) }
+    }
+
+    /// This thread's value, if it has one; also from a plugin. It is wait-free.
+    #[inline]
+    pub(crate) fn local(&self) -> Option<Local<'_, V>> {
+        self.entry().local().or_else(|| {
+            let name = (self.threads.name)();
+            let is_plugin = name.address != identity::name().address;
+            is_plugin.then(|| self.entry_of(name).local_of(name))?
+        })
+    }
+
+    /// This thread's value, made on first use. `None` late in the thread's exit.
+    pub(crate) fn local_or(&self, make: impl FnOnce() -> V) -> Option<Local<'_, V>> {
+        self.local().or_else(|| self.lock().local_or(make, |_| ()))
+    }
+
+    pub(crate) fn lock(&self) -> Roster<'_, V> {
+        Roster { container: self, locked: self.locked.lock() }
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<Roster<'_, V>> {
+        Some(Roster { container: self, locked: self.locked.try_lock()? })
+    }
+}
+
+/// All threads' values, locked.
+pub(crate) struct Roster<'a, V> {
+    container: &'a PerThread<V>,
+    locked: MutexGuard<'a, Locked<V>>,
+}
+
+impl<'a, V> Roster<'a, V> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Member<'_, V>> + Clone {
+        let (threads, values) = (self.container.threads, self.locked.values.iter());
+        values.map(move |(thread, value)| Member { value: value.get(), thread, threads })
+    }
+
+    /// This thread's value, if it has one, with the proof that no other thread is looking at it.
+    pub(crate) fn alone(&self) -> Option<Alone<'_, V>> {
+        self.container.local().map(Alone)
+    }
+
+    /// This thread's value, made on first use after a `remove_exited`. `None` late in its exit.
+    pub(crate) fn local_or(
+        &mut self,
+        make: impl FnOnce() -> V,
+        last_look: impl FnMut(Member<'_, V>),
+    ) -> Option<Local<'a, V>> {
+        self.container.local().or_else(|| {
+            let thread = (self.container.threads.current)()?;
+            self.remove_exited(last_look);
+            let new = (thread, Owned(NonNull::from(Box::leak(Box::new(OwnLines(make()))))));
+            let fits = self.locked.tables.last().is_some_and(|table| table.insert(&new));
+            self.locked.values.push(new);
+            if !fits {
+                self.grow();
+            }
+            self.container.local()
+        })
+    }
+
+    /// Doubles the table until each thread has an entry of its own. That ends, because the numbers of
+    /// threads that have not exited differ.
+    fn grow(&mut self) {
+        let Locked { tables, values } = &mut *self.locked;
+        let shortest = tables.last().map_or(SHORTEST, |old| 2 * LINE * (old.0.len() - 1));
+        let mut longer = (0..).map(|doublings| Table::new(shortest.max(SHORTEST) << doublings));
+        tables.extend(longer.find(|table| values.iter().all(|value| table.insert(value))));
+        if let Some(table) = tables.last() {
+            // Release: pairs with the Acquire in `PerThread::entry_of`; publishes the table.
+            self.container.table.store(table.head(), Release);
+        }
+    }
+
+    /// Drops the values of threads that have exited, each after a `last_look`.
+    pub(crate) fn remove_exited(&mut self, mut last_look: impl FnMut(Member<'_, V>)) {
+        let (Locked { tables, values }, threads) = (&mut *self.locked, self.container.threads);
+        for (thread, value) in values.extract_if(.., |(thread, _)| thread.has_exited()) {
+            // Old tables too, since a guard can still point into one.
+            let entries = tables.iter().map(|table| &table.entry(thread.name()).owner);
+            let owned = entries.filter(|owner| owner.load(Relaxed) == thread.name().address);
+            owned.for_each(|owner| owner.store(0, Relaxed));
+            last_look(Member { value: value.get(), thread: &thread, threads });
+        }
+        values.shrink_to(4 * values.len().max(1));
+    }
+}
+
+/// This thread's value. It is not `Send`, so no other thread has one to the same value.
+pub(crate) struct Local<'a, V>(&'a V, PhantomData<*const ()>);
+
+impl<'a, V> Local<'a, V> {
+    #[inline(always)]
+    pub(crate) fn get(self) -> &'a V {
+        self.0
+    }
+}
+
+impl<V> Clone for Local<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for Local<'_, V> {}
+
+impl<V> Deref for Local<'_, V> {
+    type Target = V;
+
+    #[inline(always)]
+    fn deref(&self) -> &V {
+        self.0
+    }
+}
+
+/// This thread's value, while this thread holds the lock.
+pub(crate) struct Alone<'a, V>(Local<'a, V>);
+
+impl<'a, V> Deref for Alone<'a, V> {
+    type Target = Local<'a, V>;
+
+    fn deref(&self) -> &Local<'a, V> {
+        &self.0
+    }
+}
+
+/// Any thread's value, while this thread holds the lock.
+pub(crate) struct Member<'a, V> {
+    value: &'a V,
+    thread: &'a Arc<Thread>,
+    threads: &'static Threads,
+}
+
+impl<'a, V> Member<'a, V> {
+    pub(crate) fn get(&self) -> &'a V {
+        self.value
+    }
+
+    pub(crate) fn thread(&self) -> &Thread {
+        self.thread
+    }
+
+    /// Whether its thread may be using it now. If not, that is this thread, or it has exited.
+    pub(crate) fn may_be_in_use(&self) -> bool {
+        self.thread.name().address != (self.threads.name)().address && !self.thread.has_exited()
+    }
+}
+
+impl<V> Clone for Member<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for Member<'_, V> {}
+
+impl<V> Deref for Member<'_, V> {
+    type Target = V;
+
+    fn deref(&self) -> &V {
+        self.value
+    }
+}
