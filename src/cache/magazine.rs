@@ -432,13 +432,16 @@ impl<N: Pointer> Visit<'_, N> {
     pub(super) fn steal(&self) -> impl Iterator<Item = N> {
         // Acquire: pairs with the Release in `set_len`; receives the slots below `len`.
         let slots = self.0.slots[..self.0.len.load(Acquire)].iter().rev();
-        slots.filter(|slot| !slot.load(Relaxed).is_null()).filter_map(|slot| {
+        slots.filter_map(|slot| {
+            let empty = |pointer: *mut ()| {
+                assert!(!MODEL || pointer != GARBAGE);
+                (!pointer.is_null()).then(ptr::null_mut)
+            };
             // Acquire: pairs with the Release in `fill`; receives the object.
-            let pointer = slot.swap(ptr::null_mut(), Acquire);
-            assert!(!MODEL || pointer != GARBAGE);
+            let pointer = slot.fetch_update(Acquire, Relaxed, empty).ok()?;
             // SAFETY: the slot is below a `len` that was read during this visit, so it holds no
-            // garbage. The swap took the object from it.
-            (!pointer.is_null()).then(|| unsafe { N::from_raw(pointer) })
+            // garbage. The exchange took the object from it.
+            Some(unsafe { N::from_raw(pointer) })
         })
     }
 

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 /// What all of a pool's objects share.
 // In this order, so that the warm paths read only the start.
 #[repr(C)]
-pub(crate) struct Objects<T> {
+pub(crate) struct Objects<T, P> {
     /// Whether an idle object needs `check_out` before it is lent.
     pub(crate) has_checks: bool,
     hooks: Hooks<T>,
@@ -28,13 +28,14 @@ pub(crate) struct Objects<T> {
     lifetimes: Option<Box<Lifetimes>>,
     pub(crate) counts: Counts,
     chunks: Mutex<Chunks>,
+    permits: PhantomData<fn(P) -> P>,
 }
 
-impl<T> Objects<T> {
+impl<T, P> Objects<T, P> {
     pub(crate) fn new(hooks: Hooks<T>, max_lifetime: Option<Duration>) -> Self {
         let chunks = match max_lifetime {
-            Some(_) => Chunks::of::<Dated<T, usize>>(),
-            None => Chunks::of::<Parts<T, usize>>(),
+            Some(_) => Chunks::of::<Dated<T, P>>(),
+            None => Chunks::of::<Parts<T, P>>(),
         };
         Self {
             has_checks: hooks.run_at_take() || max_lifetime.is_some(),
@@ -42,6 +43,7 @@ impl<T> Objects<T> {
             lifetimes: max_lifetime.map(|max| Box::new(Lifetimes::new(max))),
             counts: Counts::new(),
             chunks: Mutex::new(chunks),
+permits: PhantomData,
         }
     }
 
@@ -56,14 +58,14 @@ impl<T> Objects<T> {
     }
 }
 
-/// One unit of a pool's size, in one word. It keeps the pool's `Objects` alive, so a guard can outlive
+/// One unit of a pool's size. It keeps the pool's `Objects` alive, so a guard can outlive
 /// its pool, and no take that reuses an object touches a reference count.
 ///
 /// # Safety
 ///
 /// `objects` always gives the same.
-pub(crate) unsafe trait Permit<T> {
-    fn objects(&self) -> &Objects<T>;
+pub(crate) unsafe trait Permit<T>: Sized {
+    fn objects(&self) -> &Objects<T, Self>;
 
     /// The node at this address, which has had that handle slot, is about to end.
     fn give_up_slot(&self, slot: NonZeroU32, node: *mut ());
@@ -121,13 +123,12 @@ impl<T, P: Permit<T>> Node<T, P> {
     /// Runs no hook.
     #[inline(never)]
     pub(crate) fn new(permit: P, value: T, origin: Origin) -> Self {
-        const { assert!(size_of::<P>() == size_of::<usize>() && align_of::<P>() == align_of::<usize>()) };
         let Objects { counts, lifetimes, chunks, .. } = permit.objects();
         let count = if origin == Origin::Attached { &counts.attached } else { &counts.created };
         count.fetch_add(1, Relaxed);
         let birth = lifetimes.as_ref().map(|all| all.begin());
         let cell = chunks.lock().allocate();
-        // SAFETY: the cell is new. It has the layout that `Objects::new` chose, for a permit of one word.
+        // SAFETY: the cell is new. It has the layout that `Objects::new` chose.
         unsafe {
             if let Some(birth) = birth {
                 (&raw mut (*cell.cast::<Dated<T, P>>().as_ptr()).birth).write(birth);

@@ -37,7 +37,7 @@ pub(crate) struct Core<T>(Arc<Shared<T>>);
 // changes to the reference count stay off those lines.
 #[repr(C, align(64))]
 struct Shared<T> {
-    objects: Objects<T>,
+    objects: Objects<T, Permit<T>>,
     cache: Cache<Node<T>>,
     state: Mutex<State<T>>,
     watchers: Watchers,
@@ -142,7 +142,7 @@ impl<T: Send + 'static> Core<T> {
 
 impl<T> Core<T> {
     #[inline(always)]
-    pub(crate) fn objects(&self) -> &Objects<T> {
+    pub(crate) fn objects(&self) -> &Objects<T, Permit<T>> {
         &self.0.objects
     }
 
@@ -462,7 +462,7 @@ impl<T> Permit<T> {
 // SAFETY: a permit never changes its core.
 unsafe impl<T> object::Permit<T> for Permit<T> {
     #[inline(always)]
-    fn objects(&self) -> &Objects<T> {
+    fn objects(&self) -> &Objects<T, Permit<T>> {
         self.0.objects()
     }
 

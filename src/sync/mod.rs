@@ -9,6 +9,8 @@ mod imp;
 #[allow(unsafe_code)]
 mod once_box;
 
+#[cfg(all(loom, feature = "loom"))]
+pub use imp::deny_heavy_fence;
 pub(crate) use imp::*;
 pub(crate) use once_box::OnceBox;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
