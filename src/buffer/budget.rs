@@ -48,6 +48,20 @@ impl<T> Locked<T> {
         vec
     }
 
+    /// Takes in what is left in a suspended class.
+    fn empty(&mut self, class: &Arc<Class<T>>) {
+        let left: Vec<_> = Class::suspend(class).collect();
+        left.into_iter().for_each(|vec| self.revoke(Grant::Buffer(vec)));
+    }
+
+    /// Takes in what a sandbox has kept out of reach in this thread's magazines.
+    fn answer_visitors(&mut self) {
+        let answered = self.stock.classes.iter().filter(|class| class.cache.answer_visitor());
+        let suspended: Vec<_> =
+            answered.filter(|class| class.cache.is_suspended()).cloned().collect();
+        suspended.iter().for_each(|class| self.empty(class));
+    }
+
     /// Takes back what no take has used.
     fn revoke(&mut self, grant: Grant<T>) {
         match grant {
@@ -97,8 +111,7 @@ impl<T> Budget<T> {
     pub(super) fn settle(&self, class: &Arc<Class<T>>) {
         self.change(|locked| {
             if class.cache.is_suspended() {
-                let left: Vec<_> = Class::suspend(class).collect();
-                left.into_iter().for_each(|vec| locked.revoke(Grant::Buffer(vec)));
+                locked.empty(class);
             }
         });
     }
@@ -123,6 +136,7 @@ impl<T> Budget<T> {
         self.change(|locked| {
             locked.is_closed = true;
             locked.waiters.dismiss_all().into_iter().for_each(|grant| locked.revoke(grant));
+            locked.answer_visitors();
             locked.stock.clear();
         });
     }
@@ -166,6 +180,8 @@ impl<T> Supply for Budget<T> {
         if locked.is_closed {
             return Err(TakeError::Closed);
         }
+        // This thread must not wait for buffers that only it can reach.
+        locked.answer_visitors();
         Ok(locked.waiters.is_empty().then(|| locked.stock.supply(ask)).flatten())
     }
 

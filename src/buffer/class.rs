@@ -65,7 +65,12 @@ impl<T: Send + 'static> Class<T> {
             let class = Arc::clone(class);
             Box::new(move || Self::settle_if_suspended(&class))
         };
-        Self { cache: Cache::new(room, demand), capacity, budget: Arc::clone(budget), exit_job }
+        Self {
+            cache: Cache::new(room, demand, false),
+            capacity,
+            budget: Arc::clone(budget),
+            exit_job,
+        }
     }
 }
 

@@ -141,7 +141,12 @@ impl<T: Send + 'static> BufferPool<T> {
 
     #[inline(always)]
     fn take_inline(&self, len: usize) -> Option<Buffer<T>> {
-        self.classes[self.sizes.class_of(len)?].get()?.cache.shortcut().pop().map(Buffer::new)
+        self.classes[self.sizes.class_of(len)?]
+            .get()?
+            .cache
+            .shortcut()
+            .pop()
+            .map(|(block, _)| Buffer::new(block))
     }
 
     #[cold]

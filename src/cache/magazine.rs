@@ -32,12 +32,13 @@
 //!
 //! Dropping a magazine or a batch leaks what is in it.
 
+use crate::steps::step;
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Barrier, HeavyFence, MODEL};
 use crate::sync::{Relaxed, Release, SeqCst, capacity, check_exclusive, fence, load_own};
 use crate::sync::{unlikely, wait_until};
-use crate::threads::{Alone, Local, Member};
+use crate::threads::{Alone, Entry, Local, Member};
 use std::marker::PhantomData;
-use std::{array, mem, ptr};
+use std::{array, iter, mem, ptr};
 
 /// Enough for most of what a thread holds at once, in 1.5 KiB.
 pub(super) const SLOTS: usize = capacity(192, 2);
@@ -58,6 +59,9 @@ const LEAVING_PRIVATE: usize = 2;
 /// A sandbox has denied the heavy fence, so the owner may still be using plain loads. No one visits
 /// until the owner has answered, or exited.
 const OUT_OF_REACH: usize = 3;
+/// Set for life beside the mode, in a pool whose takes have checks to run. It shares the word so that one
+/// load tells a warm take that there is nothing more to do.
+const CHECKED: usize = 4;
 
 /// A model marks the pointers that plain loads leave behind, to check that no steal meets one.
 const GARBAGE: *mut () = ptr::dangling_mut();
@@ -97,11 +101,14 @@ pub(crate) struct Magazine<N> {
     len: AtomicUsize,
     /// How many slots the owner may fill. Written under the lock, and never above `SLOTS`.
     limit: AtomicUsize,
-    mode: AtomicUsize,
+    /// The mode, and perhaps `CHECKED`.
+    state: AtomicUsize,
     /// What is left of `QUIET_RETURNS`. Only the owner uses it.
     countdown: AtomicUsize,
     /// There has been a visit during this countdown. Used under the lock.
     visited: AtomicBool,
+    /// The last visit emptied every slot. Used under the lock.
+    emptied: AtomicBool,
     /// The owner has an exit job for the case that this is out of reach. Used under the lock.
     watched: AtomicBool,
     /// See `push_last`.
@@ -118,13 +125,14 @@ pub(crate) struct Magazine<N> {
 /// What anyone may do.
 impl<N> Magazine<N> {
     /// It is shared, and has a limit of zero.
-    pub(super) fn new(fences: bool) -> Self {
+    pub(super) fn new(fences: bool, is_checked: bool) -> Self {
         Self {
             len: AtomicUsize::new(0),
             limit: AtomicUsize::new(0),
-            mode: AtomicUsize::new(SHARED),
+            state: AtomicUsize::new(SHARED | if is_checked { CHECKED } else { 0 }),
             countdown: AtomicUsize::new(QUIET_RETURNS),
             visited: AtomicBool::new(false),
+            emptied: AtomicBool::new(false),
             watched: AtomicBool::new(false),
             pushing: AtomicBool::new(false),
             fences,
@@ -139,23 +147,23 @@ impl<N> Magazine<N> {
         self.limit.load(Relaxed)
     }
 
+    #[inline(always)]
+    fn mode(&self) -> usize {
+        self.state.load(Relaxed) & !CHECKED
+    }
+
+    fn set_mode(&self, mode: usize) {
+        self.state.store(self.state.load(Relaxed) & CHECKED | mode, Relaxed);
+    }
+
+    /// Whether each slot has an object, from the top down.
     fn peek(&self) -> impl Iterator<Item = bool> {
         self.slots[..self.len.load(Relaxed)].iter().rev().map(|slot| !slot.load(Relaxed).is_null())
     }
 
-    /// Exact if the magazine is quiet.
-    pub(super) fn count(&self) -> usize {
-        self.peek().map(usize::from).sum()
-    }
-
-    /// Exact if the magazine is quiet.
-    pub(super) fn is_empty(&self) -> bool {
-        !self.peek().any(|is_filled| is_filled)
-    }
-
     #[inline]
     pub(super) fn is_out_of_reach(&self) -> bool {
-        Barrier::POSSIBLE && self.mode.load(Relaxed) == OUT_OF_REACH
+        Barrier::POSSIBLE && self.mode() == OUT_OF_REACH
     }
 
     /// Precedes the drop of a magazine whose owner may live on. See `push_last`.
@@ -168,7 +176,7 @@ impl<N> Magazine<N> {
 impl<N> Drop for Magazine<N> {
     fn drop(&mut self) {
         check_exclusive(&mut self.limit);
-        check_exclusive(&mut self.mode);
+        check_exclusive(&mut self.state);
     }
 }
 
@@ -180,43 +188,48 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         load_own(&self.len)
     }
 
-    /// The owner's half of the handshake. True if the magazine is private: no visit has begun, and
+    /// The owner's half of the handshake. It gives the state. If that is private, no visit has begun, and
     /// any later one will see this `len`.
     #[inline(always)]
-    fn set_len(self, len: usize) -> bool {
+    fn set_len(self, len: usize) -> usize {
         // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
         // that a visitor never mistakes their old garbage for an object.
         self.len.store(len, Release);
         // Pairs with the heavy fence in `share`.
         self.barrier.light();
-        Barrier::POSSIBLE && self.mode.load(Relaxed) == PRIVATE
+        if Barrier::POSSIBLE { self.state.load(Relaxed) } else { SHARED | load_own(&self.state) }
     }
 
-    /// Pops the top slot. `None` if there is none, if a visitor has emptied it, or if the magazine is
-    /// out of reach.
+    /// Pops the top slot, and says whether takes have checks to run. `None` if there is no slot, if a
+    /// visitor has emptied it, or if the magazine is out of reach.
     #[inline(always)]
-    pub(super) fn pop(self) -> Option<N> {
+    pub(super) fn pop(self) -> Option<(N, bool)> {
         if let Some(top) = self.height().checked_sub(1) {
             // SAFETY: `len` is never above `SLOTS`.
             let slot = unsafe { self.slots.get_unchecked(top) };
-            let pointer = if self.set_len(top) {
-                load_plainly(slot)
+            let state = self.set_len(top);
+            let (pointer, is_checked) = if state == PRIVATE {
+                (load_plainly(slot), false)
             } else {
                 if Barrier::POSSIBLE {
                     unlikely();
                 }
-                if self.is_out_of_reach() {
-                    // Leave it to the slow path, which answers the visitor.
-                    self.len.store(top + 1, Relaxed);
-                    return None;
-                }
-                // Relaxed: the owner stored the pointer itself.
-                slot.swap(ptr::null_mut(), Relaxed)
+                let pointer = match state & !CHECKED {
+                    PRIVATE => load_plainly(slot),
+                    OUT_OF_REACH if Barrier::POSSIBLE => {
+                        // Leave it to the slow path, which answers the visitor.
+                        self.len.store(top + 1, Relaxed);
+                        return None;
+                    }
+                    // Relaxed: the owner stored the pointer itself.
+                    _ => slot.swap(ptr::null_mut(), Relaxed),
+                };
+                (pointer, state & CHECKED != 0)
             };
             if !pointer.is_null() {
                 // SAFETY: the slot owned the object. In shared mode the swap took it from the slot.
                 // In private mode no visitor is present, and a later one sees a `len` without it.
-                return Some(unsafe { N::from_raw(pointer) });
+                return Some((unsafe { N::from_raw(pointer) }, is_checked));
             }
         }
         unlikely();
@@ -231,27 +244,11 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         }
     }
 
-    /// Pushes the object. Gives it back if the magazine is at its limit, or needs the slow path.
+    /// Pushes the object. Gives it back if the return needs the slow path: at the limit, and in the cases
+    /// that `check_shared_push` lists.
     #[inline(always)]
     pub(super) fn push(self, object: N) -> Result<(), N> {
         self.push_fencing_if(|| self.fences, object)
-    }
-
-    /// Like `push`, where the object may be all that keeps the cache alive.
-    ///
-    /// Once the object is in its slot, another thread can steal it, destroy it and drop the cache,
-    /// while the owner has yet to read `mode` and `limit`. So the owner sets `pushing` first. Whoever
-    /// gets the object sees that flag too, and so does the cache's drop, which waits for it.
-    ///
-    /// It always fences, because an object that a revocation missed might never be looked for again.
-    #[inline(always)]
-    pub(super) fn push_last(self, object: N) -> Result<(), N> {
-        // Relaxed: the push publishes it.
-        self.pushing.store(true, Relaxed);
-        let pushed = self.push_fencing_if(|| true, object);
-        // Release: pairs with the Acquire in `wait_for_owner`; this is done with the magazine.
-        self.pushing.store(false, Release);
-        pushed
     }
 
     #[inline(always)]
@@ -263,37 +260,39 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         }
         // SAFETY: `limit` is never above `SLOTS`.
         fill(unsafe { self.slots.get_unchecked(len) }, object.into_raw());
-        if self.set_len(len + 1) {
-            Ok(())
-        } else if Barrier::POSSIBLE {
-            // Beside a private mode, this would make a return too large to inline.
-            self.check_shared_push_out_of_line(fences())
-        } else {
-            self.check_shared_push(fences())
+        match self.set_len(len + 1) & !CHECKED {
+            PRIVATE => Ok(()),
+            // Beside a private mode, the check would make a return too large to inline.
+            mode if Barrier::POSSIBLE => self.check_shared_push_out_of_line(mode, fences()),
+            mode => self.check_shared_push(mode, fences()),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn check_shared_push_out_of_line(self, fences: bool) -> Result<(), N> {
-        self.check_shared_push(fences)
+    fn check_shared_push_out_of_line(self, mode: usize, fences: bool) -> Result<(), N> {
+        self.check_shared_push(mode, fences)
     }
 
-    /// Takes the pushed object back if the slow path has to see it, unless a visitor has it already.
+    /// Takes the pushed object back, unless a visitor has it already, in three cases: the limit has been
+    /// revoked, a visitor waits for an answer, or it is time to turn private. Each needs the cache, and
+    /// a return that holds its object can be sure that the cache is still there.
     #[inline(always)]
-    fn check_shared_push(self, fences: bool) -> Result<(), N> {
+    fn check_shared_push(self, mode: usize, fences: bool) -> Result<(), N> {
         if !fences {
             return Ok(());
         }
         // SeqCst: pairs with the fence in `Visit::revoke`.
         fence(SeqCst);
-        if self.height() <= self.limit() && !self.is_out_of_reach() && !self.count_down(1) {
+        let needs_answer = Barrier::POSSIBLE && mode == OUT_OF_REACH;
+        if self.height() <= self.limit() && !needs_answer && !self.count_down(1) {
             return Ok(());
         }
         unlikely();
         let top = self.height() - 1;
         self.set_len(top);
-        let pointer = self.slots[top].swap(ptr::null_mut(), Relaxed);
+        // SAFETY: `len` is never above `SLOTS`.
+        let pointer = unsafe { self.slots.get_unchecked(top) }.swap(ptr::null_mut(), Relaxed);
         // SAFETY: the slot owned the object, and the swap took it from there.
         (!pointer.is_null()).then(|| unsafe { N::from_raw(pointer) }).map_or(Ok(()), Err)
     }
@@ -319,7 +318,9 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         let base = self.height() - BATCH;
         let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
         // Each pointer becomes the batch's, for the reasons given in `pop`.
-        if self.set_len(base) || alone.is_some_and(|alone| ptr::eq(alone.get(), self.get())) {
+        if self.set_len(base) & !CHECKED == PRIVATE
+            || alone.is_some_and(|alone| ptr::eq(alone.get(), self.get()))
+        {
             pair_up(slots, to, |slot, to| *to = load_plainly(slot));
         } else {
             pair_up(slots, to, |slot, to| *to = slot.swap(ptr::null_mut(), Relaxed));
@@ -327,15 +328,45 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         batch.close_gaps();
     }
 
-    /// Counts objects that have arrived. True if it is time for `Alone::review_mode`.
+    /// Whether it is time for `Alone::review_mode`.
+    pub(super) fn is_due_for_review(self) -> bool {
+        self.count_down(0) && self.mode() != PRIVATE
+    }
+
+    /// Counts objects that have arrived. True once the countdown has run out.
     #[inline(always)]
     pub(super) fn count_down(self, objects: usize) -> bool {
         Barrier::POSSIBLE && {
             let left = load_own(&self.countdown).saturating_sub(objects);
             self.countdown.store(left, Relaxed);
-            left == 0 && self.mode.load(Relaxed) != PRIVATE
+            left == 0
         }
     }
+}
+
+/// Like `push`, where the object may be all that keeps its magazine alive.
+///
+/// Once the object is in its slot, another thread can steal it, destroy it and drop the cache, while the
+/// owner has yet to read `state` and `limit`. So the owner sets `pushing` first. Whoever gets the object
+/// sees that flag too, and so does the cache's drop, which calls `wait_for_owner`.
+///
+/// It always fences, because an object that a revocation missed might never be looked for again.
+#[inline(always)]
+pub(super) fn push_last<N: Pointer>(
+    object: N,
+    entry_of: impl FnOnce(&N) -> &Entry<Magazine<N>>,
+) -> Result<(), N> {
+    let entry = ptr::from_ref(entry_of(&object));
+    // SAFETY: the object holds the cache, and so the entry and the magazine, until it is pushed. From then
+    // on `pushing` holds them, and clearing that is their last use.
+    let Some(own) = unsafe { &*entry }.local() else { return Err(object) };
+    let pushing = &own.get().pushing;
+    // Relaxed: the push publishes it.
+    pushing.store(true, Relaxed);
+    let pushed = own.push_fencing_if(|| true, object);
+    // Release: pairs with the Acquire in `wait_for_owner`; this is done with the magazine.
+    pushing.store(false, Release);
+    pushed
 }
 
 /// What the owner may do under the lock.
@@ -348,15 +379,15 @@ impl<N> Alone<'_, Magazine<N>> {
     /// Starts another countdown, and turns private if the last saw no visit.
     pub(super) fn review_mode(&self, heavy_fence: Option<HeavyFence>) {
         self.countdown.store(QUIET_RETURNS, Relaxed);
-        let is_quiet = !self.visited.swap(false, Relaxed) && self.mode.load(Relaxed) == SHARED;
+        let is_quiet = !self.visited.swap(false, Relaxed) && self.mode() == SHARED;
         if is_quiet && heavy_fence.is_some_and(HeavyFence::still_works) {
-            self.mode.store(PRIVATE, Relaxed);
+            self.set_mode(PRIVATE);
         }
     }
 
     /// Lets visitors in. The lock orders the owner's plain loads before them, so it needs no fence.
     pub(super) fn share(&self) {
-        self.mode.store(SHARED, Relaxed);
+        self.set_mode(SHARED);
     }
 }
 
@@ -392,26 +423,44 @@ fn pair_up<A, B>(left: &[A], right: &mut [B], f: impl Fn(&A, &mut B)) {
 /// heavy fence, and need none unless one is private.
 pub(super) fn share<'a, N: 'a>(
     magazines: impl Iterator<Item = Member<'a, Magazine<N>>> + Clone,
-    wanted: impl Fn(&Magazine<N>) -> bool,
+    wanted: impl Fn(&Member<'a, Magazine<N>>) -> bool,
 ) {
     if !Barrier::POSSIBLE {
         return;
     }
-    let in_mode = |mode| magazines.clone().filter(move |it| it.mode.load(Relaxed) == mode);
+    let in_mode = |mode| magazines.clone().filter(move |it| it.mode() == mode);
     let private = in_mode(PRIVATE).filter(|it| wanted(it) && it.may_be_in_use());
-    if private.map(|it| it.mode.store(LEAVING_PRIVATE, Relaxed)).count() > 0 {
+    if private.map(|it| it.set_mode(LEAVING_PRIVATE)).count() > 0 {
         // Pairs with the light fence in `set_len`.
         let is_fenced = Barrier::heavy(in_mode(LEAVING_PRIVATE).map(|it| &it.get().barrier));
         let mode = if is_fenced { SHARED } else { OUT_OF_REACH };
-        in_mode(LEAVING_PRIVATE).for_each(|it| it.mode.store(mode, Relaxed));
+        in_mode(LEAVING_PRIVATE).for_each(|it| it.set_mode(mode));
     }
 }
 
 /// What anyone may do under the lock.
 impl<'a, N> Member<'a, Magazine<N>> {
+    /// Exact if the magazine is quiet.
+    pub(super) fn count(&self) -> usize {
+        self.objects().count()
+    }
+
+    /// Exact if the magazine is quiet.
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects().next().is_none()
+    }
+
+    /// A visitor cannot lower `len`, so a parked thread's magazine can be all nulls for good. If the last
+    /// visit emptied it, whatever has come since lies on top, and a null there ends the search.
+    fn objects(&self) -> impl Iterator<Item = bool> {
+        let was_emptied = self.emptied.load(Relaxed);
+        let slots = self.get().peek().inspect(|_| step());
+        slots.take_while(move |&is_filled| is_filled || !was_emptied).filter(|&is_filled| is_filled)
+    }
+
     /// `None` if the owner may be using plain loads. `share` ends that, unless a sandbox forbids.
     pub(super) fn visit(&self) -> Option<Visit<'a, N>> {
-        let is_shared = self.mode.load(Relaxed) == SHARED;
+        let is_shared = self.mode() == SHARED;
         if is_shared {
             self.visited.store(true, Relaxed);
         }
@@ -432,7 +481,8 @@ impl<N: Pointer> Visit<'_, N> {
     pub(super) fn steal(&self) -> impl Iterator<Item = N> {
         // Acquire: pairs with the Release in `set_len`; receives the slots below `len`.
         let slots = self.0.slots[..self.0.len.load(Acquire)].iter().rev();
-        slots.filter_map(|slot| {
+        self.0.emptied.store(false, Relaxed);
+        let objects = slots.filter_map(|slot| {
             let empty = |pointer: *mut ()| {
                 assert!(!MODEL || pointer != GARBAGE);
                 (!pointer.is_null()).then(ptr::null_mut)
@@ -442,7 +492,8 @@ impl<N: Pointer> Visit<'_, N> {
             // SAFETY: the slot is below a `len` that was read during this visit, so it holds no
             // garbage. The exchange took the object from it.
             Some(unsafe { N::from_raw(pointer) })
-        })
+        });
+        objects.chain(iter::from_fn(|| (self.0.emptied.store(true, Relaxed), None).1))
     }
 
     /// Makes the limit zero, and gives what it was. Steal afterwards.

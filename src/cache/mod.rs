@@ -34,9 +34,9 @@ pub(crate) use room::{Quota, Room};
 use crate::steps::step;
 use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
 use crate::threads::{self, ExitJob, Local, Member, PerThread};
-use depot::Depot;
+use depot::{Depot, Generation};
 use magazine::{BATCH, Magazine, SLOTS, Visit};
-use std::{iter, ptr};
+use std::iter;
 
 /// Below this many, moving objects along with a stolen one would only make their owner steal them back.
 const WORTH_MOVING: usize = capacity(2, 1);
@@ -53,6 +53,7 @@ pub(crate) struct Cache<N: Pointer> {
     suspended: AtomicBool,
     is_exact: bool,
     returns_fence: bool,
+    is_checked: bool,
     heavy_fence: Option<HeavyFence>,
 }
 
@@ -88,9 +89,9 @@ pub(crate) enum Effort {
 pub(crate) struct Shortcut<'a, N>(&'a threads::Entry<Magazine<N>>);
 
 impl<N: Pointer> Shortcut<'_, N> {
-    /// The warm take. `None` if it takes more than a pop.
+    /// The warm take: an object, and whether it has checks to pass. `None` if it takes more than a pop.
     #[inline(always)]
-    pub(crate) fn pop(&self) -> Option<N> {
+    pub(crate) fn pop(&self) -> Option<(N, bool)> {
         self.0.local()?.pop()
     }
 
@@ -106,7 +107,8 @@ impl<N: Pointer> Shortcut<'_, N> {
 
 impl<N: Pointer> Cache<N> {
     /// Asks the system for the heavy fence now, so that no take or return waits for the answer.
-    pub(crate) fn new(room: Room, demand: Demand) -> Self {
+    /// `is_checked` is for `Shortcut::pop` to tell.
+    pub(crate) fn new(room: Room, demand: Demand, is_checked: bool) -> Self {
         let heavy_fence = HeavyFence::request();
         let is_exact = demand == Demand::Exact || room.is_limited();
         Self {
@@ -117,6 +119,7 @@ impl<N: Pointer> Cache<N> {
             is_exact,
             // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
             returns_fence: is_exact || demand != Demand::None || heavy_fence.is_some() || MODEL,
+            is_checked,
             heavy_fence,
         }
     }
@@ -128,54 +131,23 @@ impl<N: Pointer> Cache<N> {
 
     /// The warm return for an object that may be all that keeps its cache alive.
     #[inline(always)]
-    #[allow(unsafe_code)]
     pub(crate) fn push_last(object: N, cache_of: impl FnOnce(&N) -> &Self) -> Result<(), N> {
-        let entry = ptr::from_ref(cache_of(&object).magazines.entry());
-        // SAFETY: the entry and the magazine last until the cache drops. That is after the object has
-        // been pushed, since it holds the cache, and so the drop waits until `push_last` is done.
-        match unsafe { &*entry }.local() {
-            Some(own) => own.push_last(object),
-            None => Err(object),
-        }
+        magazine::push_last(object, |object| cache_of(object).magazines.entry())
     }
 
-    /// An object from this thread's magazine, or else the depot, or else another magazine. It finds
-    /// none in a suspended cache, and unless the cache is exact, can miss one that is on the move.
+    /// An object from this thread's magazine, or else the depot, or else another magazine. Unless the
+    /// cache is exact, it can miss one that is on the move.
     pub(crate) fn take(&self) -> Option<N> {
-        if let Some(object) = self.take_local() {
-            return Some(object);
-        }
-        let mut roster = None;
-        if !self.is_exact {
-            if let Some(object) = self.take_fresh(&mut roster) {
-                return Some(object);
-            }
-            // Wait for the lock only if the caller would otherwise have to make an object.
-            roster = roster.or_else(|| self.magazines.try_lock());
-            if roster.is_none()
-                && let Some(object) = self.depot.pop(Age::Stale)
-            {
-                return Some(object);
-            }
-        }
-        roster.get_or_insert_with(|| self.magazines.lock());
-        if self.is_suspended() {
-            return None;
-        }
-        // The second look at the depot finds what the steal has moved there from threads that have
-        // gone. Stale objects come last and one at a time, so that the load uses no more than it needs.
-        (self.take_fresh(&mut roster))
-            .or_else(|| self.steal(roster.as_mut()?))
-            .or_else(|| self.take_fresh(&mut roster))
-            .or_else(|| self.pop(Age::Stale))
+        let without_lock = || (!self.is_exact).then(|| self.take_fresh(None))?;
+        self.take_local().or_else(without_lock).or_else(|| self.take_locked())
     }
 
     /// An object from this thread's magazine, whatever has been stolen above it.
-    #[inline]
-    pub(crate) fn take_local(&self) -> Option<N> {
+    fn take_local(&self) -> Option<N> {
         let own = self.magazines.local()?;
+        self.review_mode(own);
         while own.height() > 0 && !own.is_out_of_reach() {
-            if let Some(object) = own.pop() {
+            if let Some((object, _)) = own.pop() {
                 return Some(object);
             }
             own.skip_stolen();
@@ -183,109 +155,119 @@ impl<N: Pointer> Cache<N> {
         None
     }
 
+    fn take_locked(&self) -> Option<N> {
+        let mut roster = self.magazines.lock();
+        if self.is_suspended() {
+            return None;
+        }
+        if self.depot.generation(Age::Fresh).is_some_and(Generation::has_batch) {
+            self.local_or_new(&mut roster);
+        }
+        // The second look at the depot finds what has come during the steal. Stale objects come last and
+        // one at a time, so that the load uses no more of them than it needs.
+        (self.take_fresh(Some(&roster)))
+            .or_else(|| self.steal(&mut roster))
+            .or_else(|| self.pop(Age::Fresh))
+            .or_else(|| self.pop(Age::Stale))
+    }
+
     /// A fresh object from the depot. If it is from a batch, the rest refills this thread's magazine.
-    fn take_fresh<'a>(&'a self, roster: &mut Option<Roster<'a, N>>) -> Option<N> {
+    fn take_fresh(&self, roster: Option<&Roster<'_, N>>) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
-        let mut refill = || {
-            let own = self.local_or_new(roster).filter(|own| own.height() == 0)?;
-            let (object, len) = self.depot.pop_batch(fresh, |batch| {
-                let (len, object) = (batch.len(), batch.pop());
-                own.push_batch(batch);
-                (object, len)
-            })?;
-            if self.room.is_limited() {
+        if !fresh.has_batch() {
+            return self.pop(Age::Fresh);
+        }
+        let own = self.magazines.local().filter(|own| own.height() == 0)?;
+        self.depot.pop_batch(fresh, |batch| {
+            if let Some(roster) = roster.filter(|_| self.room.is_limited()) {
                 // The batch's room comes with it.
-                self.raise_limit(roster.as_ref()?, len);
+                self.raise_limit(roster, batch.len());
             }
-            self.review_mode(own, roster);
-            object
-        };
-        fresh.has_batch().then(&mut refill).flatten().or_else(|| self.pop(Age::Fresh))
+            (batch.pop(), own.push_batch(batch)).0
+        })?
     }
 
     /// Takes an object from another magazine. If that has several, half of the rest come along: a
     /// thread that takes what another returns would otherwise pay for a visit each time.
     fn steal(&self, roster: &mut Roster<'_, N>) -> Option<N> {
         self.remove_exited(roster);
-        roster.iter().inspect(|_| step()).find(|other| !other.is_empty())?;
-        self.add_magazine(roster);
-        roster.iter().filter(|other| !other.is_empty()).find_map(|other| {
+        let mut stocked = roster.iter().inspect(|_| step()).filter(|other| !other.is_empty());
+        let (object, half) = stocked.find_map(|other| {
             let visit = visit(&other)?;
-            let mut objects = visit.steal();
-            let object = objects.next()?;
-            let half = other.count().div_ceil(2);
-            if half >= WORTH_MOVING
-                && let Some(own) = roster.alone().filter(|own| own.height() == 0)
+            let (count, mut objects) = (other.count(), visit.steal());
+            let (object, half) = (objects.next()?, count / 2);
+            if let Some(own) =
+                roster.alone().filter(|own| half >= WORTH_MOVING && own.height() == 0)
             {
                 while own.limit() < half && self.find_slots(roster) {}
                 let moved = objects.take(half.min(own.limit())).map(|it| own.push_unchecked(it));
                 own.count_down(moved.count());
             }
-            Some(object)
-        })
+            Some((object, half))
+        })?;
+        drop(stocked);
+        if half >= WORTH_MOVING {
+            // For next time.
+            self.local_or_new(roster);
+        }
+        Some(object)
     }
 
     /// Makes the object idle, or gives it back if `max_idle` leaves no room.
     pub(crate) fn put(&self, object: N, place: Place, effort: Effort) -> Result<(), N> {
-        let mut roster = self.is_exact.then(|| self.magazines.lock());
-        if place == Place::Magazine
-            && let Some(own) = self.local_or_new(&mut roster)
-        {
-            self.review_mode(own, &mut roster);
-            own.skip_stolen();
-            if own.height() == SLOTS {
-                self.spill(own, &mut roster);
-            }
-            if own.height() < own.limit() {
-                own.push_unchecked(object);
-                return Ok(());
-            }
-            // Unless the cache is exact, only a new magazine gets here, or one that was suspended.
-            let roster = roster.get_or_insert_with(|| self.magazines.lock());
-            if !self.is_suspended() {
-                let find_slots = || self.find_slots(roster);
-                if !find_slots() && !self.reclaim(roster, effort, find_slots) {
-                    return Err(object);
-                }
-                // The room may have come from emptying this very magazine.
-                own.skip_stolen();
-                own.push_unchecked(object);
-                return Ok(());
-            }
+        let own = self.magazines.local().filter(|_| place == Place::Magazine);
+        own.inspect(|&own| self.review_mode(own));
+        // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
+        let Some(own) = own.filter(|own| !self.is_exact && own.limit() == SLOTS) else {
+            return self.put_locked(object, place, effort);
+        };
+        own.skip_stolen();
+        if own.height() == SLOTS {
+            // The lock only saves swaps.
+            self.spill(own, self.magazines.try_lock().as_ref());
         }
-        let find_room = || self.room.reserve(1).is_some();
-        if !find_room() && !roster.as_ref().is_some_and(|all| self.reclaim(all, effort, find_room))
-        {
+        own.push_unchecked(object);
+        Ok(())
+    }
+
+    fn put_locked(&self, object: N, place: Place, effort: Effort) -> Result<(), N> {
+        let mut roster = self.magazines.lock();
+        let to_magazine = place == Place::Magazine && !self.is_suspended();
+        let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
+        let find_room = || match own {
+            Some(own) => {
+                own.skip_stolen();
+                if own.height() == SLOTS {
+                    self.spill(own, Some(&roster));
+                }
+                own.height() < own.limit() || self.find_slots(&roster)
+            }
+            None => self.room.reserve(1).is_some(),
+        };
+        if !find_room() && !self.reclaim(&roster, effort, find_room) {
             return Err(object);
         }
-        self.depot.fresh().push(object);
+        match own {
+            Some(own) => own.push_unchecked(object),
+            None => self.depot.fresh().push(object),
+        }
         Ok(())
     }
 
     /// Moves the top half of this thread's full magazine to the depot.
-    fn spill<'a>(&'a self, own: Local<'_, Magazine<N>>, roster: &mut Option<Roster<'a, N>>) {
-        if roster.is_none() {
-            *roster = self.magazines.try_lock();
-        }
-        let alone = || roster.as_ref()?.alone();
-        let moved = self.depot.push_batch(|batch| own.pop_batch(alone(), batch));
-        if let Some(own) = alone().filter(|_| self.room.is_limited()) {
+    fn spill(&self, own: Local<'_, Magazine<N>>, roster: Option<&Roster<'_, N>>) {
+        let moved =
+            self.depot.push_batch(|batch| own.pop_batch(roster.and_then(Roster::alone), batch));
+        if let Some(own) = roster.filter(|_| self.room.is_limited()).and_then(Roster::alone) {
             // The batch's room goes with it.
             own.set_limit(SLOTS - BATCH);
             self.room.free(BATCH - moved);
         }
     }
 
-    fn local_or_new<'a>(
-        &'a self,
-        roster: &mut Option<Roster<'a, N>>,
-    ) -> Option<Local<'a, Magazine<N>>> {
-        let add = || self.add_magazine(roster.get_or_insert_with(|| self.magazines.lock()));
-        self.magazines.local().or_else(add)
-    }
-
-    fn add_magazine<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Local<'a, Magazine<N>>> {
-        roster.local_or(|| Magazine::new(self.returns_fence), |gone| self.unload(&gone, true))
+    fn local_or_new<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Local<'a, Magazine<N>>> {
+        let new = || Magazine::new(self.returns_fence, self.is_checked);
+        roster.local_or(new, |gone| self.unload(&gone, true))
     }
 
     /// Raises the limit of this thread's magazine, if there is any room.
@@ -302,13 +284,11 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Lets this thread's magazine turn private, if it is time to and the lock is free.
-    fn review_mode<'a>(&'a self, own: Local<'_, Magazine<N>>, roster: &mut Option<Roster<'a, N>>) {
-        if own.count_down(0) {
-            *roster = roster.take().or_else(|| self.magazines.try_lock());
-            roster
-                .iter()
-                .filter_map(Roster::alone)
-                .for_each(|own| own.review_mode(self.heavy_fence));
+    fn review_mode(&self, own: Local<'_, Magazine<N>>) {
+        if own.is_due_for_review()
+            && let Some(roster) = self.magazines.try_lock()
+        {
+            roster.alone().inspect(|own| own.review_mode(self.heavy_fence));
         }
     }
 
@@ -325,7 +305,12 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Unloads the magazines that are `wanted`, with one heavy fence at most.
-    fn unload_all(&self, roster: &Roster<'_, N>, revoke: bool, wanted: fn(&Magazine<N>) -> bool) {
+    fn unload_all(
+        &self,
+        roster: &Roster<'_, N>,
+        revoke: bool,
+        wanted: fn(&Member<'_, Magazine<N>>) -> bool,
+    ) {
         magazine::share(roster.iter(), wanted);
         let all = roster.iter().inspect(|_| step());
         all.filter(|magazine| wanted(magazine)).for_each(|magazine| self.unload(&magazine, revoke));

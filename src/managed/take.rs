@@ -7,7 +7,7 @@ use super::ManagedPool;
 use super::guard::Managed;
 use super::manager::Manager;
 use crate::error::TakeError;
-use crate::pool::{Grant, Node, OwnedPooled, Permit, Request, Wants};
+use crate::pool::{Grant, Node, OwnedPooled, Permit, Pooled, Request, Wants};
 use std::future;
 use std::pin::pin;
 
@@ -60,7 +60,7 @@ impl<M: Manager> ManagedPool<M> {
     pub async fn take_until(&self, timer: impl Future) -> Result<Managed<M>, TakeError<M::Error>> {
         let (core, mut timer) = (&self.shared.pool.core, pin!(timer));
         let mut request = Request::new(core, Wants::ObjectOrPermit);
-        let mut grant = match core.take_warm() {
+        let mut grant = match Pooled::take_warm(core).map(Pooled::into_node) {
             Some(node) => Ok(Grant::Object(node)),
             None => request.until(timer.as_mut()).await,
         };

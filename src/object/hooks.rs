@@ -1,20 +1,42 @@
 //! The user's closures, fused so that a plain pool makes one indirect call per take and return.
 
 use crate::unwind::{self, Payload};
+use std::ptr;
 
 pub(crate) type Test<T> = Box<dyn Fn(&mut T) -> bool + Send + Sync>;
 pub(crate) type Action<T> = Box<dyn Fn(&mut T) + Send + Sync>;
 type Sink<T> = Box<dyn Fn(T) + Send + Sync>;
 
-/// A test that never panics. Catching inside the closure costs nothing where the compiler can see
-/// that the user's code cannot panic, and leaves callers no unwinding to prepare for.
-type Check<T> = Box<dyn Fn(&mut T) -> Option<Rejected> + Send + Sync>;
-
 /// An object has failed a check, perhaps by a panic. Boxed so that a verdict fits a register.
 pub(crate) struct Rejected(pub(super) Box<Option<Payload>>);
 
+/// A test that never panics. Catching inside the closure costs nothing where the compiler can see that the
+/// user's code cannot panic, and leaves callers no unwinding to prepare for.
+///
+/// It is a `Box<dyn Fn>` with the function's address at hand, which saves a warm return two of its loads.
+pub(super) struct Check<T> {
+    call: unsafe fn(&Self, &mut T) -> Option<Rejected>,
+    closure: Box<dyn Send + Sync>,
+}
+
+impl<T> Check<T> {
+    fn new<F: Fn(&mut T) -> Option<Rejected> + Send + Sync + 'static>(closure: F) -> Self {
+        // SAFETY: only `run` calls this, and with the check whose closure is this `F`.
+        let call = |this: &Self, value: &mut T| unsafe {
+            (*ptr::from_ref(&*this.closure).cast::<F>())(value)
+        };
+        Self { call, closure: Box::new(closure) }
+    }
+
+    #[inline(always)]
+    pub(super) fn run(&self, value: &mut T) -> Option<Rejected> {
+        // SAFETY: `new` made the two fields together.
+        unsafe { (self.call)(self, value) }
+    }
+}
+
 fn check<T>(test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Check<T> {
-    Box::new(move |value| match unwind::catch(|| test(value)) {
+    Check::new(move |value| match unwind::catch(|| test(value)) {
         Ok(true) => None,
         failed => Some(Rejected(Box::new(failed.err()))),
     })
@@ -24,7 +46,7 @@ fn check<T>(test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Check<T> {
 fn then<T: 'static>(first: Option<Test<T>>, last: Option<Check<T>>) -> Option<Check<T>> {
     match (first.map(check), last) {
         (Some(first), Some(last)) => {
-            Some(Box::new(move |value| first(value).or_else(|| last(value))))
+            Some(Check::new(move |value| first.run(value).or_else(|| last.run(value))))
         }
         (first, last) => first.or(last),
     }

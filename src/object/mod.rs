@@ -7,6 +7,7 @@
 
 #[allow(unsafe_code)]
 mod chunks;
+#[allow(unsafe_code)]
 mod hooks;
 mod ledger;
 mod lifetime;

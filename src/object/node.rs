@@ -43,7 +43,7 @@ impl<T, P> Objects<T, P> {
             lifetimes: max_lifetime.map(|max| Box::new(Lifetimes::new(max))),
             counts: Counts::new(),
             chunks: Mutex::new(chunks),
-permits: PhantomData,
+            permits: PhantomData,
         }
     }
 
@@ -67,8 +67,10 @@ permits: PhantomData,
 pub(crate) unsafe trait Permit<T>: Sized {
     fn objects(&self) -> &Objects<T, Self>;
 
-    /// The node at this address, which has had that handle slot, is about to end.
-    fn give_up_slot(&self, slot: NonZeroU32, node: *mut ());
+    /// # Safety
+    ///
+    /// The node at this address has had that handle slot, is not in it, and is about to end.
+    unsafe fn give_up_slot(&self, slot: NonZeroU32, node: *mut ());
 }
 
 /// Owns an object and its permit, in a cell of its pool's chunks.
@@ -158,32 +160,50 @@ impl<T, P: Permit<T>> Node<T, P> {
         Some((lifetimes, unsafe { (*self.0.cast::<Dated<T, P>>().as_ptr()).birth }))
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn is_too_old(&self, now: impl FnOnce() -> Instant) -> bool {
         self.birth().is_some_and(|(lifetimes, birth)| lifetimes.is_over(birth, now()))
     }
 
-    /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and
-    /// its permit is the error.
-    #[inline]
+    /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and its
+    /// permit is the error.
     pub(crate) fn check_out(mut self) -> Result<Self, P> {
-        if self.is_too_old(Instant::now) {
-            return Err(self.destroy_for_permit(None));
-        }
-        let Parts { value, permit, is_unused, .. } = &mut *self;
-        let Hooks { validate, lazy_reset, .. } = &permit.objects().hooks;
-        let is_used = !mem::take(is_unused);
-        let rejected = (validate.as_ref().and_then(|validate| validate(value)))
-            .or_else(|| lazy_reset.as_ref().filter(|_| is_used)?(value));
-        match rejected {
-            Some(rejected) => Err(self.destroy_for_permit(*rejected.0)),
+        match self.run_checks() {
             None => Ok(self.run_on_take()),
+            Some(rejected) => Err(self.destroy_for_permit(*rejected.0)),
         }
     }
 
+    /// Like `check_out`, for a warm take, which has no use for the permit.
+    #[inline(never)]
+    pub(crate) fn check_out_or_destroy(self) -> Option<Self> {
+        // The checks do not unwind. `ManuallyDrop` keeps out the code for that.
+        let mut node = ManuallyDrop::new(self);
+        let (rejected, node) = (node.run_checks(), ManuallyDrop::into_inner(node));
+        let Some(rejected) = rejected else { return Some(node.run_on_take()) };
+        node.reject(rejected);
+        None
+    }
+
+    #[inline(always)]
+    fn run_checks(&mut self) -> Option<Rejected> {
+        if self.permit.objects().lifetimes.is_some() && self.is_too_old(Instant::now) {
+            return Some(Rejected(Box::new(None)));
+        }
+        let Parts { value, permit, is_unused, .. } = &mut **self;
+        let Hooks { validate, lazy_reset, .. } = &permit.objects().hooks;
+        let mut reset = |value| lazy_reset.as_ref().filter(|_| !mem::take(is_unused))?.run(value);
+        validate.as_ref().and_then(|validate| validate.run(value)).or_else(|| reset(value))
+    }
+
     /// A take has no other way to fail, so a panic here goes on even while the thread is unwinding.
-    #[inline]
-    pub(crate) fn run_on_take(mut self) -> Self {
+    #[inline(always)]
+    pub(crate) fn run_on_take(self) -> Self {
+        if self.permit.objects().hooks.on_take.is_some() { self.call_on_take() } else { self }
+    }
+
+    #[inline(never)]
+    fn call_on_take(mut self) -> Self {
         let Parts { value, permit, .. } = &mut *self;
         if let Some(on_take) = &permit.objects().hooks.on_take
             && let Err(payload) = unwind::catch(|| on_take(value))
@@ -198,7 +218,7 @@ impl<T, P: Permit<T>> Node<T, P> {
     #[inline(always)]
     pub(crate) fn run_return_hooks(&mut self) -> Option<Rejected> {
         let Parts { value, permit, .. } = &mut **self;
-        (permit.objects().hooks.recycle)(value)
+        permit.objects().hooks.recycle.run(value)
     }
 
     /// Runs the hooks of a return. Destroys the object, and gives `None`, if it fails them.
@@ -278,7 +298,8 @@ impl<T, P: Permit<T>> Node<T, P> {
     #[inline(always)]
     fn end<R>(self, save: &mut Option<P>, finish: impl FnOnce(&Hooks<T>, NonNull<T>) -> R) -> R {
         let node = ManuallyDrop::new(self);
-        node.slot.inspect(|&slot| node.permit.give_up_slot(slot, node.address()));
+        // SAFETY: this owns the node, so no slot does.
+        node.slot.inspect(|&slot| unsafe { node.permit.give_up_slot(slot, node.address()) });
         node.birth().inspect(|(lifetimes, birth)| lifetimes.end(*birth));
         // SAFETY: the node is never dropped, so the permit moves out of it.
         let objects = save.insert(unsafe { (&raw const node.permit).read() }).objects();

@@ -21,7 +21,7 @@ use crate::object::{self, Hooks, Ledger, Objects, Origin};
 use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::threads::ExitJob;
-use crate::unwind::Deferred;
+use crate::unwind::{self, Deferred};
 use crate::wait::{self, Queue, Supply};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
@@ -124,9 +124,10 @@ impl<T: Send + 'static> Core<T> {
         };
         let room = max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own);
         let state = State { takers: Queue::new(overtaking), ledger: Ledger::new(max_size) };
+        let objects = Objects::new(hooks, max_lifetime);
         Self(Arc::new(Shared {
-            objects: Objects::new(hooks, max_lifetime),
-            cache: Cache::new(room, demand),
+            cache: Cache::new(room, demand, objects.has_checks),
+            objects,
             state: Mutex::new(state),
             watchers: Watchers::new(),
             is_closed: AtomicBool::new(false),
@@ -167,12 +168,6 @@ impl<T> Core<T> {
         assert!(Arc::ptr_eq(&self.0, &node.permit().core().0), "the object is another pool's");
     }
 
-    /// An object from the top of this thread's magazine, unless it would need checks.
-    #[inline(always)]
-    pub(crate) fn take_warm(&self) -> Option<Node<T>> {
-        (!self.objects().has_checks).then(|| self.cache().shortcut().pop())?
-    }
-
     /// An idle object, with its checks run.
     pub(crate) fn take_idle(&self) -> Option<Node<T>> {
         let once_more = || {
@@ -188,7 +183,8 @@ impl<T> Core<T> {
     pub(super) fn find_object(&self) -> Option<Node<T>> {
         self.answer_visitor();
         let node = (!self.cache().is_suspended()).then(|| self.cache().take())??;
-        self.settle_if_suspended();
+        // Another object's hook or another take's waker must not cost this take its object.
+        unwind::ignore(|| self.settle_if_suspended());
         Some(node)
     }
 
@@ -199,10 +195,6 @@ impl<T> Core<T> {
 
     fn reserve_in(&self, state: &mut State<T>) -> Option<Permit<T>> {
         state.ledger.reserve().then(|| Permit(self.clone()))
-    }
-
-    pub(super) fn is_shrinking(&self) -> bool {
-        self.lock().ledger.is_over_limit()
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
@@ -237,8 +229,9 @@ impl<T> Core<T> {
         self.store(node, Place::Magazine).unwrap_or_else(Node::destroy);
     }
 
+    /// Lets go of what a sandbox has kept out of reach in this thread's magazine.
     #[inline]
-    fn answer_visitor(&self) {
+    pub(super) fn answer_visitor(&self) {
         if self.cache().answer_visitor() {
             self.settle();
         }
@@ -315,7 +308,14 @@ impl<T> Core<T> {
     pub(super) fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
         let mut state = self.lock();
         state.ledger.set_max_size(objects)?;
-        self.settle_and_unlock(state);
+        // A permit that has yet to be collected must not begin an object above the new cap.
+        let is_over = state.ledger.is_over_limit();
+        let permits =
+            is_over.then(|| state.takers.take_back_all(|it| matches!(it, Grant::Permit(_))));
+        Deferred::scope(|panics| {
+            panics.run(|| self.settle_and_unlock(state));
+            permits.into_iter().flatten().for_each(|permit| _ = panics.run(|| drop(permit)));
+        });
         self.cache().shrink();
         Ok(())
     }
@@ -466,8 +466,9 @@ unsafe impl<T> object::Permit<T> for Permit<T> {
         self.0.objects()
     }
 
-    fn give_up_slot(&self, slot: NonZeroU32, node: *mut ()) {
-        self.0.handles().get().inspect(|table| table.give_up(slot, node));
+    unsafe fn give_up_slot(&self, slot: NonZeroU32, node: *mut ()) {
+        // SAFETY: as the caller promises.
+        self.0.handles().get().inspect(|table| unsafe { table.give_up(slot, node) });
     }
 }
 

@@ -7,7 +7,6 @@ use super::core::{Core, Node};
 use crate::cache::{Cache, Shortcut};
 use crate::forward::forward;
 use crate::object::Rejected;
-use crate::sync::unlikely;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
@@ -53,22 +52,13 @@ pub struct OwnedPooled<T> {
 }
 
 impl<'a, T> Pooled<'a, T> {
-    /// The warm take: all that callers inline.
+    /// The warm take: all that callers inline. `None` also if the object fails its checks.
     #[inline(always)]
-    pub(super) fn take_warm(core: &'a Core<T>) -> Option<Self> {
-        if core.objects().has_checks {
-            unlikely();
-            return None;
-        }
+    pub(crate) fn take_warm(core: &'a Core<T>) -> Option<Self> {
         let shortcut = core.cache().shortcut();
-        Some(Self { node: ManuallyDrop::new(shortcut.pop()?), shortcut })
-    }
-
-    /// Like `take_warm`, in a pool with checks to run. `None` also if the object fails them.
-    #[inline(always)]
-    pub(super) fn take_checked(core: &'a Core<T>) -> Option<Self> {
-        let shortcut = core.cache().shortcut();
-        Some(Self { node: ManuallyDrop::new(shortcut.pop()?.check_out().ok()?), shortcut })
+        let (node, has_checks) = shortcut.pop()?;
+        let node = if has_checks { node.check_out_or_destroy()? } else { node };
+        Some(Self { node: ManuallyDrop::new(node), shortcut })
     }
 
     #[inline]

@@ -144,13 +144,11 @@ impl<T> Pool<T> {
         Pooled::into_owned(self.take())
     }
 
-    /// Apart from the rest, so that a pool with checks needs no large stack frame.
     #[cold]
     #[inline(never)]
     #[track_caller]
     fn take_out_of_line(&self) -> Pooled<'_, T> {
-        match Pooled::take_checked(&self.core).map_or_else(|| self.request(Some(Duration::MAX)), Ok)
-        {
+        match self.request(Some(Duration::MAX)) {
             Ok(guard) => guard,
             Err(error) => panic!("take failed: {error}"),
         }
@@ -185,7 +183,10 @@ impl<T, E> Pool<T, E> {
 
     #[inline(always)]
     fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        Pooled::take_warm(&self.core).map_or_else(|| self.request(timeout), Ok)
+        // A timeout must begin before any check does.
+        let may_be_warm = timeout.is_none() || !self.core.objects().validates();
+        let warm = may_be_warm.then(|| Pooled::take_warm(&self.core)).flatten();
+        warm.map_or_else(|| self.request(timeout), Ok)
     }
 
     /// With no timeout, it does not wait at all.
@@ -202,7 +203,7 @@ impl<T, E> Pool<T, E> {
     async fn request_async(&self, wants: Wants) -> Result<Grant<T>, TakeError> {
         // A `match` would keep a `Node<T>` across the await, and the future would need `T: Sync` to be
         // `Sync`.
-        if let Some(node) = self.core.take_warm() {
+        if let Some(node) = Pooled::take_warm(&self.core).map(Pooled::into_node) {
             return Ok(Grant::Object(node));
         }
         Request::new(&self.core, wants).until(Pin::new(&mut future::pending::<()>())).await
@@ -488,8 +489,7 @@ impl<T> Pool<T, NoFactory> {
     ///
     /// [`TimedOut`](TakeError::TimedOut) or [`Closed`](TakeError::Closed).
     pub fn take_idle_timeout(&self, timeout: Duration) -> Result<Pooled<'_, T>, TakeError> {
-        let request = || Request::new(&self.core, Wants::Object).block(timeout);
-        Ok(self.lend_idle(self.core.take_warm().map(Grant::Object).map_or_else(request, Ok)?))
+        Ok(self.lend_idle(Request::new(&self.core, Wants::Object).block(timeout)?))
     }
 
     /// Like [`take_idle_timeout`](Self::take_idle_timeout), and waits as

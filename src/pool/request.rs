@@ -63,15 +63,15 @@ impl<'a, T> Request<'a, T> {
                 Some(spare) => self.replace(spare, caller),
                 None => self.ticket.poll(caller),
             };
+            if grant.is_pending() {
+                // This thread may be about to wait for objects that only it can reach.
+                self.core.answer_visitor();
+            }
             match ready!(grant)? {
                 Grant::Object(node) => match node.check_out() {
                     Ok(node) => return Poll::Ready(Ok(Grant::Object(node))),
                     Err(permit) => self.spare = Some(permit),
                 },
-                // `max_size` may have been lowered while the permit waited to be collected.
-                Grant::Permit(permit) if self.ticket.has_waited() && self.core.is_shrinking() => {
-                    self.spare = Some(permit);
-                }
                 permit => return Poll::Ready(Ok(permit)),
             }
         }

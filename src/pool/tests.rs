@@ -40,7 +40,11 @@ pub(crate) fn with_crowd(threads: usize, first: impl Fn() + Sync, then: impl FnO
 fn warms_up(pool: &Pool<u8>) -> bool {
     let check = || {
         warm(pool);
-        pool.core.take_warm().is_some_and(|node| pool.core.cache().shortcut().push(node).is_ok())
+        pool.core
+            .cache()
+            .shortcut()
+            .pop()
+            .is_some_and(|(node, _)| pool.core.cache().shortcut().push(node).is_ok())
     };
     thread::scope(|scope| scope.spawn(check).join().unwrap())
 }
@@ -66,9 +70,10 @@ fn a_thread_that_only_takes_steals_many_at_once() {
         let pool = builder.build();
         let stock = || drop((0..101).map(|_| pool.take()).collect::<Vec<_>>());
         with_crowd(1, stock, || {
-            let _held = pool.take();
-            let own: Vec<_> = std::iter::from_fn(|| pool.core.take_warm()).collect();
-            assert_eq!((own.len(), pool.stats().idle), (50, 50));
+            // The first steal only gives this thread a magazine.
+            let _held = [pool.take(), pool.take()];
+            let own: Vec<_> = std::iter::from_fn(|| Pooled::take_warm(&pool.core)).collect();
+            assert_eq!((own.len(), pool.stats().idle), (50, 49));
         });
     }
 }
@@ -158,6 +163,17 @@ fn sweep_limit_bounds_a_sweep_whether_all_objects_are_too_old_or_only_one_in_use
         });
         assert!(few > 0 && many <= few + 96, "{few} and {many}");
     }
+}
+
+#[test]
+fn a_take_does_not_search_the_slots_that_a_burst_has_left_in_parked_threads() {
+    let (pool, all_hold) = (numbers().build(), Barrier::new(20));
+    let burst = || drop(((0..150).map(|_| pool.take()).collect::<Vec<_>>(), all_hold.wait()));
+    with_crowd(20, burst, || {
+        assert_eq!(pool.trim(0), 3000);
+        let steps = steps_of(|| pool.take());
+        assert!((20..=3 * 20).contains(&steps), "{steps}");
+    });
 }
 
 #[test]

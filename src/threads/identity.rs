@@ -116,7 +116,7 @@ impl Drop for Record {
     fn drop(&mut self) {
         // Only loom drops thread-locals during a panic, when a model has failed and its atomics are
         // gone. A second panic would abort the user's whole test run.
-        if !std::thread::panicking() {
+        if !(MODEL && std::thread::panicking()) {
             self.end();
         }
     }

@@ -150,7 +150,7 @@ impl<V> Entry<V> {
         }
         // SAFETY: an entry is cleared before its owner's record is let go, so the address stands for
         // this thread and no earlier one. A thread's value stays until it exits.
-        Some(Local(unsafe { &*self.value.load(Relaxed) }, PhantomData))
+        Some(Local(unsafe { self.value.load(Relaxed).as_ref().unwrap_unchecked() }, PhantomData))
     }
 }
 

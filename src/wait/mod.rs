@@ -23,6 +23,7 @@ pub(crate) use queue::{Place, Queue};
 use crate::error::TakeError;
 use crate::sync::{MutexGuard, thread};
 use crate::unwind;
+use caller::Wake;
 use queue::Collected;
 use std::task::Poll;
 use std::time::Instant;
@@ -86,6 +87,11 @@ pub(crate) struct Ticket<'a, S: Supply> {
     queued_at: Option<Instant>,
 }
 
+enum Attempt<G> {
+    Granted(G),
+    Nothing { is_strict: bool },
+}
+
 impl<'a, S: Supply> Ticket<'a, S> {
     #[inline]
     pub(crate) fn new(supply: &'a S, ask: S::Ask) -> Self {
@@ -111,44 +117,61 @@ impl<'a, S: Supply> Ticket<'a, S> {
     }
 
     fn join(&mut self, caller: Caller<'_>) -> Poll<Result<S::Grant, TakeError>> {
-        let (supply, ask) = (self.supply, self.ask);
-        // The first try is usually made with no way to wait. That costs a waker and a read of the clock,
-        // which some targets lack.
-        let mut will_wait = !caller.may_sleep() && supply.seems_exhausted();
         let mut began = None;
-        loop {
-            if let Some(grant) = supply.find(ask) {
-                return Poll::Ready(Ok(grant));
-            }
-            // A waker is user code, so it is cloned and dropped outside the lock.
-            let mut wait = will_wait.then(|| Some((caller.wake()?, Instant::now()))).flatten();
-            let mut state = supply.lock();
-            let claimed = supply.claim(&mut state, ask, self.has_waited())?;
-            let queue = S::queue(&mut state);
-            let patience = queue.patience(caller.may_sleep());
-            let overtake = || queue.overtake(patience?, |grant| S::will_do(ask, grant));
-            if let Some(grant) = claimed.or_else(overtake) {
-                // A waker's panic would lose the grant.
-                unwind::ignore(|| (supply.unlock(state), drop(wait)).0);
-                return Poll::Ready(Ok(grant));
-            }
-            if let Some((wake, now)) = wait.take() {
-                let new_place = || queue.new_place(S::line(ask), self.is_ahead);
-                let place = *self.place.get_or_insert_with(new_place);
-                queue.add(place, ask, wake, now);
-                self.queued_at = began.or(Some(now));
-            }
-            supply.unlock(state);
-            if will_wait || !caller.can_wait() {
-                return Poll::Pending;
-            }
-            will_wait = true;
-            if caller.may_sleep() && patience.is_some() && !self.is_ahead {
-                began = Some(Instant::now());
-                caller.start_clock();
-                thread::yield_now();
+        // Most takes get something at once. So the first try has no way to wait, which would cost a waker
+        // and a read of the clock, and some targets have no clock.
+        if caller.may_sleep() || !self.supply.seems_exhausted() || !caller.can_wait() {
+            match self.attempt(caller, None)? {
+                Attempt::Granted(grant) => return Poll::Ready(Ok(grant)),
+                Attempt::Nothing { .. } if !caller.can_wait() => return Poll::Pending,
+                Attempt::Nothing { is_strict: false } if caller.may_sleep() && !self.is_ahead => {
+                    began = Some(Instant::now());
+                    caller.start_clock();
+                    thread::yield_now();
+                }
+                Attempt::Nothing { .. } => {}
             }
         }
+        let now = Instant::now();
+        if let Attempt::Granted(grant) =
+            self.attempt(caller, caller.wake().map(|wake| (wake, now)))?
+        {
+            return Poll::Ready(Ok(grant));
+        }
+        self.queued_at = began.or(self.queued_at);
+        Poll::Pending
+    }
+
+    /// Looks for a grant. If there is none, and there is a way to wake the take, it joins the queue under
+    /// the same hold of the lock, so nothing can come free unseen in between.
+    fn attempt(
+        &mut self,
+        caller: Caller<'_>,
+        wait: Option<(Wake, Instant)>,
+    ) -> Result<Attempt<S::Grant>, TakeError> {
+        let (supply, ask) = (self.supply, self.ask);
+        // A waker is user code. It is dropped outside the lock, and its panic must not lose the grant.
+        if let Some(grant) = supply.find(ask) {
+            unwind::ignore(|| drop(wait));
+            return Ok(Attempt::Granted(grant));
+        }
+        let mut state = supply.lock();
+        let claimed = supply.claim(&mut state, ask, self.has_waited())?;
+        let queue = S::queue(&mut state);
+        let patience = queue.patience(caller.may_sleep());
+        let overtake = || queue.overtake(patience?, |grant| S::will_do(ask, grant));
+        if let Some(grant) = claimed.or_else(overtake) {
+            unwind::ignore(|| (supply.unlock(state), drop(wait)).0);
+            return Ok(Attempt::Granted(grant));
+        }
+        if let Some((wake, now)) = wait {
+            let place =
+                self.place.get_or_insert_with(|| queue.new_place(S::line(ask), self.is_ahead));
+            queue.add(*place, ask, wake, now);
+            self.queued_at = Some(now);
+        }
+        supply.unlock(state);
+        Ok(Attempt::Nothing { is_strict: patience.is_none() })
     }
 
     fn collect(

@@ -113,6 +113,18 @@ impl<A: Copy, G> Queue<A, G> {
         all.filter_map(dismiss).collect()
     }
 
+    /// Takes back the uncollected grants that `which` picks. Their waiters get their old places again.
+    pub(crate) fn take_back_all(&mut self, which: impl Fn(&G) -> bool) -> Vec<G> {
+        let mut grants = Vec::new();
+        for (place, mut waiter) in mem::take(&mut self.served) {
+            step();
+            grants.extend(waiter.grant.take_if(|grant| which(grant)));
+            let list = if waiter.grant.is_some() { &mut self.served } else { &mut self.waiting };
+            list.insert(place, waiter);
+        }
+        grants
+    }
+
     #[inline]
     pub(crate) fn take_woken(&mut self) -> Woken {
         mem::take(&mut self.woken)

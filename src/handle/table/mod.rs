@@ -137,7 +137,11 @@ impl<T> Table<T> {
     }
 
     /// Precedes the end of an object. It is the only use of the table that needs no borrow of the pool.
-    pub(crate) fn give_up(&self, claim: Claim, node: *mut ()) {
+    ///
+    /// # Safety
+    ///
+    /// The node at that address is in no slot, and never will be again.
+    pub(crate) unsafe fn give_up(&self, claim: Claim, node: *mut ()) {
         self.claims.lock().give_up(&self.pages, claim, node);
     }
 
