@@ -60,7 +60,7 @@ impl<K, N> Index<K, N> {
         is_key: impl Fn(&K) -> bool,
     ) -> Option<N> {
         let hash = self.quick.hash_one(key);
-        self.racks.local()?.get().find(hash, |magazine| {
+        self.racks.entry().local().or_else(|| self.racks.local())?.get().find(hash, |magazine| {
             let mut stack = magazine.lock();
             if stack.key().is_some_and(&is_key) { stack.take() } else { None }
         })

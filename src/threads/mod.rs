@@ -39,8 +39,10 @@ const SHORTEST: usize = capacity(8, 2);
 pub(crate) struct PerThread<V> {
     /// The head of the newest table.
     table: AtomicPtr<Entry<V>>,
+    /// A copy of its mask, which can lag. It lets a lookup load both at once.
+    mask: AtomicUsize,
     threads: &'static Threads,
-    gap: [u8; 48],
+    gap: [u8; 40],
     locked: Mutex<Locked<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
@@ -105,13 +107,17 @@ impl<V> Table<V> {
         table
     }
 
+    fn mask(&self) -> usize {
+        load_own(&self.0[0].0[0].owner)
+    }
+
     fn head(&self) -> *mut Entry<V> {
         self.0.as_ptr().cast_mut().cast()
     }
 
     fn entry(&self, name: Name) -> &Entry<V> {
         // SAFETY: the table is borrowed for as long.
-        unsafe { Entry::after(self.head(), name) }
+        unsafe { Entry::after(self.head(), name, None) }
     }
 
     /// False if another thread has the entry.
@@ -129,11 +135,14 @@ impl<V> Table<V> {
 impl<V> Entry<V> {
     /// # Safety
     ///
-    /// `head` is that of a table which lasts for `'a`.
+    /// `head` is that of a table which lasts for `'a`. The mask, if given, is at most the table's own.
     #[inline(always)]
-    unsafe fn after<'a>(head: *const Self, name: Name) -> &'a Self {
+    unsafe fn after<'a>(head: *const Self, name: Name, mask: Option<usize>) -> &'a Self {
+        // SAFETY: the table is there.
+        let own_mask = || load_own(unsafe { &(*head).owner });
+        debug_assert!(mask.is_none_or(|mask| mask <= own_mask()));
         // SAFETY: the offset is a multiple of an entry's size, and the mask keeps it in the table.
-        unsafe { &*head.add(1).byte_add(name.offset & load_own(&(*head).owner)) }
+        unsafe { &*head.add(1).byte_add(name.offset & mask.unwrap_or_else(own_mask)) }
     }
 
     /// The value, if the entry is this thread's. In a plugin, no entry of its host's is.
@@ -158,34 +167,36 @@ impl<V> PerThread<V> {
     pub(crate) fn new() -> Self {
         Self {
             table: AtomicPtr::new(EMPTY.head().cast()),
+            mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
-            gap: [0; 48],
+            gap: [0; 40],
             locked: Mutex::new(Locked { tables: Vec::new(), values: Vec::new() }),
             bounds: PhantomData,
         }
     }
 
-    /// Where this thread's value is, if it has one. The caller can keep this to find it again.
+    #[inline(always)]
+    fn head(&self) -> *const Entry<V> {
+        // Acquire: pairs with the Release on `table` in `Roster::grow`; receives the table.
+        self.table.load(Acquire)
+    }
+
+    /// Where this thread's value is, which the caller can keep to find it again. It can be the wrong
+    /// entry while the table grows, and always is in a plugin.
     #[inline(always)]
     pub(crate) fn entry(&self) -> &Entry<V> {
-        self.entry_of(identity::name())
+        // Acquire: pairs with the Release on `mask` in `Roster::grow`; receives a table that long.
+        let mask = self.mask.load(Acquire);
+        // SAFETY: tables last as long as `self`. This one is the mask's, or a newer and longer one.
+        unsafe { Entry::after(self.head(), identity::name(), Some(mask)) }
     }
 
-    #[inline(always)]
-    fn entry_of(&self, name: Name) -> &Entry<V> {
-        // Acquire: pairs with the Release in `Roster::grow`; receives the table.
-        // SAFETY: tables last as long as `self`.
-        unsafe { Entry::after(self.table.load(Acquire), name) }
-    }
-
-    /// This thread's value, if it has one; also from a plugin. It is wait-free.
+    /// This thread's value, if it has one. It is wait-free.
     #[inline]
     pub(crate) fn local(&self) -> Option<Local<'_, V>> {
-        self.entry().local().or_else(|| {
-            let name = (self.threads.name)();
-            let is_plugin = name.address != identity::name().address;
-            is_plugin.then(|| self.entry_of(name).local_of(name))?
-        })
+        let name = (self.threads.name)();
+        // SAFETY: tables last as long as `self`.
+        unsafe { Entry::after(self.head(), name, None) }.local_of(name)
     }
 
     /// This thread's value, made on first use. `None` late in the thread's exit.
@@ -242,12 +253,14 @@ impl<'a, V> Roster<'a, V> {
     /// threads that have not exited differ.
     fn grow(&mut self) {
         let Locked { tables, values } = &mut *self.locked;
-        let shortest = tables.last().map_or(SHORTEST, |old| 2 * LINE * (old.0.len() - 1));
-        let mut longer = (0..).map(|doublings| Table::new(shortest.max(SHORTEST) << doublings));
+        let shortest = tables.last().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
+        let mut longer = (0..).map(|doublings| Table::new(shortest << doublings));
         tables.extend(longer.find(|table| values.iter().all(|value| table.insert(value))));
         if let Some(table) = tables.last() {
-            // Release: pairs with the Acquire in `PerThread::entry_of`; publishes the table.
+            // Release: pairs with the Acquire in `PerThread::head`; publishes the table.
             self.container.table.store(table.head(), Release);
+            // Release: pairs with the Acquire in `PerThread::entry`; publishes a table that long.
+            self.container.mask.store(table.mask(), Release);
         }
     }
 
