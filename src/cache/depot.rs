@@ -27,9 +27,6 @@ pub(super) struct Depot<N> {
     generations: [OnceBox<Generation<N>>; 2],
     /// Its lowest bit says which is the fresh one.
     periods: AtomicUsize,
-    /// Emptied batches, to be used again. Whoever finds the lock taken goes to the allocator instead.
-    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
-    spares: Mutex<Vec<Box<Batch<N>>>>,
 }
 
 pub(super) struct Generation<N> {
@@ -38,15 +35,14 @@ pub(super) struct Generation<N> {
     singles: SegQueue<N>,
     /// The objects in batches. Each is counted before it is pushed, and until after it is popped.
     batched: AtomicUsize,
+    /// Emptied batches, to be used again. Whoever finds the lock taken goes to the allocator instead.
+    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
+    spares: Mutex<Vec<Box<Batch<N>>>>,
 }
 
 impl<N: Pointer> Depot<N> {
     pub(super) fn new() -> Self {
-        Self {
-            generations: [OnceBox::new(), OnceBox::new()],
-            periods: AtomicUsize::new(0),
-            spares: Mutex::new(Vec::new()),
-        }
+        Self { generations: [OnceBox::new(), OnceBox::new()], periods: AtomicUsize::new(0) }
     }
 
     fn place(&self, age: Age) -> &OnceBox<Generation<N>> {
@@ -63,6 +59,7 @@ impl<N: Pointer> Depot<N> {
             overflow: SegQueue::new(),
             singles: SegQueue::new(),
             batched: AtomicUsize::new(0),
+            spares: Mutex::new(Vec::new()),
         })
     }
 
@@ -75,65 +72,26 @@ impl<N: Pointer> Depot<N> {
         self.generations.iter().filter_map(OnceBox::get).map(Generation::len).sum()
     }
 
-    /// Adds the fresh batch that `fill` makes of an empty one, and says how many objects it has.
-    pub(super) fn push_batch(&self, fill: impl FnOnce(&mut Batch<N>)) -> usize {
-        let spare = self.spares.try_lock().and_then(|mut spares| spares.pop());
-        let mut batch = spare.unwrap_or_else(|| Box::new(Batch::new()));
-        fill(&mut batch);
-        let (fresh, len) = (self.fresh(), batch.len());
-        if len > 0 {
-            fresh.batched.fetch_add(len, Relaxed);
-            fresh.batches.push(batch).unwrap_or_else(|batch| fresh.overflow.push(batch));
-        }
-        len
-    }
-
-    /// Removes a batch, if there is one, for `empty` to empty. A batch has at least one object.
-    pub(super) fn pop_batch<R>(
-        &self,
-        from: &Generation<N>,
-        empty: impl FnOnce(&mut Batch<N>) -> R,
-    ) -> Option<R> {
-        // A pop that fails costs a fence.
-        if !from.has_batch() {
-            return None;
-        }
-        let mut batch = from.batches.pop().or_else(|| from.overflow.pop())?;
-        from.batched.fetch_sub(batch.len(), Relaxed);
-        let result = empty(&mut batch);
-        if let Some(mut spares) = self.spares.try_lock() {
-            spares.push(batch);
-        }
-        Some(result)
-    }
-
-    /// Turns one batch into singles. False if there is none.
-    pub(super) fn break_batch(&self, within: &Generation<N>) -> bool {
-        let empty = |batch: &mut Batch<N>| {
-            iter::from_fn(|| batch.pop()).inspect(|_| step()).for_each(|it| within.push(it));
-        };
-        self.pop_batch(within, empty).is_some()
-    }
-
     /// Removes one object, and breaks up a batch for it if need be.
     pub(super) fn pop(&self, age: Age) -> Option<N> {
         let generation = self.generation(age)?;
         loop {
             match generation.pop() {
-                None if self.break_batch(generation) => {}
+                None if generation.break_batch() => {}
                 found => return found,
             }
         }
     }
 
     pub(super) fn free_spares(&self) {
-        if let Some(mut spares) = self.spares.try_lock() {
-            *spares = Vec::new();
-        }
+        let generations = self.generations.iter().filter_map(OnceBox::get);
+        generations
+            .filter_map(|it| it.spares.try_lock())
+            .for_each(|mut spares| *spares = Vec::new());
     }
 }
 
-impl<N> Generation<N> {
+impl<N: Pointer> Generation<N> {
     pub(super) fn len(&self) -> usize {
         self.batched.load(Relaxed) + self.singles()
     }
@@ -153,5 +111,38 @@ impl<N> Generation<N> {
     /// The single that has waited longest.
     pub(super) fn pop(&self) -> Option<N> {
         self.singles.pop()
+    }
+
+    /// Adds the batch that `fill` makes of an empty one, and says how many objects it has.
+    pub(super) fn push_batch(&self, fill: impl FnOnce(&mut Batch<N>)) -> usize {
+        let spare = self.spares.try_lock().and_then(|mut spares| spares.pop());
+        let mut batch = spare.unwrap_or_else(|| Box::new(Batch::new()));
+        fill(&mut batch);
+        let len = batch.len();
+        if len > 0 {
+            self.batched.fetch_add(len, Relaxed);
+            self.batches.push(batch).unwrap_or_else(|batch| self.overflow.push(batch));
+        }
+        len
+    }
+
+    /// Removes a batch, if there is one, for `empty` to empty. A batch has at least one object.
+    pub(super) fn pop_batch<R>(&self, empty: impl FnOnce(&mut Batch<N>) -> R) -> Option<R> {
+        let mut batch = self.batches.pop().or_else(|| self.overflow.pop())?;
+        self.batched.fetch_sub(batch.len(), Relaxed);
+        let result = empty(&mut batch);
+        if let Some(mut spares) = self.spares.try_lock() {
+            spares.push(batch);
+        }
+        Some(result)
+    }
+
+    /// Turns one batch into singles. False if there is none.
+    pub(super) fn break_batch(&self) -> bool {
+        let empty = |batch: &mut Batch<N>| {
+            iter::from_fn(|| batch.pop()).inspect(|_| step()).for_each(|single| self.push(single));
+        };
+        // A pop that fails costs a fence.
+        self.has_batch() && self.pop_batch(empty).is_some()
     }
 }

@@ -161,6 +161,10 @@ impl<N> Magazine<N> {
         self.slots[..self.len.load(Relaxed)].iter().rev().map(|slot| !slot.load(Relaxed).is_null())
     }
 
+    pub(super) fn is_private(&self) -> bool {
+        Barrier::POSSIBLE && self.mode() == PRIVATE
+    }
+
     #[inline]
     pub(super) fn is_out_of_reach(&self) -> bool {
         Barrier::POSSIBLE && self.mode() == OUT_OF_REACH
@@ -330,7 +334,7 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
 
     /// Whether it is time for `Alone::review_mode`.
     pub(super) fn is_due_for_review(self) -> bool {
-        self.count_down(0) && self.mode() != PRIVATE
+        self.count_down(0) && !self.is_private()
     }
 
     /// Counts objects that have arrived. True once the countdown has run out.

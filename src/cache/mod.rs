@@ -178,7 +178,7 @@ impl<N: Pointer> Cache<N> {
             return self.pop(Age::Fresh);
         }
         let own = self.magazines.local().filter(|own| own.height() == 0)?;
-        self.depot.pop_batch(fresh, |batch| {
+        fresh.pop_batch(|batch| {
             if let Some(roster) = roster.filter(|_| self.room.is_limited()) {
                 // The batch's room comes with it.
                 self.raise_limit(roster, batch.len());
@@ -223,8 +223,9 @@ impl<N: Pointer> Cache<N> {
         };
         own.skip_stolen();
         if own.height() == SLOTS {
-            // The lock only saves swaps.
-            self.spill(own, self.magazines.try_lock().as_ref());
+            // The lock only saves swaps, which a private magazine does not make anyway.
+            let roster = (!own.is_private()).then(|| self.magazines.try_lock()).flatten();
+            self.spill(own, roster.as_ref());
         }
         own.push_unchecked(object);
         Ok(())
@@ -256,8 +257,10 @@ impl<N: Pointer> Cache<N> {
 
     /// Moves the top half of this thread's full magazine to the depot.
     fn spill(&self, own: Local<'_, Magazine<N>>, roster: Option<&Roster<'_, N>>) {
-        let moved =
-            self.depot.push_batch(|batch| own.pop_batch(roster.and_then(Roster::alone), batch));
+        let moved = self
+            .depot
+            .fresh()
+            .push_batch(|batch| own.pop_batch(roster.and_then(Roster::alone), batch));
         if let Some(own) = roster.filter(|_| self.room.is_limited()).and_then(Roster::alone) {
             // The batch's room goes with it.
             own.set_limit(SLOTS - BATCH);
@@ -415,7 +418,7 @@ impl<N: Pointer> Cache<N> {
         // Bounded, because other threads may keep adding batches and taking singles.
         for _ in 0..objects.len().min(most) {
             let _roster = self.magazines.lock();
-            if objects.singles() >= enough || !self.depot.break_batch(objects) {
+            if objects.singles() >= enough || !objects.break_batch() {
                 break;
             }
         }
