@@ -11,13 +11,15 @@ use crate::error::TakeError;
 use crate::stats::Stats;
 use crate::sync::{Arc, Mutex, MutexGuard};
 use crate::unwind::Deferred;
-use crate::wait::{Queue, Supply};
+use crate::wait::{Queue, Supply, Woken};
+use std::mem;
 use std::time::Duration;
 
 pub(super) struct Budget<T>(Mutex<Locked<T>>);
 
 pub(super) struct Locked<T> {
     waiters: Queue<Ask, Grant<T>>,
+    woken: Woken,
     is_closed: bool,
     stock: Stock<T>,
 }
@@ -26,7 +28,7 @@ impl<T> Locked<T> {
     /// Serves the oldest waiter, if there is one and `find` has something for it.
     fn serve(&mut self, find: impl FnOnce(&mut Stock<T>, Ask) -> Option<Grant<T>>) -> Option<()> {
         let (place, ask) = self.waiters.oldest()?;
-        self.waiters.serve(place, find(&mut self.stock, ask)?);
+        self.waiters.serve(place, find(&mut self.stock, ask)?, &mut self.woken);
         Some(())
     }
 
@@ -76,7 +78,12 @@ impl<T> Locked<T> {
 
 impl<T> Budget<T> {
     pub(super) fn new(stock: Stock<T>, overtaking: Option<Duration>) -> Self {
-        Self(Mutex::new(Locked { waiters: Queue::new(overtaking), is_closed: false, stock }))
+        Self(Mutex::new(Locked {
+            waiters: Queue::new(overtaking),
+            woken: Woken::default(),
+            is_closed: false,
+            stock,
+        }))
     }
 
     /// Runs `f`, and then serves the waiters that fit.
@@ -135,7 +142,11 @@ impl<T> Budget<T> {
     pub(super) fn close(&self) {
         self.change(|locked| {
             locked.is_closed = true;
-            locked.waiters.dismiss_all().into_iter().for_each(|grant| locked.revoke(grant));
+            locked
+                .waiters
+                .dismiss_all(&mut locked.woken)
+                .into_iter()
+                .for_each(|grant| locked.revoke(grant));
             locked.answer_visitors();
             locked.stock.clear();
         });
@@ -166,7 +177,7 @@ impl<T> Supply for Budget<T> {
 
     fn unlock(&self, mut locked: MutexGuard<'_, Locked<T>>) {
         while locked.serve(|stock, ask| stock.reserve(ask.capacity)).is_some() {}
-        let woken = locked.waiters.take_woken();
+        let woken = mem::take(&mut locked.woken);
         drop(locked);
         Deferred::scope(|panics| woken.wake(panics));
     }

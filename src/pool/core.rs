@@ -22,7 +22,7 @@ use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::threads::ExitJob;
 use crate::unwind::{self, Deferred};
-use crate::wait::{self, Queue, Supply};
+use crate::wait::{self, Queue, Supply, Woken};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::ptr;
@@ -39,7 +39,7 @@ pub(crate) struct Core<T>(Arc<Shared<T>>);
 struct Shared<T> {
     objects: Objects<T, Permit<T>>,
     cache: Cache<Node<T>>,
-    state: Mutex<State<T>>,
+    state: CacheLine<Mutex<State<T>>>,
     watchers: Watchers,
     /// A copy of the ledger's, to read without the lock.
     is_closed: AtomicBool,
@@ -49,9 +49,26 @@ struct Shared<T> {
     exit_job: fn(&Core<T>) -> ExitJob,
 }
 
+#[repr(C)]
 pub(crate) struct State<T> {
     takers: Queue<Wants, Grant<T>>,
     ledger: Ledger,
+}
+
+/// Begins a cache line.
+#[repr(align(64))]
+struct CacheLine<V>(V);
+
+/// What is left to do once the lock has been released, because it runs user code.
+struct Afterwards<T> {
+    woken: Woken,
+    condemned: Vec<Node<T>>,
+}
+
+impl<T> Default for Afterwards<T> {
+    fn default() -> Self {
+        Self { woken: Woken::default(), condemned: Vec::new() }
+    }
 }
 
 /// The limits that a core keeps.
@@ -96,20 +113,21 @@ impl<T> State<T> {
     fn next_for_permit(&self) -> Option<wait::Place> {
         let mut kinds = [Wants::ObjectOrPermit, Wants::ObjectWhileAnyExist].into_iter();
         kinds.find_map(|wants| {
-            self.can_use_permit(wants, true).then(|| self.takers.oldest_in(wants as u8))?
+            self.can_use_permit(wants, true).then(|| self.takers.oldest_in(wants as usize))?
         })
     }
 
-    /// For a pool that `needs_objects`. Gives the object back if the caller is to destroy it.
-    fn offer(&mut self, node: Node<T>) -> Option<Node<T>> {
-        if !self.ledger.has_surplus()
-            && let Some((place, _)) = self.takers.oldest()
-        {
-            self.takers.serve(place, Grant::Object(node));
-            return None;
+    /// Gives an object to a pool that `needs_objects`: to the oldest waiter, unless it is a surplus.
+    fn offer(&mut self, node: Node<T>, afterwards: &mut Afterwards<T>) {
+        match self.takers.oldest().filter(|_| !self.ledger.has_surplus()) {
+            Some((place, _)) => {
+                self.takers.serve(place, Grant::Object(node), &mut afterwards.woken)
+            }
+            None => {
+                self.ledger.condemn();
+                afterwards.condemned.push(node);
+            }
         }
-        self.ledger.condemn();
-        Some(node)
     }
 }
 
@@ -128,7 +146,7 @@ impl<T: Send + 'static> Core<T> {
         Self(Arc::new(Shared {
             cache: Cache::new(room, demand, objects.has_checks),
             objects,
-            state: Mutex::new(state),
+            state: CacheLine(Mutex::new(state)),
             watchers: Watchers::new(),
             is_closed: AtomicBool::new(false),
             handles: OnceBox::new(),
@@ -212,8 +230,9 @@ impl<T> Core<T> {
             && let mut state = self.lock()
             && state.needs_objects()
         {
-            let condemned = state.offer(node);
-            self.unlock_and_destroy(state, condemned);
+            let mut afterwards = Afterwards::default();
+            state.offer(node, &mut afterwards);
+            self.unlock_and_finish(state, afterwards);
             return Ok(());
         }
         let stored = self.cache().put(node, place, Effort::Usual).or_else(|node| {
@@ -247,11 +266,14 @@ impl<T> Core<T> {
     /// Gives the cache's objects to whoever needs them.
     #[cold]
     pub(super) fn settle(&self) {
-        self.settle_and_unlock(self.lock());
+        self.settle_and_unlock(self.lock(), Afterwards::default());
     }
 
-    fn settle_and_unlock(&self, mut state: MutexGuard<'_, State<T>>) {
-        let mut condemned = Vec::new();
+    fn settle_and_unlock(
+        &self,
+        mut state: MutexGuard<'_, State<T>>,
+        mut afterwards: Afterwards<T>,
+    ) {
         if state.needs_objects() {
             self.suspend_cache();
         }
@@ -259,31 +281,31 @@ impl<T> Core<T> {
         while state.needs_objects()
             && let Some(node) = self.cache().remove(&[Age::Stale, Age::Fresh])
         {
-            condemned.extend(state.offer(node));
+            state.offer(node, &mut afterwards);
         }
-        self.unlock_and_destroy(state, condemned);
+        self.unlock_and_finish(state, afterwards);
     }
 
     fn suspend_cache(&self) {
         self.cache().suspend(|| (self.0.exit_job)(self));
     }
 
-    /// Finishes all of that even if user code panics, and then resumes the first panic.
-    fn unlock_and_destroy(
+    /// Restores the second rule, unlocks, and does what was left. If user code panics, the rest is done first.
+    fn unlock_and_finish(
         &self,
         mut state: MutexGuard<'_, State<T>>,
-        condemned: impl IntoIterator<Item = Node<T>>,
+        Afterwards { mut woken, condemned }: Afterwards<T>,
     ) {
         while !state.takers.is_empty()
             && let Some(place) = state.next_for_permit()
             && let Some(permit) = self.reserve_in(&mut state)
         {
-            state.takers.serve(place, Grant::Permit(permit));
+            state.takers.serve(place, Grant::Permit(permit), &mut woken);
         }
         if self.cache().is_suspended() && !state.needs_objects() {
             self.cache().resume();
         }
-        let (woken, is_drained) = (state.takers.take_woken(), state.ledger.is_drained());
+        let is_drained = state.ledger.is_drained();
         drop(state);
         Deferred::scope(|panics| {
             woken.wake(panics);
@@ -313,7 +335,7 @@ impl<T> Core<T> {
         let permits =
             is_over.then(|| state.takers.take_back_all(|it| matches!(it, Grant::Permit(_))));
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state));
+            panics.run(|| self.settle_and_unlock(state, Afterwards::default()));
             permits.into_iter().flatten().for_each(|permit| _ = panics.run(|| drop(permit)));
         });
         self.cache().shrink();
@@ -326,9 +348,10 @@ impl<T> Core<T> {
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
-        let uncollected = state.takers.dismiss_all();
+        let mut afterwards = Afterwards::default();
+        let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state));
+            panics.run(|| self.settle_and_unlock(state, afterwards));
             let held = self.handles().get().into_iter().flat_map(Table::release_all).flatten();
             for grant in held.map(Grant::Object).chain(uncollected).collect::<Vec<_>>() {
                 panics.run(|| drop(grant));
@@ -360,7 +383,7 @@ impl<T> Supply for Core<T> {
     type State = State<T>;
 
     fn lock(&self) -> MutexGuard<'_, State<T>> {
-        self.0.state.lock()
+        self.0.state.0.lock()
     }
 
     fn queue(state: &mut State<T>) -> &mut Queue<Wants, Grant<T>> {
@@ -368,7 +391,7 @@ impl<T> Supply for Core<T> {
     }
 
     fn unlock(&self, state: MutexGuard<'_, State<T>>) {
-        self.unlock_and_destroy(state, None);
+        self.unlock_and_finish(state, Afterwards::default());
     }
 
     fn find(&self, _: Wants) -> Option<Grant<T>> {
@@ -414,8 +437,8 @@ impl<T> Supply for Core<T> {
         }
     }
 
-    fn line(wants: Wants) -> u8 {
-        wants as u8
+    fn line(wants: Wants) -> usize {
+        wants as usize
     }
 }
 

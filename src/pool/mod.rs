@@ -398,8 +398,9 @@ impl<T, E> Pool<T, E> {
     }
 
     fn watch(&self) -> impl FnMut(Caller<'_>) -> Poll<Result<(), TakeError>> {
+        let mut watch = self.core.watchers().watch();
         let may_miss = || !self.core.cache().returns_fence() && self.is_closed();
-        self.core.watchers().watch(may_miss, || self.core.settle())
+        move |caller| watch.poll(caller, may_miss, || self.core.settle())
     }
 }
 

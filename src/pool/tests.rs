@@ -4,6 +4,7 @@ use super::{Pool, PoolBuilder, Pooled};
 use crate::cache::{Effort, Place};
 use crate::steps::steps_of;
 use crate::sync::{HEAVY_FENCES, HeavyFence};
+use crate::wait::{self, Caller};
 use std::sync::Barrier;
 use std::task::{Context, Waker};
 use std::thread;
@@ -123,8 +124,9 @@ fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let node = Pooled::into_node(pool.take());
     pool.close();
     assert!(pool.core.cache().put(node, Place::Depot, Effort::Usual).is_ok());
-    let mut poll = pool.core.watchers().watch(|| true, || pool.core.settle());
-    assert_eq!(crate::wait::block_on(Duration::from_secs(60), &mut poll), Ok(()));
+    let mut watch = pool.core.watchers().watch();
+    let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core.settle());
+    assert_eq!(wait::block_on(Duration::from_secs(60), poll), Ok(()));
 }
 
 #[test]

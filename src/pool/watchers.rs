@@ -1,9 +1,11 @@
 //! Those who wait for a closed pool's last object to go.
 
 use crate::error::TakeError;
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::Mutex;
 use crate::unwind::Deferred;
-use crate::wait::{Caller, Queue, Supply, Ticket};
+use crate::wait::{Caller, Wake};
+use std::collections::BTreeMap;
+use std::mem;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -12,76 +14,73 @@ const GRACE: Duration = Duration::from_millis(1);
 
 pub(super) struct Watchers(Mutex<State>);
 
-pub(super) struct State {
+#[derive(Default)]
+struct State {
     is_drained: bool,
-    queue: Queue<(), ()>,
+    wakes: BTreeMap<u64, Wake>,
+    watches: u64,
 }
 
 impl Watchers {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(State { is_drained: false, queue: Queue::new(Some(Duration::ZERO)) }))
+        Self(Mutex::new(State::default()))
     }
 
     /// Has them all look again.
     pub(super) fn wake_all(&self, is_drained: bool, panics: &mut Deferred) {
         let mut state = self.0.lock();
         state.is_drained |= is_drained;
-        state.queue.dismiss_all();
-        let woken = state.queue.take_woken();
+        let wakes = mem::take(&mut state.wakes);
         drop(state);
-        woken.wake(panics);
+        wakes.into_values().for_each(|wake| _ = panics.run(|| wake.wake()));
     }
 
-    /// A function to poll until the pool has drained.
-    ///
-    /// Where returns do not fence, one can miss the close while the close misses its object. `may_miss`
-    /// says whether that can have happened by now. If so, this calls `look_again` after a grace, and keeps
-    /// its caller awake until then.
-    pub(super) fn watch(
-        &self,
-        may_miss: impl Fn() -> bool,
-        look_again: impl Fn(),
-    ) -> impl FnMut(Caller<'_>) -> Poll<Result<(), TakeError>> {
-        let (mut ticket, mut since) = (Ticket::new(self, ()), None);
-        move |caller| {
-            let mut polled = ticket.poll(caller);
-            while let Poll::Ready(Err(_dismissed)) = polled {
-                polled = ticket.poll(caller);
-            }
-            if polled.is_pending() && may_miss() {
-                if since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
-                    look_again();
-                } else if let Some(wake) = caller.wake() {
-                    wake.wake();
-                }
-            }
-            polled
-        }
+    pub(super) fn watch(&self) -> Watch<'_> {
+        let mut state = self.0.lock();
+        state.watches += 1;
+        Watch { watchers: self, number: state.watches, closed_since: None }
     }
 }
 
-impl Supply for Watchers {
-    type Ask = ();
-    type Grant = ();
-    type State = State;
+/// One wait for the pool to drain.
+pub(super) struct Watch<'a> {
+    watchers: &'a Watchers,
+    number: u64,
+    closed_since: Option<Instant>,
+}
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock()
+impl Watch<'_> {
+    /// Where returns do not fence, one can miss the close while the close misses its object. `may_miss`
+    /// says whether that can have happened by now. If so, this calls `look_again` after a grace, and keeps
+    /// its caller awake until then.
+    pub(super) fn poll(
+        &mut self,
+        caller: Caller<'_>,
+        may_miss: impl FnOnce() -> bool,
+        look_again: impl FnOnce(),
+    ) -> Poll<Result<(), TakeError>> {
+        // A waker is user code, so it is cloned and dropped outside the lock.
+        let wake = caller.wake();
+        let mut state = self.watchers.0.lock();
+        if state.is_drained {
+            return Poll::Ready(Ok(()));
+        }
+        let old = wake.and_then(|wake| state.wakes.insert(self.number, wake));
+        drop((state, old));
+        if may_miss() {
+            if self.closed_since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
+                look_again();
+            } else {
+                caller.wake().into_iter().for_each(Wake::wake);
+            }
+        }
+        Poll::Pending
     }
+}
 
-    fn queue(state: &mut State) -> &mut Queue<(), ()> {
-        &mut state.queue
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let wake = self.watchers.0.lock().wakes.remove(&self.number);
+        drop(wake);
     }
-
-    fn unlock(&self, _: MutexGuard<'_, State>) {}
-
-    fn claim(&self, state: &mut State, (): (), _: bool) -> Result<Option<()>, TakeError> {
-        Ok(state.is_drained.then_some(()))
-    }
-
-    fn will_do((): (), (): &()) -> bool {
-        false
-    }
-
-    fn give_back(&self, (): ()) {}
 }

@@ -15,15 +15,15 @@
 //! before it joins the queue, which lets those that have been served run and return their objects.
 
 mod caller;
+mod line;
 mod queue;
 
-pub(crate) use caller::{Caller, block_on, try_now};
-pub(crate) use queue::{Place, Queue};
+pub(crate) use caller::{Caller, Wake, block_on, try_now};
+pub(crate) use queue::{Place, Queue, Woken};
 
 use crate::error::TakeError;
 use crate::sync::{MutexGuard, thread};
 use crate::unwind;
-use caller::Wake;
 use queue::Collected;
 use std::task::Poll;
 use std::time::Instant;
@@ -70,7 +70,7 @@ pub(crate) trait Supply {
     fn give_back(&self, grant: Self::Grant);
 
     /// Takes that can use different things wait in different lines.
-    fn line(_: Self::Ask) -> u8 {
+    fn line(_: Self::Ask) -> usize {
         0
     }
 }
