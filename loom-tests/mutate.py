@@ -21,15 +21,13 @@ from typing import Iterator, NamedTuple, Optional
 
 ROOT = Path(__file__).resolve().parent.parent
 WEAKER = {"Acquire": ["Relaxed"], "Release": ["Relaxed"], "AcqRel": ["Acquire", "Release"]}
-FENCE = re.compile(r"\bfence\(SeqCst\);|self\.barrier\.light\(\);|Barrier::heavy\(.*\);")
+FENCE = re.compile(r"\bfence\(SeqCst\);|self\.barrier\.light\(\);|Barrier::heavy\(.*\)(?=;)")
 ORDERING = re.compile(r"\b(Acquire|Release|AcqRel)\b")
 # Comments and imports name orderings too.
 NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
 
 # The changes that loom cannot see, each with the reason, by function and a piece of the line.
-SURVIVORS = {
-    ("push_batch", "Release"): "loom's SeqCst fence in the gate already orders the spill before the refill",
-}
+SURVIVORS: dict[tuple[str, str], str] = {}
 
 
 class Mutant(NamedTuple):
@@ -43,7 +41,8 @@ class Mutant(NamedTuple):
 def mutants(path: Path) -> Iterator[Mutant]:
     source = path.read_text()
     code = NOT_CODE.sub(lambda match: " " * len(match[0]), source)
-    edits = [(match, "", f"no {match[0]}") for match in FENCE.finditer(code)]
+    # A heavy fence says whether it was made.
+    edits = [(match, "" if match[0].endswith(";") else "true", f"no {match[0]}") for match in FENCE.finditer(code)]
     for match in ORDERING.finditer(code):
         edits += [(match, f"crate::sync::{to}", f"{match[0]} to {to}") for to in WEAKER[match[0]]]
     for match, replacement, change in sorted(edits, key=lambda edit: edit[0].start()):

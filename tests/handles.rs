@@ -247,3 +247,17 @@ fn a_pass_meets_its_threads_new_handle_whatever_other_passes_do() {
         }
     });
 }
+
+#[test]
+fn a_closed_pool_gives_out_no_live_handle() {
+    let census = Census::default();
+    let pool = census.builder().build();
+    // One object has had a slot, and the other has not.
+    pool.release(Pooled::into_handle(pool.take())).unwrap();
+    let held = [pool.take(), pool.take()];
+    pool.close();
+    for handle in held.map(Pooled::into_handle) {
+        assert_eq!((pool.contains(handle), pool.release(handle)), (false, Err(Stale)));
+    }
+    assert_eq!((census.alive(), pool.wait_drained(std::time::Duration::ZERO)), (0, true));
+}

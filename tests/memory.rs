@@ -193,6 +193,17 @@ fn a_queue_that_has_gone_gives_its_memory_back() {
     assert!(kept < 16 << 10, "{kept} bytes");
 }
 
+#[test]
+fn the_oldest_and_youngest_of_a_burst_of_waiters_keep_none_of_its_memory() {
+    let pool = buffers().max_size(1).build();
+    let _held = pool.take();
+    let (_ends, kept) = bytes_kept(|| {
+        let mut all: Vec<_> = (0..50_000).map(|_| pending(pool.take_async())).collect();
+        [all.pop().unwrap(), all.swap_remove(0)]
+    });
+    assert!(kept < 32 << 10 && pool.stats().waiting == 2, "{kept} bytes");
+}
+
 /// A thread frees only what it allocated in a race that it lost.
 #[test]
 fn threads_that_race_to_grow_waste_little() {

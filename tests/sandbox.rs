@@ -1,4 +1,4 @@
-//! `avoid_membarrier`, in a process of its own.
+//! Pools in a sandbox that forbids `membarrier`. Each test gets a process, which remembers a refusal.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
@@ -6,15 +6,26 @@ mod common;
 
 use common::*;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
-use magpool::KeyedPool;
+use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
+use magpool::{BufferPool, KeyedPool, Pool, TakeError};
+use std::process::Command;
+use std::sync::mpsc;
+use std::{env, thread};
 
-/// From now on, the call kills the process if this thread or one that it starts makes it.
-fn forbid_membarrier() {
+/// The last is a sandbox that makes no call, and says that it has.
+const ANSWERS: [u32; 3] =
+    [SECCOMP_RET_ERRNO | EPERM as u32, SECCOMP_RET_ERRNO | ENOSYS as u32, SECCOMP_RET_ERRNO];
+
+/// Whether a warm magazine is private, and so beyond a thread that is denied the call.
+const IS_PRIVATE: bool = cfg!(feature = "membarrier");
+
+/// From now on, this is how the call ends if this thread or one that it starts makes it.
+fn sandbox(answer: u32) {
     let step = |code: u32, k, skip| sock_filter { code: code as u16, jt: 0, jf: skip, k };
     let mut steps = [
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
         step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0),
+        step(BPF_RET, answer, 0),
         step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
     ];
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
@@ -26,15 +37,148 @@ fn forbid_membarrier() {
     }
 }
 
-#[test]
-fn pools_never_make_the_call() {
-    assert!(magpool::avoid_membarrier());
-    forbid_membarrier();
-    let pool = Census::default().builder().build();
-    with_parked_thread(|| warm(&pool), || assert_eq!(pool.trim(0), 1));
+/// Runs the calling test in a new process for each answer.
+fn for_each_answer(answers: &[u32], test: impl FnOnce(u32)) {
+    if let Ok(answer) = env::var("MAGPOOL_SANDBOX") {
+        return test(answer.parse().unwrap());
+    }
+    for answer in answers {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", thread::current().name().unwrap()]);
+        let output = child.env("MAGPOOL_SANDBOX", answer.to_string()).output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success() && report.contains(" 1 passed"), "{answer:x}: {output:?}");
+    }
+}
 
-    let keyed = KeyedPool::<usize, ()>::new(|()| ());
-    (0..500).for_each(|key| drop(keyed.take_with(&key, || ())));
-    assert_eq!(keyed.trim(0), 500);
-    assert!(magpool::avoid_membarrier());
+/// Runs `warm` on another thread, and `then` on this one in a sandbox. `then` can have the other thread
+/// run `again`, and goes on once it has.
+fn beside_owner<R>(
+    answer: u32,
+    (warm, again): (impl FnOnce() + Send, impl Fn() + Send),
+    then: impl FnOnce(&dyn Fn()) -> R,
+) -> R {
+    thread::scope(|scope| {
+        let ((ask, asked), (done, is_done)) = (mpsc::channel(), mpsc::channel());
+        let owner = scope.spawn(move || {
+            done.send(warm()).unwrap();
+            asked.iter().for_each(|()| done.send(again()).unwrap());
+        });
+        is_done.recv().unwrap();
+        sandbox(answer);
+        let result = then(&|| (ask.send(()).unwrap(), is_done.recv().unwrap()).1);
+        drop(ask);
+        owner.join().unwrap();
+        result
+    })
+}
+
+#[test]
+fn in_a_sandbox_that_kills_pools_that_were_told_never_make_the_call() {
+    for_each_answer(&[SECCOMP_RET_KILL_PROCESS], |answer| {
+        assert!(magpool::avoid_membarrier());
+        sandbox(answer);
+        let pool = Census::default().builder().build();
+        with_parked_thread(|| warm(&pool), || assert_eq!(pool.trim(0), 1));
+
+        let keyed = KeyedPool::<usize, ()>::new(|()| ());
+        (0..500).for_each(|key| drop(keyed.take_with(&key, || ())));
+        assert_eq!(keyed.trim(0), 500);
+        assert!(magpool::avoid_membarrier());
+    });
+}
+
+#[test]
+fn in_a_sandbox_from_the_start_every_magazine_is_in_reach() {
+    for_each_answer(&ANSWERS, |answer| {
+        sandbox(answer);
+        let pool = Census::default().builder().build();
+        with_parked_thread(|| warm(&pool), || assert_eq!(pool.trim(0), 1));
+    });
+}
+
+#[test]
+fn in_a_sandbox_a_trim_reaches_a_private_magazine_after_its_next_use_and_ever_after() {
+    for_each_answer(&ANSWERS, |answer| {
+        let pool = Census::default().builder().build();
+        beside_owner(answer, (|| warm(&pool), || warm(&pool)), |use_again| {
+            assert_eq!(pool.trim(0), usize::from(!IS_PRIVATE));
+            for _ in 0..3 {
+                use_again();
+                assert_eq!((pool.trim(0), pool.stats().size), (1, 0));
+            }
+        });
+    });
+}
+
+#[test]
+fn in_a_sandbox_the_owners_next_take_serves_a_waiter_first() {
+    for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
+        let pool = Census::default().builder().max_size(1).build();
+        let again = || assert_eq!(pool.try_take().unwrap_err(), TakeError::Exhausted);
+        beside_owner(answer, (|| warm(&pool), again), |use_again| {
+            let mut waiter = pending(pool.take_async());
+            use_again();
+            assert_eq!(ready(&mut waiter).unwrap().id, 0);
+        });
+    });
+}
+
+#[test]
+fn in_a_sandbox_the_owners_next_return_serves_a_waiter() {
+    for_each_answer(&ANSWERS[..1], |answer| {
+        let pool = Census::default().builder().max_size(1).build();
+        warm(&pool);
+        let held = pool.take();
+        let mut waiter = on_dead_thread(|| (sandbox(answer), pending(pool.take_async())).1);
+        drop(held);
+        assert_eq!(ready(&mut waiter).unwrap().id, 0);
+    });
+}
+
+#[test]
+fn in_a_sandbox_the_owners_exit_serves_a_waiter() {
+    for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
+        let pool = Census::default().builder().max_size(1).build();
+        let wait = |_: &dyn Fn()| pending(pool.take_async());
+        let mut waiter = beside_owner(answer, (|| warm(&pool), || ()), wait);
+        assert_eq!(ready(&mut waiter).unwrap().id, 0);
+    });
+}
+
+#[test]
+fn in_a_sandbox_the_owners_exit_destroys_what_the_pools_drop_could_not_reach() {
+    for_each_answer(&ANSWERS[..1], |answer| {
+        let census = Census::default();
+        let pool = std::sync::Arc::new(census.builder().build());
+        let theirs: std::sync::Arc<Pool<Object>> = pool.clone();
+        beside_owner(answer, (move || warm(&theirs), || ()), |_| {
+            drop(pool);
+            assert_eq!(census.alive(), usize::from(IS_PRIVATE));
+        });
+        assert_eq!(census.alive(), 0);
+    });
+}
+
+#[test]
+fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_next_take() {
+    for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
+        let pool = BufferPool::<u8>::builder().max_bytes(1024).build();
+        let warm = || (0..WARM).for_each(|_| drop(pool.take(64)));
+        beside_owner(answer, (warm, || assert!(pool.try_take(64).is_err())), |use_again| {
+            let mut waiter = pending(pool.take_async(1024));
+            use_again();
+            assert_eq!(ready(&mut waiter).unwrap().capacity(), 1024);
+        });
+    });
+}
+
+#[test]
+fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_exit() {
+    for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
+        let pool = BufferPool::<u8>::builder().max_bytes(1024).build();
+        let warm = || (0..WARM).for_each(|_| drop(pool.take(64)));
+        let mut waiter = beside_owner(answer, (warm, || ()), |_| pending(pool.take_async(1024)));
+        assert_eq!(ready(&mut waiter).unwrap().capacity(), 1024);
+    });
 }

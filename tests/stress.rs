@@ -199,7 +199,7 @@ fn every_object_is_accounted_for() {
     let (mut rng, mut done, mut pools, mut objects) = (Rng::with_seed(7), 0, 0, 0);
     while done < wanted {
         let world = World::new(&mut rng);
-        // One of the threads below inherits this one's magazine.
+        // One of the threads below gets this one's number, and unloads its magazine.
         if rng.bool() {
             done += on_dead_thread(|| world.hoard());
         }

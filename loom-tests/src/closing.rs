@@ -120,3 +120,29 @@ fn a_destruction_happens_before_drained() {
         returner.join().unwrap();
     });
 }
+
+#[test]
+fn into_handle_against_close() {
+    model(3, |census| {
+        let pool = census.pool();
+        let held = pool.take();
+        let closer = spawn(&pool, |pool| pool.close());
+        let handle = Pooled::into_handle(held);
+        closer.join().unwrap();
+        assert_eq!((pool.contains(handle), census.alive()), (false, 0));
+    });
+}
+
+/// This time the object has a slot already, so no lock orders the two.
+#[test]
+fn a_second_handle_against_close() {
+    model(3, |census| {
+        let pool = census.pool();
+        pool.release(Pooled::into_handle(pool.take())).unwrap();
+        let held = pool.take();
+        let closer = spawn(&pool, |pool| pool.close());
+        let handle = Pooled::into_handle(held);
+        closer.join().unwrap();
+        assert_eq!((pool.contains(handle), census.alive()), (false, 0));
+    });
+}

@@ -20,6 +20,7 @@ pub fn model(preemptions: usize, run: impl Fn(&Census) + Send + Sync + 'static) 
     // Reaching either of these would pass silently.
     (builder.max_duration, builder.max_permutations) = (None, None);
     builder.check(move || {
+        magpool::deny_heavy_fence(false);
         let census = Census::default();
         run(&census);
         assert_eq!(census.alive(), 0, "objects leaked");
@@ -150,7 +151,7 @@ pub fn poll<F: Future>(future: &mut Pin<Box<F>>) -> Poll<F::Output> {
     future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
 }
 
-/// Runs `f` on a thread that has given its id back by the time this returns.
+/// Runs `f` on a thread that has given its number back by the time this returns.
 pub fn on_dead_thread<S: 'static>(shared: &Arc<S>, f: impl FnOnce(&S) + 'static) {
     spawn(shared, f).join().unwrap();
     // Loom's `join` does not wait for thread-local destructors.

@@ -1,8 +1,8 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
-//! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A page has
-//! two thread ids, a directory starts with two slots, and two exits call for a prune. A chunk has
-//! two cells, and is used from a pool's fourth object on. A page of handles has two slots.
+//! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A table of
+//! threads starts with two entries, and the depot's `ArrayQueue` holds one batch. A chunk has two cells,
+//! and is used from a pool's fourth object on. A page of handles has two slots.
 
 #[cfg(not(loom))]
 compile_error!(
@@ -38,6 +38,8 @@ mod magazines;
 mod managed;
 #[cfg(test)]
 mod manual;
+#[cfg(all(test, feature = "membarrier"))]
+mod sandbox;
 #[cfg(test)]
 mod sizing;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use loom::sync::{Arc, mpsc};
 use magpool::{FramePool, OwnedPooled, Pooled};
 use std::cell::RefCell;
 
-/// The main thread has the first id, so the workers race for the last of one page and the next page.
+/// The workers race for a number, and the one that gets the third needs a longer table.
 #[test]
 fn first_use_by_two_threads() {
     model(2, |census| {
@@ -17,7 +17,7 @@ fn first_use_by_two_threads() {
     });
 }
 
-/// Both spill to a depot lane that has no queue yet, or make the same page or table.
+/// Both find that the pool has no table of handles yet.
 #[test]
 fn first_handles_on_two_threads() {
     model(3, |census| {
@@ -30,7 +30,7 @@ fn first_handles_on_two_threads() {
     });
 }
 
-/// The second thread can inherit the first one's id, and with it a private magazine.
+/// The second thread can get the first one's number, and must then unload its private magazine.
 #[test]
 fn exit_against_first_use() {
     model(1, |census| {
@@ -97,7 +97,7 @@ fn two_threads_take_from_a_frame_pool() {
     });
 }
 
-/// The worker has an id from another pool, so it looks into a table that is only now being made.
+/// The worker has a number from another pool, so it looks into a table that is only now being made.
 #[test]
 fn a_lookup_against_the_first_table() {
     model(2, |census| {
@@ -113,7 +113,7 @@ fn a_lookup_against_the_first_table() {
     });
 }
 
-/// The third id collides with the first, and needs a longer table.
+/// The third number needs a longer table.
 #[test]
 fn takes_and_returns_against_a_longer_table() {
     model(1, |census| {
@@ -138,7 +138,7 @@ fn takes_and_returns_against_a_longer_table() {
 
 /// A trim frees the magazine of a thread that has gone, while another thread is counting it.
 #[test]
-fn a_prune_against_a_scan() {
+fn freeing_a_magazine_against_a_count() {
     model(2, |census| {
         let pool = census.pool();
         on_dead_thread(&pool, cycle);
@@ -149,7 +149,7 @@ fn a_prune_against_a_scan() {
 }
 
 #[test]
-fn a_prune_hides_nothing() {
+fn freeing_a_magazine_hides_nothing() {
     model(2, |census| {
         let pool = census.capped(1);
         on_dead_thread(&pool, cycle);
@@ -161,7 +161,7 @@ fn a_prune_hides_nothing() {
 }
 
 #[test]
-fn a_prune_against_the_next_holder_of_the_id() {
+fn freeing_a_magazine_against_the_next_holder_of_its_number() {
     model(2, |census| {
         let pool = census.pool();
         let held = pool.take_owned();

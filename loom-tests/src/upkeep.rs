@@ -60,9 +60,8 @@ fn a_new_period_hides_nothing() {
     });
 }
 
-/// A trim frees the queues of a lane that is too large for the one object left.
 #[test]
-fn a_lane_shrinks_and_hides_nothing() {
+fn a_trim_and_a_lower_cap_hide_nothing() {
     model(2, |census| {
         let pool = Arc::new(census.builder().max_size(3).prewarm(3).build());
         (0..2).for_each(|_| Pooled::discard(pool.take()));
@@ -77,7 +76,7 @@ fn a_lane_shrinks_and_hides_nothing() {
 }
 
 #[test]
-fn a_lane_shrinks_against_a_push() {
+fn a_trim_against_a_prewarm() {
     model(2, |census| {
         let pool = Arc::new(census.builder().prewarm(1).build());
         let trimmer = spawn(&pool, |pool| pool.trim(0));

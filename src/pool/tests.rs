@@ -96,6 +96,24 @@ fn the_magazines_of_threads_that_have_gone_are_freed() {
     }
 }
 
+/// Such a destructor runs after those of Rust's thread-locals.
+#[cfg(unix)]
+#[test]
+#[allow(unsafe_code)]
+fn threads_that_first_use_a_pool_in_a_c_destructor_leave_no_magazine() {
+    unsafe extern "C" fn take_and_return(pool: *mut libc::c_void) {
+        // SAFETY: the key's value is the pool below, which outlives the thread.
+        drop(unsafe { &*pool.cast::<Pool<u8>>() }.take());
+    }
+    let (pool, mut key) = (numbers().build(), 0);
+    // SAFETY: `key` is there to be written.
+    assert_eq!(unsafe { libc::pthread_key_create(&raw mut key, Some(take_and_return)) }, 0);
+    // SAFETY: the key is never deleted.
+    let set = || unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(&pool).cast()) };
+    (0..50).for_each(|_| assert_eq!(thread::scope(|scope| scope.spawn(set).join().unwrap()), 0));
+    assert_eq!((pool.stats().idle, pool.core.cache().magazines()), (1, 0));
+}
+
 #[test]
 fn a_pass_makes_one_heavy_fence_and_none_for_its_own_magazine() {
     let passes: [fn(&Pool<u8>) -> usize; 4] = [

@@ -199,3 +199,21 @@ fn thousands_of_waiters_are_served_in_order() {
     takes.into_iter().for_each(|mut take| drop(ready(&mut take).unwrap()));
     assert_eq!((pool.stats().waits, pool.stats().in_use), (20_000, 0));
 }
+
+#[test]
+fn a_take_that_would_sleep_passes_a_waiter_unless_order_is_strict() {
+    let passes = |pool: &BufferPool, len| {
+        let held = pool.take(4 * KIB);
+        let mut waiter = pending(pool.take_async(4 * KIB));
+        drop(held);
+        let has_passed = pool.take_timeout(len, SECOND / 1000).is_ok();
+        assert_eq!(ready(&mut waiter).unwrap().capacity(), 4 * KIB);
+        has_passed
+    };
+    let with = |patience| BufferPool::builder().max_bytes(4 * KIB).overtaking(patience).build();
+    // A try is too late if this thread loses its core.
+    wait_until(|| passes(&capped(4), 4 * KIB));
+    assert!(!passes(&with(Duration::ZERO), 4 * KIB));
+    // A small take never gets a large one's bytes.
+    assert!(passes(&with(Duration::MAX), 4 * KIB) && !passes(&with(Duration::MAX), KIB));
+}

@@ -149,3 +149,21 @@ fn a_closed_pool_lends_and_keeps_nothing() {
     let full = pool.put("a".to_owned(), census.object()).unwrap_err();
     assert!(full.is_closed() && full.to_string().ends_with("closed"));
 }
+
+#[test]
+fn on_destroy_may_begin_another_pass_for_each_of_very_many_objects() {
+    const KEYS: usize = 10_000;
+    type Numbers = KeyedPool<usize, ()>;
+    let passes: [fn(&Numbers); 3] =
+        [|pool| pool.close(), |pool| _ = pool.trim(0), |pool| _ = pool.retain(|_, ()| false)];
+    for pass in passes {
+        let pool = Arc::new_cyclic(|pool: &std::sync::Weak<Numbers>| {
+            let pool = pool.clone();
+            let again = move |_: &_, _: _| pool.upgrade().iter().for_each(|pool| pass(pool));
+            Numbers::builder(|()| ()).on_destroy(again).build()
+        });
+        (0..KEYS).for_each(|key| drop(pool.take_with(&key, || ())));
+        pass(&pool);
+        assert_eq!((pool.stats().destroyed, pool.stats().size), (KEYS as u64, 0));
+    }
+}

@@ -206,3 +206,29 @@ fn a_panic_whose_payload_panics_does_not_cut_upkeep_short() {
     assert!(booms(|| pool.close()));
     assert_eq!(census.alive(), 0);
 }
+
+#[test]
+fn on_destroy_may_begin_another_pass_for_each_of_very_many_objects() {
+    const OBJECTS: usize = 20_000;
+    let passes: [fn(&Pool<u8>); 5] = [
+        |pool| pool.close(),
+        |pool| _ = pool.trim(0),
+        |pool| _ = pool.retain(|_| false),
+        |pool| _ = pool.release_all(),
+        |pool| _ = pool.sweep_at(Instant::now() + 7200 * SECOND),
+    ];
+    for (index, pass) in passes.into_iter().enumerate() {
+        let pool = Arc::new_cyclic(|pool: &Weak<Pool<u8>>| {
+            let pool = pool.clone();
+            let builder = Pool::builder(|| 0, |_| ()).max_lifetime(3600 * SECOND);
+            let builder = if index == 3 { builder.keep_if(|_| false) } else { builder };
+            builder.on_destroy(move |_| pool.upgrade().iter().for_each(|pool| pass(pool))).build()
+        });
+        match index {
+            3 => (0..OBJECTS).for_each(|_| _ = Pooled::into_handle(pool.take())),
+            _ => burst(&pool, OBJECTS),
+        }
+        pass(&pool);
+        assert_eq!((pool.stats().destroyed, pool.stats().size), (OBJECTS as u64, 0), "{index}");
+    }
+}

@@ -15,8 +15,9 @@ fn single() -> Pool<Object> {
 }
 
 #[test]
-fn threads_are_served_in_arrival_order() {
-    let (pool, log) = (single(), Log::default());
+fn in_strict_order_threads_are_served_as_they_arrive() {
+    let pool = Census::default().builder().max_size(1).overtaking(Duration::ZERO).build();
+    let log = Log::default();
     warm(&pool);
     let held = pool.take();
     thread::scope(|scope| {
@@ -317,4 +318,23 @@ fn a_waker_that_panics_as_it_drops_loses_no_object() {
     drop(held);
     assert!(waiter.as_mut().poll(&mut Context::from_waker(&waker)).is_ready());
     assert_eq!(pool.stats().idle, 1);
+}
+
+#[test]
+fn a_wait_leaves_the_threads_park_token_to_its_user() {
+    let pool = single();
+    let held = pool.take();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            drop(pool.take());
+            // The token is still there.
+            let start = Instant::now();
+            thread::park_timeout(60 * SECOND);
+            start.elapsed()
+        });
+        wait_until(|| pool.stats().waiting == 1);
+        waiter.thread().unpark();
+        drop(held);
+        assert!(waiter.join().unwrap() < 30 * SECOND);
+    });
 }
