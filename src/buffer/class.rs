@@ -27,10 +27,10 @@ pub(super) struct Block<T> {
 }
 
 impl<T> Block<T> {
-    /// Whether it belongs in its class's cache.
+    /// Whether it belongs in the cache of its class.
     #[inline(always)]
-    pub(super) fn is_standard(&self) -> bool {
-        self.vec.capacity() == self.charged && self.charged == self.class.capacity
+    pub(super) fn is_standard_in(&self, class: &Class<T>) -> bool {
+        self.vec.capacity() == self.charged && self.charged == class.capacity
     }
 
     /// The slow part of an empty buffer's return.
@@ -39,7 +39,7 @@ impl<T> Block<T> {
     pub(super) fn give_back(self: Box<Self>) {
         let class = Arc::clone(&self.class);
         let was_out_of_reach = class.cache.answer_visitor();
-        let refused = if self.is_standard() && !class.cache.is_suspended() {
+        let refused = if self.is_standard_in(&class) && !class.cache.is_suspended() {
             class.cache.put(self, Place::Magazine, Effort::Usual).err()
         } else {
             Some(self)

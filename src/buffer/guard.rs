@@ -1,10 +1,12 @@
 //! The guard that lends a buffer.
 
-use super::class::Block;
+use super::class::{Block, Class};
 use crate::cache::Cache;
+use crate::sync::Arc;
 use crate::unwind::{self, Deferred};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicPtr;
 use std::{fmt, io};
 
 /// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). Dropping the guard empties it and returns
@@ -26,24 +28,36 @@ use std::{fmt, io};
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[must_use = "dropping the guard returns the buffer at once"]
-pub struct Buffer<T = u8>(
+pub struct Buffer<T = u8> {
     // `drop` always empties it. Code for the case that it did not would keep that from being inlined.
-    ManuallyDrop<Option<Box<Block<T>>>>,
-);
+    block: ManuallyDrop<Option<Box<Block<T>>>>,
+    // A copy of the block's own pointer, so that a return can find its magazine while the block is still
+    // being loaded. It is an atomic only so as to be `Send` and `Sync`.
+    class: AtomicPtr<Class<T>>,
+}
 
 const HELD: &str = "a guard has its buffer until it ends";
 
 impl<T> Buffer<T> {
-    #[inline(always)]
     pub(super) fn new(block: Box<Block<T>>) -> Self {
-        Self(ManuallyDrop::new(Some(block)))
+        let class = Arc::as_ptr(&block.class).cast_mut().into();
+        Self { block: ManuallyDrop::new(Some(block)), class }
+    }
+
+    /// The warm take. A class's cache holds only its own blocks.
+    #[inline(always)]
+    pub(super) fn take_warm(class: &Arc<Class<T>>) -> Option<Self> {
+        let pointer = Arc::as_ptr(class);
+        let (block, _) = class.cache.shortcut().pop()?;
+        debug_assert!(Arc::ptr_eq(&block.class, class));
+        Some(Self { block: ManuallyDrop::new(Some(block)), class: pointer.cast_mut().into() })
     }
 
     /// Removes the buffer from the pool, with its contents, which frees its bytes under `max_bytes`.
     /// It is called as `Buffer::into_vec(buffer)`.
     #[allow(clippy::missing_panics_doc, reason = "it cannot")]
     pub fn into_vec(mut this: Self) -> Vec<T> {
-        let Block { vec, class, charged } = *this.0.take().expect(HELD);
+        let Block { vec, class, charged } = *this.block.take().expect(HELD);
         class.budget.with_stock(|stock| stock.count_detached(charged));
         vec
     }
@@ -52,13 +66,16 @@ impl<T> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(mut block) = self.0.take() else { return };
+        let Some(mut block) = self.block.take() else { return };
         if let Err(panic) = unwind::catch(|| block.vec.clear()) {
             block.class.budget.destroy(block.vec, block.charged);
             return Deferred::of(Some(panic)).resume();
         }
-        let pushed = match block.is_standard() {
-            true => Cache::push_last(block, |block| &block.class.cache),
+        let class = self.class.get_mut().cast_const();
+        // SAFETY: it is the block's class, which the block keeps alive.
+        let pushed = match block.is_standard_in(unsafe { &*class }) {
+            // SAFETY: as above, and `push_last` borrows the cache for no longer than it does the block.
+            true => Cache::push_last(block, |_| unsafe { &(*class).cache }),
             false => Err(block),
         };
         pushed.unwrap_or_else(Block::give_back);
@@ -70,14 +87,14 @@ impl<T> Deref for Buffer<T> {
 
     #[inline]
     fn deref(&self) -> &Vec<T> {
-        &self.0.as_ref().expect(HELD).vec
+        &self.block.as_ref().expect(HELD).vec
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Vec<T> {
-        &mut self.0.as_mut().expect(HELD).vec
+        &mut self.block.as_mut().expect(HELD).vec
     }
 }
 

@@ -8,6 +8,7 @@ mod budget;
 mod buf_mut;
 mod builder;
 mod class;
+#[allow(unsafe_code)]
 mod guard;
 mod idle_room;
 mod shelf;
@@ -141,12 +142,7 @@ impl<T: Send + 'static> BufferPool<T> {
 
     #[inline(always)]
     fn take_inline(&self, len: usize) -> Option<Buffer<T>> {
-        self.classes[self.sizes.class_of(len)?]
-            .get()?
-            .cache
-            .shortcut()
-            .pop()
-            .map(|(block, _)| Buffer::new(block))
+        Buffer::take_warm(self.classes[self.sizes.class_of(len)?].get()?)
     }
 
     #[cold]
