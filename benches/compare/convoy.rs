@@ -2,7 +2,7 @@
 
 use crate::Samples;
 use crate::tables::spread;
-use crate::workloads::contenders::{Contender, MagpoolCapped, MagpoolOvertaking, MutexCondvar};
+use crate::workloads::contenders::{Contender, MagpoolCapped, MagpoolStrict, MutexCondvar};
 use std::sync::{OnceLock, RwLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -58,7 +58,7 @@ pub fn table() -> String {
     let field = [
         (MutexCondvar::NAME, run::<MutexCondvar> as fn() -> Run),
         (MagpoolCapped::NAME, run::<MagpoolCapped>),
-        (MagpoolOvertaking::NAME, run::<MagpoolOvertaking>),
+        (MagpoolStrict::NAME, run::<MagpoolStrict>),
     ];
     let rounds: Vec<_> = (0..ROUNDS).map(|_| field.map(|(_, run)| run())).collect();
     let mut table =

@@ -76,12 +76,12 @@ fn ours_after_burst(max_idle: usize) -> Ours {
 contender!(MagpoolAfterBurst(Ours) "magpool", |peak| ours_after_burst(peak),
     magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
 
-fn ours_overtaking(max_size: usize) -> Ours {
+fn ours_strict(max_size: usize) -> Ours {
     let builder = magpool::Pool::builder(buffer, Vec::clear).max_size(max_size);
-    builder.overtaking(Duration::from_millis(1)).build()
+    builder.overtaking(Duration::ZERO).build()
 }
 
-contender!(MagpoolOvertaking(Ours) "magpool, overtaking(1 ms)", |peak| ours_overtaking(peak),
+contender!(MagpoolStrict(Ours) "magpool, strict order", |peak| ours_strict(peak),
     magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
 
 pub struct Buffers;

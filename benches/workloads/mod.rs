@@ -118,8 +118,8 @@ pub fn all() -> Vec<Workload> {
     add(Group::Capped, "cap 1024, all held by 1 thread", capped!(hold(1, 1024)));
     add(Group::Capped, "cap 4, 8 threads", capped!(cycle(8, 4)));
     add(Group::Capped, "cap 4, 8 threads that yield while holding", capped!(starve(8, 4)));
-    let overtaking = field!(starve(8, 4): Ours [MagpoolOvertaking] Peer [Deadpool, MutexCondvar]);
-    add(Group::Capped, "the same, with overtaking(1 ms)", overtaking);
+    let strict = field!(starve(8, 4): Ours [MagpoolStrict] Peer [Deadpool, MutexCondvar]);
+    add(Group::Capped, "the same, in strict order", strict);
 
     connections::all().into_iter().for_each(|(name, field)| add(Group::Connections, name, field));
 
