@@ -7,9 +7,9 @@ mod common;
 use common::*;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
-use magpool::{BufferPool, KeyedPool, Pool, TakeError};
+use magpool::{BufferPool, KeyedPool, TakeError};
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::{env, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
@@ -61,8 +61,12 @@ fn beside_owner<R>(
     thread::scope(|scope| {
         let ((ask, asked), (done, is_done)) = (mpsc::channel(), mpsc::channel());
         let owner = scope.spawn(move || {
-            done.send(warm()).unwrap();
-            asked.iter().for_each(|()| done.send(again()).unwrap());
+            warm();
+            done.send(()).unwrap();
+            for () in asked {
+                again();
+                done.send(()).unwrap();
+            }
         });
         is_done.recv().unwrap();
         sandbox(answer);
@@ -150,8 +154,8 @@ fn in_a_sandbox_the_owners_exit_serves_a_waiter() {
 fn in_a_sandbox_the_owners_exit_destroys_what_the_pools_drop_could_not_reach() {
     for_each_answer(&ANSWERS[..1], |answer| {
         let census = Census::default();
-        let pool = std::sync::Arc::new(census.builder().build());
-        let theirs: std::sync::Arc<Pool<Object>> = pool.clone();
+        let pool = Arc::new(census.builder().build());
+        let theirs = Arc::clone(&pool);
         beside_owner(answer, (move || warm(&theirs), || ()), |_| {
             drop(pool);
             assert_eq!(census.alive(), usize::from(IS_PRIVATE));

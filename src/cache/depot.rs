@@ -10,7 +10,6 @@
 use super::magazine::{Batch, Pointer};
 use crate::steps::step;
 use crate::sync::{ArrayQueue, AtomicUsize, Mutex, OnceBox, Relaxed, SegQueue, capacity};
-use std::iter;
 
 /// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 1 KiB of queue.
 const QUEUE_BATCHES: usize = capacity(64, 1);
@@ -140,7 +139,10 @@ impl<N: Pointer> Generation<N> {
     /// Turns one batch into singles. False if there is none.
     pub(super) fn break_batch(&self) -> bool {
         let empty = |batch: &mut Batch<N>| {
-            iter::from_fn(|| batch.pop()).inspect(|_| step()).for_each(|single| self.push(single));
+            while let Some(single) = batch.pop() {
+                step();
+                self.push(single);
+            }
         };
         // A pop that fails costs a fence.
         self.has_batch() && self.pop_batch(empty).is_some()

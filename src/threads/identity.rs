@@ -62,7 +62,7 @@ impl Thread {
             // Acquire: pairs with the Release in `Record::end`. This thread then sees the number's
             // last holder as exited, and so never shares an entry of a table with it.
             let turn = number.turn.fetch_or(1, Acquire);
-            if turn % 2 == 0 {
+            if turn.is_multiple_of(2) {
                 let exit_jobs = Mutex::new(Some(Vec::new()));
                 return Arc::new(Self { number, turn: turn + 1, exit_jobs });
             }
