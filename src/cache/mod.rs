@@ -191,10 +191,11 @@ impl<N: Pointer> Cache<N> {
     /// thread that takes what another returns would otherwise pay for a visit each time.
     fn steal(&self, roster: &mut Roster<'_, N>) -> Option<N> {
         self.remove_exited(roster);
-        let mut stocked = roster.iter().inspect(|_| step()).filter(|other| !other.is_empty());
-        let (object, half) = stocked.find_map(|other| {
+        let (object, half) = roster.iter().find_map(|other| {
+            step();
+            let count = Some(other.count()).filter(|&count| count > 0)?;
             let visit = visit(&other)?;
-            let (count, mut objects) = (other.count(), visit.steal());
+            let mut objects = visit.steal();
             let (object, half) = (objects.next()?, count / 2);
             if let Some(own) =
                 roster.alone().filter(|own| half >= WORTH_MOVING && own.height() == 0)
@@ -205,7 +206,6 @@ impl<N: Pointer> Cache<N> {
             }
             Some((object, half))
         })?;
-        drop(stocked);
         if half >= WORTH_MOVING {
             // For next time.
             self.local_or_new(roster);
