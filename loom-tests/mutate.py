@@ -93,8 +93,8 @@ def main() -> int:
         copy = Path(scratch) / "magpool"
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"))
         models = quickest_first(build(copy))
-        # `sync` holds the stand-ins, and the system call that loom does not run.
-        paths = [path for path in sorted((copy / "src").rglob("*.rs")) if not {"sync", "tests.rs"} & set(path.relative_to(copy).parts)]
+        # `model` holds the stand-ins, and `real` the system calls that loom does not run.
+        paths = [path for path in sorted((copy / "src").rglob("*.rs")) if not {"model", "real", "tests.rs"} & set(path.relative_to(copy).parts)]
         print("| Place | Change | Caught by |\n|---|---|---|")
         for path in paths:
             name = path.relative_to(copy / "src").as_posix()

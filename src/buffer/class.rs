@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::sizes::bytes;
-use crate::cache::{Age, Cache, Demand, Effort, Place, Quota, Room};
+use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
 use crate::sync::Arc;
 use crate::threads::ExitJob;
 use crate::unwind;
@@ -10,6 +10,8 @@ use std::iter;
 use std::num::NonZeroUsize;
 
 pub(super) struct Class<T> {
+    /// Holds only blocks of this class, which a `Buffer` relies on. `give_back` and a `Buffer`'s drop are
+    /// the only ways in, and each goes by the block's own class.
     pub(super) cache: Cache<Box<Block<T>>>,
     pub(super) capacity: usize,
     pub(super) budget: Arc<Budget<T>>,
@@ -40,7 +42,7 @@ impl<T> Block<T> {
         let class = Arc::clone(&self.class);
         let was_out_of_reach = class.cache.answer_visitor();
         let refused = if self.is_standard_in(&class) && !class.cache.is_suspended() {
-            class.cache.put(self, Place::Magazine, Effort::Usual).err()
+            class.cache.put(self, Destination::Magazine, Effort::Usual).err()
         } else {
             Some(self)
         };

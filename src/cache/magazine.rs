@@ -10,8 +10,8 @@
 //! hold the cache's lock, so there is one at a time; the owner never waits for it. The problem is to
 //! keep the two from both getting one object, and there are two answers.
 //!
-//! In **shared** mode, each empties a slot by an atomic swap, and one wins. That is simple, but the
-//! swap can cost more than all the rest of a take and return.
+//! In **shared** mode, the owner empties a slot by a swap, a visitor by a compare-and-swap, and one wins.
+//! That is simple, but the swap can cost more than all the rest of a take and return.
 //!
 //! In **private** mode, the owner uses plain loads, and a visitor must first end that mode. This is
 //! Dekker's handshake, in which each side writes, fences, and then reads what the other writes:
@@ -30,6 +30,9 @@
 //! handshake with ordinary fences. The visitor zeroes `limit` and then steals; the owner pushes and
 //! then reads `limit`. Either the visitor gets the object, or the owner takes it back.
 //!
+//! The types from `threads` say who is calling: `Local` is the owner, `Member` anyone with the lock, and
+//! `Alone` the owner with the lock.
+//!
 //! Dropping a magazine or a batch leaks what is in it.
 
 use crate::steps::step;
@@ -47,8 +50,8 @@ pub(super) const SLOTS: usize = capacity(192, 2);
 /// depot again, so a load that hovers at the edge does not go back and forth.
 pub(super) const BATCH: usize = capacity(96, 2);
 
-/// So many objects must arrive with no visit before a magazine turns private. A heavy fence costs
-/// about as much as this many swaps, so the worst case stays within about twice the best.
+/// So many objects must arrive with no visit before a magazine turns private. A heavy fence takes
+/// microseconds, and so do this many swaps, so visits cost at most a few times what private mode saves.
 const QUIET_RETURNS: usize = capacity(1024, 2);
 
 // The modes. They change only under the cache's lock.
@@ -199,7 +202,7 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
         // that a visitor never mistakes their old garbage for an object.
         self.len.store(len, Release);
-        // Pairs with the heavy fence in `share`.
+        // Pairs with the heavy fence in `end_private`.
         self.barrier.light();
         if Barrier::POSSIBLE { self.state.load(Relaxed) } else { SHARED | load_own(&self.state) }
     }
@@ -332,9 +335,10 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
         batch.close_gaps();
     }
 
-    /// Whether it is time for `Alone::review_mode`.
-    pub(super) fn is_due_for_review(self) -> bool {
-        self.count_down(0) && !self.is_private()
+    /// Whether it is time for `Alone::review_mode`. If so, this starts another countdown.
+    pub(super) fn restart_countdown(self) -> bool {
+        let is_due = self.count_down(0) && !self.is_private();
+        is_due.then(|| self.countdown.store(QUIET_RETURNS, Relaxed)).is_some()
     }
 
     /// Counts objects that have arrived. True once the countdown has run out.
@@ -354,7 +358,7 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
 /// owner has yet to read `state` and `limit`. So the owner sets `pushing` first. Whoever gets the object
 /// sees that flag too, and so does the cache's drop, which calls `wait_for_owner`.
 ///
-/// It always fences, because an object that a revocation missed might never be looked for again.
+/// In shared mode it fences whatever `fences` says, because an object that a revocation missed might never be looked for again.
 #[inline(always)]
 pub(super) fn push_last<N: Pointer>(
     object: N,
@@ -380,9 +384,8 @@ impl<N> Alone<'_, Magazine<N>> {
         self.limit.store(slots, Relaxed);
     }
 
-    /// Starts another countdown, and turns private if the last saw no visit.
+    /// Turns private if there has been no visit since the last call.
     pub(super) fn review_mode(&self, heavy_fence: Option<HeavyFence>) {
-        self.countdown.store(QUIET_RETURNS, Relaxed);
         let is_quiet = !self.visited.swap(false, Relaxed) && self.mode() == SHARED;
         if is_quiet && heavy_fence.is_some_and(HeavyFence::still_works) {
             self.set_mode(PRIVATE);
@@ -425,7 +428,7 @@ fn pair_up<A, B>(left: &[A], right: &mut [B], f: impl Fn(&A, &mut B)) {
 
 /// The visitor's half of the handshake, for those of the magazines that are `wanted`. They share one
 /// heavy fence, and need none unless one is private.
-pub(super) fn share<'a, N: 'a>(
+pub(super) fn end_private<'a, N: 'a>(
     magazines: impl Iterator<Item = Member<'a, Magazine<N>>> + Clone,
     wanted: impl Fn(&Member<'a, Magazine<N>>) -> bool,
 ) {
@@ -462,7 +465,7 @@ impl<'a, N> Member<'a, Magazine<N>> {
         slots.take_while(move |&is_filled| is_filled || !was_emptied).filter(|&is_filled| is_filled)
     }
 
-    /// `None` if the owner may be using plain loads. `share` ends that, unless a sandbox forbids.
+    /// `None` if the owner may be using plain loads. `end_private` ends that, unless a sandbox forbids.
     pub(super) fn visit(&self) -> Option<Visit<'a, N>> {
         let is_shared = self.mode() == SHARED;
         if is_shared {
@@ -477,7 +480,8 @@ impl<'a, N> Member<'a, Magazine<N>> {
     }
 }
 
-/// Proof that this thread has the lock, and that the owner empties slots only by swaps.
+/// Proof that this thread has the lock, and that the owner leaves no garbage meanwhile: it empties slots
+/// only by swaps, or is this thread, or has exited.
 pub(super) struct Visit<'a, N>(&'a Magazine<N>, PhantomData<*const ()>);
 
 impl<N: Pointer> Visit<'_, N> {
@@ -493,8 +497,8 @@ impl<N: Pointer> Visit<'_, N> {
             };
             // Acquire: pairs with the Release in `fill`; receives the object.
             let pointer = slot.fetch_update(Acquire, Relaxed, empty).ok()?;
-            // SAFETY: the slot is below a `len` that was read during this visit, so it holds no
-            // garbage. The exchange took the object from it.
+            // SAFETY: the slot was below `len` during this visit, and the owner has left no garbage
+            // since. The exchange took the object from it.
             Some(unsafe { N::from_raw(pointer) })
         });
         objects.chain(iter::from_fn(|| (self.0.emptied.store(true, Relaxed), None).1))

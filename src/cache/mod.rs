@@ -1,4 +1,4 @@
-//! Where idle objects live. This part runs no user code, and knows nothing of `max_size` or waiters.
+//! Where idle objects live. This part has no hooks, and knows nothing of `max_size` or waiters.
 //!
 //! The layout is from Bonwick and Adams, "Magazines and Vmem" (USENIX 2001). Each thread has a
 //! *magazine*, a small stack that serves most takes and returns. A full one spills a batch to the
@@ -69,7 +69,7 @@ pub(crate) enum Demand {
 
 /// Where an idle object should go.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum Destination {
     /// This thread's magazine, if possible.
     Magazine,
     Depot,
@@ -214,12 +214,20 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Makes the object idle, or gives it back if `max_idle` leaves no room.
-    pub(crate) fn put(&self, object: N, place: Place, effort: Effort) -> Result<(), N> {
-        let own = self.magazines.local().filter(|_| place == Place::Magazine);
+    pub(crate) fn put(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
+        let own = self.magazines.local().filter(|_| to == Destination::Magazine);
         own.inspect(|&own| self.review_mode(own));
+        // A warm return that came here only for the review must not wait for the lock.
+        let object = match own {
+            Some(own) => match own.push(object) {
+                Ok(()) => return Ok(()),
+                Err(object) => object,
+            },
+            None => object,
+        };
         // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
         let Some(own) = own.filter(|own| !self.is_exact && own.limit() == SLOTS) else {
-            return self.put_locked(object, place, effort);
+            return self.put_locked(object, to, effort);
         };
         own.skip_stolen();
         if own.height() == SLOTS {
@@ -231,9 +239,9 @@ impl<N: Pointer> Cache<N> {
         Ok(())
     }
 
-    fn put_locked(&self, object: N, place: Place, effort: Effort) -> Result<(), N> {
+    fn put_locked(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
         let mut roster = self.magazines.lock();
-        let to_magazine = place == Place::Magazine && !self.is_suspended();
+        let to_magazine = to == Destination::Magazine && !self.is_suspended();
         let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
         let find_room = || match own {
             Some(own) => {
@@ -288,7 +296,7 @@ impl<N: Pointer> Cache<N> {
 
     /// Lets this thread's magazine turn private, if it is time to and the lock is free.
     fn review_mode(&self, own: Local<'_, Magazine<N>>) {
-        if own.is_due_for_review()
+        if own.restart_countdown()
             && let Some(roster) = self.magazines.try_lock()
         {
             roster.alone().inspect(|own| own.review_mode(self.heavy_fence));
@@ -314,7 +322,7 @@ impl<N: Pointer> Cache<N> {
         revoke: bool,
         wanted: fn(&Member<'_, Magazine<N>>) -> bool,
     ) {
-        magazine::share(roster.iter(), wanted);
+        magazine::end_private(roster.iter(), wanted);
         let all = roster.iter().inspect(|_| step());
         all.filter(|magazine| wanted(magazine)).for_each(|magazine| self.unload(&magazine, revoke));
     }
@@ -342,7 +350,7 @@ impl<N: Pointer> Cache<N> {
     pub(crate) fn suspend(&self, at_exit: impl Fn() -> ExitJob) {
         let roster = self.magazines.lock();
         self.suspended.store(true, Relaxed);
-        // SeqCst: pairs with the fence in `was_suspended_meanwhile`.
+        // SeqCst: pairs with the fence in `was_suspended_meanwhile`, and for a close, in `Marks::mark_around`.
         fence(SeqCst);
         self.unload_all(&roster, true, |magazine| magazine.limit() > 0 || !magazine.is_empty());
         for magazine in roster.iter().filter(Member::needs_watching) {
@@ -397,7 +405,7 @@ impl<N: Pointer> Cache<N> {
         self.unload_all(&self.magazines.lock(), false, |magazine| !magazine.is_empty());
     }
 
-    /// Ends an expiry period: all objects are stale, but for those that were and still are here.
+    /// Ends an expiry period. Fresh objects become stale, and stale ones that the sweep spared become fresh.
     pub(crate) fn begin_period(&self) {
         let roster = self.magazines.lock();
         self.unload_all(&roster, false, |magazine| !magazine.is_empty());
@@ -470,6 +478,38 @@ impl<N: Pointer> Drop for Cache<N> {
 
 /// Begins a visit to one magazine. `None` if it is out of reach.
 fn visit<'a, N>(magazine: &Member<'a, Magazine<N>>) -> Option<Visit<'a, N>> {
-    magazine::share(iter::once(*magazine), |_| true);
+    magazine::end_private(iter::once(*magazine), |_| true);
     magazine.visit()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    #[test]
+    fn returns_to_an_exact_cache_do_not_wait_for_a_visitor() {
+        let cache = Cache::new(Room::Unlimited, Demand::Exact, false);
+        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
+        let ((report, reports), (go, may_go)) = (mpsc::channel(), mpsc::channel());
+        std::thread::scope(|scope| {
+            let (cache, report) = (&cache, report);
+            scope.spawn(move || {
+                put(Box::new(0));
+                report.send(()).unwrap();
+                may_go.recv().unwrap();
+                for _ in 0..5000 {
+                    let (object, _) = cache.shortcut().pop().unwrap();
+                    cache.shortcut().push(object).unwrap_or_else(put);
+                }
+                report.send(()).unwrap();
+            });
+            reports.recv().unwrap();
+            let _visitor = cache.magazines.lock();
+            go.send(()).unwrap();
+            assert!(reports.recv_timeout(Duration::from_secs(60)).is_ok());
+        });
+        assert!(cache.take().is_some());
+    }
 }

@@ -94,7 +94,12 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
             let (record, shelf) = shard.find(hash, |other| ptr::eq(other, &*key))?;
             record.take_oldest(shelf)
         };
-        self.passes.run(|panics| destroy_all(iter::from_fn(oldest).take(idle), panics))
+        let mut old = iter::from_fn(oldest).take(idle).fuse();
+        let destroyed = self.passes.run(|panics| destroy_all(&mut old, panics));
+        // Unlike other passes, this must happen even if hooks have nested it too deep. Then all come out
+        // before any is destroyed, as in `close`.
+        let rest: Vec<_> = old.collect();
+        destroyed + Deferred::scope(|panics| destroy_all(rest.into_iter(), panics))
     }
 
     /// Destroys the idle objects that fail the test, and says how many.

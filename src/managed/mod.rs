@@ -9,7 +9,7 @@ pub use builder::ManagedPoolBuilder;
 pub use guard::Managed;
 pub use manager::Manager;
 
-use crate::cache::Place;
+use crate::cache::Destination;
 use crate::error::{NoFactory, ResizeError, TakeError};
 use crate::pool::{Node, Pool};
 use crate::stats::Stats;
@@ -86,7 +86,7 @@ impl<M: Manager> ManagedPool<M> {
         while made < missing && core.idle() < *min_idle {
             let Some(permit) = core.reserve() else { break };
             let node = self.make(permit).await?;
-            core.store(node, Place::Depot).unwrap_or_else(Node::destroy);
+            core.store(node, Destination::Depot).unwrap_or_else(Node::destroy);
             made += 1;
         }
         self.unless_closed(made)

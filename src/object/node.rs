@@ -349,7 +349,7 @@ impl<T, P: Permit<T>> DerefMut for Node<T, P> {
     }
 }
 
-/// Only unwinding gets here, and a take that is cancelled or finds its pool closed.
+/// Only unwinding gets here, a take that is cancelled, and what a closed pool's waiters and handles had.
 impl<T, P: Permit<T>> Drop for Node<T, P> {
     #[inline(always)]
     fn drop(&mut self) {

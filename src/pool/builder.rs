@@ -16,6 +16,7 @@ use std::time::Duration;
 pub(super) enum Source {
     /// A factory that cannot fail. Such a pool's takes wait only at `max_size`.
     Infallible,
+    /// Its error type can be `NoFactory`, which gives it the takes that wait for an idle object.
     Fallible,
     /// Entries and `attach` alone.
     Manual,
@@ -84,8 +85,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// gets the next object, so none starves. `Duration::ZERO` gives strict order.
     ///
     /// Without this setting, only a take that would put its thread to sleep may pass, for up to 1 ms.
-    /// It also yields its core once before it joins the queue. That keeps a short exhaustion from leaving
-    /// many threads queueing for good, with a thread switch for every take.
+    /// Unless order is strict, it also yields its core once before it joins the queue. That keeps a short
+    /// exhaustion from leaving many threads queueing for good, with a thread switch for every take.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self

@@ -14,7 +14,7 @@
 //! This lock is taken before the cache's, and no user code runs under either.
 
 use super::watchers::Watchers;
-use crate::cache::{Age, Cache, Demand, Effort, Place, Quota, Room};
+use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
 use crate::error::{ResizeError, TakeError};
 use crate::handle::Table;
 use crate::object::{self, Hooks, Ledger, Objects, Origin};
@@ -109,7 +109,8 @@ impl<T> State<T> {
         }
     }
 
-    /// The oldest waiter that can use a permit.
+    /// The oldest waiter that can make an object. A manual take comes after all of those, since a permit
+    /// only makes it fail.
     fn next_for_permit(&self) -> Option<wait::Place> {
         let mut kinds = [Wants::ObjectOrPermit, Wants::ObjectWhileAnyExist].into_iter();
         kinds.find_map(|wants| {
@@ -223,7 +224,7 @@ impl<T> Core<T> {
 
     /// Makes an object idle, or hands it over, or destroys it as a surplus. Gives it back if `max_idle`
     /// leaves no room. No hook runs.
-    pub(crate) fn store(&self, node: Node<T>, place: Place) -> Result<(), Node<T>> {
+    pub(crate) fn store(&self, node: Node<T>, to: Destination) -> Result<(), Node<T>> {
         self.assert_owns(&node);
         self.answer_visitor();
         if self.cache().is_suspended()
@@ -235,9 +236,9 @@ impl<T> Core<T> {
             self.unlock_and_finish(state, afterwards);
             return Ok(());
         }
-        let stored = self.cache().put(node, place, Effort::Usual).or_else(|node| {
+        let stored = self.cache().put(node, to, Effort::Usual).or_else(|node| {
             let all_fit = self.0.max_idle.is_some_and(|max| self.lock().ledger.size() <= max);
-            if all_fit { self.cache().put(node, place, Effort::Utmost) } else { Err(node) }
+            if all_fit { self.cache().put(node, to, Effort::Utmost) } else { Err(node) }
         });
         self.settle_if_suspended();
         stored
@@ -245,7 +246,7 @@ impl<T> Core<T> {
 
     /// The slow part of a return. The hooks have run.
     pub(super) fn store_or_destroy(&self, node: Node<T>) {
-        self.store(node, Place::Magazine).unwrap_or_else(Node::destroy);
+        self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
     }
 
     /// Lets go of what a sandbox has kept out of reach in this thread's magazine.

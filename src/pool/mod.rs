@@ -22,7 +22,7 @@ pub use guard::{OwnedPooled, Pooled};
 pub(crate) use self::core::{Core, Grant, Limits, Node, Permit, Wants};
 pub(crate) use request::Request;
 
-use crate::cache::Place;
+use crate::cache::Destination;
 use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::period::Clock;
 use crate::reset::Reset;
@@ -347,7 +347,7 @@ impl<T, E> Pool<T, E> {
         for made in 0..objects {
             let Some(permit) = self.core.reserve() else { return Ok(made) };
             let node = self.make(permit, Permit::prewarm)?;
-            if let Err(refused) = self.core.store(node, Place::Depot) {
+            if let Err(refused) = self.core.store(node, Destination::Depot) {
                 refused.destroy();
                 return Ok(made);
             }

@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::{Pool, PoolBuilder, Pooled};
-use crate::cache::{Effort, Place};
+use crate::cache::{Destination, Effort};
 use crate::steps::steps_of;
 use crate::sync::{HEAVY_FENCES, HeavyFence};
 use crate::wait::{self, Caller};
@@ -141,7 +141,7 @@ fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let pool = numbers().build();
     let node = Pooled::into_node(pool.take());
     pool.close();
-    assert!(pool.core.cache().put(node, Place::Depot, Effort::Usual).is_ok());
+    assert!(pool.core.cache().put(node, Destination::Depot, Effort::Usual).is_ok());
     let mut watch = pool.core.watchers().watch();
     let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core.settle());
     assert_eq!(wait::block_on(Duration::from_secs(60), poll), Ok(()));

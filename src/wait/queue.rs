@@ -19,7 +19,8 @@ const LINES: usize = 3;
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     line: usize,
-    /// Its order of arrival, over all lines.
+    /// Its order of arrival, over all lines. It is negative for a take that was served with no wait, and
+    /// must wait after all. Among those, the latest comes first.
     turn: i64,
 }
 

@@ -167,3 +167,15 @@ fn on_destroy_may_begin_another_pass_for_each_of_very_many_objects() {
         assert_eq!((pool.stats().destroyed, pool.stats().size), (KEYS as u64, 0));
     }
 }
+
+#[test]
+fn a_remove_that_hooks_have_nested_deep_still_removes() {
+    type Numbers = KeyedPool<usize, ()>;
+    let pool = Arc::new_cyclic(|pool: &std::sync::Weak<Numbers>| {
+        let pool = pool.clone();
+        let next = move |key: &usize, _: _| _ = pool.upgrade().map(|pool| pool.remove(&(key + 1)));
+        Numbers::builder(|()| ()).on_destroy(next).build()
+    });
+    (0..40).for_each(|key| assert_eq!(pool.prewarm(&key, 2, || ()), 2));
+    assert_eq!((pool.remove(&0), pool.key_count()), (2, 0));
+}
