@@ -173,3 +173,19 @@ fn freeing_a_magazine_against_the_next_holder_of_its_number() {
         census.assert_all_idle(&pool);
     });
 }
+
+/// Only the exit itself orders the owner's plain loads before the visit, which makes no heavy fence.
+#[test]
+fn a_visit_against_an_exit_that_no_one_has_joined() {
+    model(2, |census| {
+        let pool = census.pool();
+        let owner = spawn(&pool, |pool| {
+            stock(pool, 1, Mode::Private);
+            cycle(pool);
+        });
+        loom::thread::yield_now();
+        pool.trim(0);
+        owner.join().unwrap();
+        census.assert_all_idle(&pool);
+    });
+}

@@ -4,7 +4,7 @@
 //! address says who it is: no later thread can have that address while any pool keeps the record.
 //! The number only says where in a table to look, and passes to a new thread when this one exits.
 
-use crate::sync::{Acquire, AtomicU64, MODEL, Mutex, OnceBox, Release};
+use crate::sync::{Acquire, AtomicU64, MODEL, Mutex, OnceBox, Relaxed, Release};
 use crate::sync::{call_at_exit, global, local};
 use crate::unwind;
 use std::cell::{Cell, RefCell};
@@ -59,9 +59,9 @@ impl Thread {
     fn with_lowest_number() -> Arc<Self> {
         let mut number = *NUMBERS;
         loop {
-            // Acquire: pairs with the Release in `Record::end`. This thread then sees the number's
-            // last holder as exited, and so never shares an entry of a table with it.
-            let turn = number.turn.fetch_or(1, Acquire);
+            // Relaxed: no later load of this thread's can find an older turn. So it sees the number's
+            // last holder as exited, and never shares an entry of a table with it.
+            let turn = number.turn.fetch_or(1, Relaxed);
             if turn.is_multiple_of(2) {
                 let exit_jobs = Mutex::new(Some(Vec::new()));
                 return Arc::new(Self { number, turn: turn + 1, exit_jobs });
@@ -100,7 +100,7 @@ impl Record {
         let Some(thread) = self.0.take() else { return };
         let _ = NAME.try_with(|name| name.set(Name::NONE));
         call_at_exit(None);
-        // Release: pairs with the Acquire in `has_exited` and `with_lowest_number`; publishes the
+        // Release: pairs with the Acquire in `has_exited`; publishes the
         // thread's values, which it can no longer find.
         thread.number.turn.fetch_add(1, Release);
         let jobs = thread.exit_jobs.lock().take();
