@@ -78,13 +78,13 @@ where
 
     /// Tests each object at its return, before the reset. False destroys it.
     pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.keep_if = Some(Box::new(move |item| test(&item.value)));
+        self.hooks.keep_if(move |item| test(&item.value));
         self
     }
 
     /// Tests each object before its reuse. False destroys it, and the take goes on.
     pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.validate = Some(Box::new(move |item| test(&mut item.value)));
+        self.hooks.validate(move |item| test(&mut item.value));
         self
     }
 
@@ -96,7 +96,7 @@ where
 
     /// Runs first in each return and each `put`.
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_return = Some(Box::new(move |item| hook(&mut item.value)));
+        self.hooks.on_return(move |item| hook(&mut item.value));
         self
     }
 

@@ -3,7 +3,6 @@
 use crate::unwind::{self, Payload};
 use std::ptr;
 
-pub(crate) type Test<T> = Box<dyn Fn(&mut T) -> bool + Send + Sync>;
 pub(crate) type Action<T> = Box<dyn Fn(&mut T) + Send + Sync>;
 type Sink<T> = Box<dyn Fn(T) + Send + Sync>;
 
@@ -43,8 +42,8 @@ fn check<T>(test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Check<T> {
 }
 
 /// Runs `last`, if there is one, when `first` passes.
-fn then<T: 'static>(first: Option<Test<T>>, last: Option<Check<T>>) -> Option<Check<T>> {
-    match (first.map(check), last) {
+fn then<T: 'static>(first: Option<Check<T>>, last: Option<Check<T>>) -> Option<Check<T>> {
+    match (first, last) {
         (Some(first), Some(last)) => {
             Some(Check::new(move |value| first.run(value).or_else(|| last.run(value))))
         }
@@ -59,14 +58,15 @@ fn passing<T>(action: impl Fn(&mut T)) -> impl Fn(&mut T) -> bool {
     }
 }
 
-/// The closures as a builder collects them.
+/// The closures as a builder collects them. A check is made while the closure's type is known, so that
+/// running it is one indirect call.
 pub(crate) struct HooksBuilder<T> {
     reset: Check<T>,
     pub(crate) lazy: bool,
-    pub(crate) keep_if: Option<Test<T>>,
-    pub(crate) validate: Option<Test<T>>,
+    keep_if: Option<Check<T>>,
+    validate: Option<Check<T>>,
+    on_return: Option<Check<T>>,
     pub(crate) on_take: Option<Action<T>>,
-    pub(crate) on_return: Option<Action<T>>,
     pub(crate) on_destroy: Option<Sink<T>>,
 }
 
@@ -94,10 +94,22 @@ impl<T: 'static> HooksBuilder<T> {
             lazy: false,
             keep_if: None,
             validate: None,
-            on_take: None,
             on_return: None,
+            on_take: None,
             on_destroy: None,
         }
+    }
+
+    pub(crate) fn keep_if(&mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) {
+        self.keep_if = Some(check(move |value| test(value)));
+    }
+
+    pub(crate) fn validate(&mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) {
+        self.validate = Some(check(test));
+    }
+
+    pub(crate) fn on_return(&mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) {
+        self.on_return = Some(check(passing(hook)));
     }
 
     /// Like `keep_if` with a reset that does nothing, in one indirect call.
@@ -111,11 +123,10 @@ impl<T: 'static> HooksBuilder<T> {
     pub(crate) fn build(self) -> Hooks<T> {
         let (eager, lazy) =
             if self.lazy { (None, Some(self.reset)) } else { (Some(self.reset), None) };
-        let on_return = self.on_return.map(|hook| Box::new(passing(hook)) as Test<T>);
-        let recycle = then(on_return, then(self.keep_if, eager));
+        let recycle = then(self.on_return, then(self.keep_if, eager));
         Hooks {
             recycle: recycle.unwrap_or_else(|| check(|_| true)),
-            validate: self.validate.map(check),
+            validate: self.validate,
             lazy_reset: lazy,
             on_take: self.on_take,
             on_destroy: self.on_destroy,

@@ -114,13 +114,13 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
 
     /// Tests each object at its return, before the reset. False destroys it.
     pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.keep_if = Some(Box::new(move |value| test(value)));
+        self.hooks.keep_if(test);
         self
     }
 
     /// Tests each object before its reuse. False destroys it, and the take goes on.
     pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.validate = Some(Box::new(test));
+        self.hooks.validate(test);
         self
     }
 
@@ -132,7 +132,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
 
     /// Runs first in each return.
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_return = Some(Box::new(hook));
+        self.hooks.on_return(hook);
         self
     }
 
