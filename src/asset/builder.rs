@@ -5,6 +5,7 @@ use super::inner::{Inner, Settings};
 use super::load::{Load, Loader};
 use crate::error::BuildError;
 use crate::sync::{Arc, capacity};
+use crate::unwind::Nesting;
 use std::convert::Infallible;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -90,7 +91,7 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     pub fn try_build(self) -> Result<AssetCache<K, T, E>, BuildError> {
         BuildError::check_cap("loader_threads", Some(self.settings.loader_threads))?;
         let loader = Loader { load: self.load, inner: Inner::new(self.settings) };
-        Ok(AssetCache { loader: Arc::new(loader) })
+        Ok(AssetCache { loader: Arc::new(loader), passes: Nesting::default() })
     }
 
     /// Builds the cache.

@@ -32,6 +32,7 @@ pub use reference::Asset;
 pub use request::AssetRequest;
 
 use crate::sync::{Arc, MutexGuard};
+use crate::unwind::Nesting;
 use backlog::Epoch;
 use inner::State;
 use load::Loader;
@@ -68,6 +69,7 @@ use work::Cause;
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
     loader: Arc<Loader<K, T, E>>,
+    passes: Nesting,
 }
 
 impl<K, T, E> AssetCache<K, T, E> {

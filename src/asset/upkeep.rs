@@ -106,7 +106,7 @@ where
             (key, loaded) = state.shelf.evict(&due)?;
             Some((Job::begin(&self.loader.inner, &mut state, key, Cause::Call), loaded))
         };
-        Deferred::scope(|panics| {
+        self.passes.run(|panics| {
             iter::from_fn(next).map(|(_job, loaded)| panics.run(|| Loaded::unload(loaded))).count()
         })
     }

@@ -4,6 +4,7 @@ use crate::allocator::bytes_kept;
 use crate::common::*;
 use crate::{Bundle, cache, clock};
 use magpool::AssetCache;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
@@ -172,4 +173,21 @@ fn a_burst_leaves_little_behind_and_lookups_nothing() {
     let (_, freed) = bytes_kept(|| assets.trim(0));
     assert_eq!(looks, 0);
     assert!(used + freed < 4096, "{} of {used} bytes are left", used + freed);
+}
+
+#[test]
+fn a_hook_that_trims_does_not_nest_once_for_each_asset() {
+    let this = Arc::new(OnceLock::<Weak<AssetCache<u32, ()>>>::new());
+    let (depth, deepest) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let (in_hook, noted) = (this.clone(), deepest.clone());
+    let builder = AssetCache::<u32, ()>::builder(|_, _| Ok(())).on_unload(move |_, ()| {
+        noted.fetch_max(depth.fetch_add(1, Relaxed) + 1, Relaxed);
+        in_hook.get().and_then(Weak::upgrade).map(|assets| assets.trim(0));
+        depth.fetch_sub(1, Relaxed);
+    });
+    let assets = Arc::new(builder.build());
+    this.set(Arc::downgrade(&assets)).unwrap();
+    (0..100).for_each(|key| drop(assets.load(&key)));
+    assets.trim(0);
+    assert_eq!((assets.stats().destroyed, deepest.load(Relaxed)), (100, 16));
 }
