@@ -217,7 +217,7 @@ impl<N: Pointer> Cache<N> {
     pub(crate) fn put(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
         let own = self.magazines.local().filter(|_| to == Destination::Magazine);
         own.inspect(|&own| self.review_mode(own));
-        // A warm return that came here only for the review must not wait for the lock.
+        // A return that came here only for the review, or from a plugin, must not wait for the lock.
         let object = match own {
             Some(own) => match own.push(object) {
                 Ok(()) => return Ok(()),
