@@ -2,7 +2,7 @@
 """Shows that the loom models can fail.
 
 In a scratch copy, weakens each non-relaxed ordering and removes each fence, one at a time, and
-prints which model catches it. Exits with 1 if a change survives that SURVIVORS does not explain.
+prints which model catches it. Exits with 1 if a change survives.
 
     python3 loom-tests/mutate.py [WORD..]    # only where the path or the function contains a word
 """
@@ -25,9 +25,6 @@ FENCE = re.compile(r"\bfence\(SeqCst\);|self\.barrier\.light\(\);|Barrier::heavy
 ORDERING = re.compile(r"\b(Acquire|Release|AcqRel)\b")
 # Comments and imports name orderings too.
 NOT_CODE = re.compile(r"//[^\n]*|^\s*(pub\(crate\) )?use [^;]*;", re.MULTILINE)
-
-# The changes that loom cannot see, each with the reason, by function and a piece of the line.
-SURVIVORS: dict[tuple[str, str], str] = {}
 
 
 class Mutant(NamedTuple):
@@ -88,7 +85,7 @@ def first_to_fail(binary: str, models: list[str]) -> Optional[str]:
 
 
 def main() -> int:
-    unexplained = 0
+    survivors = 0
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch) / "magpool"
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("target", ".git"))
@@ -104,16 +101,11 @@ def main() -> int:
                     continue
                 path.write_text(mutant.source)
                 verdict = first_to_fail(build(copy), models)
-                if verdict is None:
-                    line = original.splitlines()[mutant.line - 1]
-                    known = SURVIVORS.items()
-                    reason = next((why for (within, piece), why in known if within == mutant.function and piece in line), None)
-                    unexplained += reason is None
-                    verdict = f"none: {reason or 'UNEXPLAINED'}"
-                print(f"| {name}:{mutant.line} {mutant.function} | {mutant.change} | {verdict} |", flush=True)
+                survivors += verdict is None
+                print(f"| {name}:{mutant.line} {mutant.function} | {mutant.change} | {verdict or 'none'} |", flush=True)
             if path.read_text() != original:
                 path.write_text(original)
-    return int(unexplained > 0)
+    return int(survivors > 0)
 
 
 if __name__ == "__main__":
