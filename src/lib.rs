@@ -52,10 +52,11 @@ mod sync;
 
 mod error;
 mod forward;
-mod period;
 mod reset;
 mod stats;
 mod unwind;
+
+mod upkeep;
 
 #[allow(unsafe_code)]
 mod threads;

@@ -1,5 +1,6 @@
 //! The requests that are open, and the keys that wait for a loader thread.
 
+use super::journal::shrink;
 use super::request::{Answer, AssetRequest, Outcome};
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
@@ -100,9 +101,7 @@ impl<K: Hash + Eq + Clone, T, E> Backlog<K, T, E> {
         let due = tickets.extract_if(.., |&mut (epoch, _)| epoch <= until).collect();
         if tickets.is_empty() {
             self.tickets.remove(key);
-            if self.tickets.capacity() > 8 + 8 * self.tickets.len() {
-                self.tickets.shrink_to(2 * self.tickets.len());
-            }
+            shrink(&mut self.tickets);
         }
         Due(due)
     }

@@ -3,11 +3,13 @@
 use super::AssetCache;
 use super::inner::{Inner, Settings};
 use super::load::{Load, Loader};
+use super::upkeep;
 use crate::error::BuildError;
 use crate::sync::{Arc, capacity};
-use crate::unwind::Nesting;
+use crate::upkeep::Expiry;
 use std::convert::Infallible;
 use std::fmt;
+use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
@@ -30,22 +32,45 @@ use std::time::Duration;
 pub struct AssetCacheBuilder<K, T, E = Infallible> {
     load: Load<K, T, E>,
     settings: Settings<K, T>,
+    /// A pointer, so that only the timed settings need what the upkeep thread does.
+    start_upkeep: fn(&Arc<Loader<K, T, E>>),
 }
 
 impl<K, T, E> AssetCacheBuilder<K, T, E> {
     pub(super) fn new(load: Load<K, T, E>) -> Self {
         let settings = Settings {
             on_unload: None,
-            idle_timeout: None,
+            expiry: Expiry::default(),
             max_idle_weight: None,
             loader_threads: capacity(4, 1),
         };
-        Self { load, settings }
+        Self { load, settings, start_upkeep: |_| () }
     }
 
-    /// Lets a [sweep](AssetCache::sweep) unload the assets that have been unused for this long.
-    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.idle_timeout = Some(timeout);
+    /// Unloads the assets that have been unused for this long. The process's upkeep thread does so, unless
+    /// you [sweep](AssetCache::sweep) the cache yourself or set [`manual_sweep`](Self::manual_sweep).
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+        T: Send + Sync + 'static,
+        E: 'static,
+    {
+        self.settings.expiry.idle_timeout = Some(timeout);
+        Self { start_upkeep: upkeep::start, ..self }
+    }
+
+    /// Keeps the upkeep thread away, so that assets expire only in your own [sweeps](AssetCache::sweep).
+    /// Use it if they must unload on a certain thread.
+    pub fn manual_sweep(mut self) -> Self {
+        self.settings.expiry.is_manual = true;
+        self
+    }
+
+    /// Caps the assets that one [sweep](AssetCache::sweep) unloads, as in
+    /// [a `Pool`](crate::PoolBuilder::sweep_limit). After many assets have changed at once, it takes a few
+    /// sweeps to learn of them all, and until then they can unload out of order.
+    pub fn sweep_limit(mut self, assets: usize) -> Self {
+        self.settings.expiry.sweep_limit = Some(assets);
         self
     }
 
@@ -56,8 +81,9 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         self
     }
 
-    /// Lets a [sweep](AssetCache::sweep) unload unused assets, the longest unused first, until those
-    /// that are left weigh no more than `max`. `weigh` sees each asset once, when it has loaded.
+    /// Unloads unused assets, the longest unused first, until those that are left weigh no more than `max`.
+    /// `weigh` sees each asset once, when it has loaded. The upkeep thread does so about a tenth of a
+    /// second after they are let go, or else your own [sweep](AssetCache::sweep).
     ///
     /// ```
     /// let sounds = magpool::AssetCache::<usize, Vec<u8>>::builder(|&len, _| Ok(vec![0; len]))
@@ -71,9 +97,14 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         mut self,
         max: usize,
         weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Self
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+        T: Send + Sync + 'static,
+        E: 'static,
+    {
         self.settings.max_idle_weight = Some((max, Box::new(weigh)));
-        self
+        Self { start_upkeep: upkeep::start, ..self }
     }
 
     /// The most threads that load [requests](AssetCache::request); 4 by default, and 1 under loom.
@@ -87,11 +118,13 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     ///
     /// # Errors
     ///
-    /// If `loader_threads` is zero.
+    /// If `loader_threads` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<AssetCache<K, T, E>, BuildError> {
         BuildError::check_cap("loader_threads", Some(self.settings.loader_threads))?;
-        let loader = Loader { load: self.load, inner: Inner::new(self.settings) };
-        Ok(AssetCache { loader: Arc::new(loader), passes: Nesting::default() })
+        self.settings.expiry.check()?;
+        let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings) });
+        (self.start_upkeep)(&loader);
+        Ok(AssetCache { loader })
     }
 
     /// Builds the cache.
@@ -108,7 +141,7 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
 impl<K, T, E> fmt::Debug for AssetCacheBuilder<K, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AssetCacheBuilder")
-            .field("idle_timeout", &self.settings.idle_timeout)
+            .field("expiry", &self.settings.expiry)
             .field("max_idle_weight", &self.settings.max_idle_weight.as_ref().map(|cap| cap.0))
             .field("loader_threads", &self.settings.loader_threads)
             .finish_non_exhaustive()

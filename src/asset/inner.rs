@@ -1,20 +1,21 @@
 //! What a cache shares with its loader threads, and the jobs that run on it.
 
 use super::backlog::{Backlog, Due, Epoch};
+use super::journal::Journal;
 use super::reference::{Asset, Draft, Unload};
 use super::shelf::{Destination, Shelf};
 use super::work::{Cause, Work};
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{self, Condvar, Mutex};
+use crate::upkeep::{Expiry, Upkeep};
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
 type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
 type Weigh<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 
 pub(super) struct Settings<K, T> {
     pub(super) on_unload: Option<OnUnload<K, T>>,
-    pub(super) idle_timeout: Option<Duration>,
+    pub(super) expiry: Expiry,
     pub(super) max_idle_weight: Option<(usize, Weigh<T>)>,
     pub(super) loader_threads: usize,
 }
@@ -24,6 +25,7 @@ pub(super) struct Inner<K, T, E> {
     pub(super) state: Mutex<State<K, T, E>>,
     /// Wakes a loader thread when a key is queued, and all when the cache is dropped.
     pub(super) queued: Condvar,
+    journal: sync::Arc<Journal>,
 }
 
 pub(super) struct State<K, T, E> {
@@ -36,9 +38,14 @@ pub(super) struct State<K, T, E> {
 
 impl<K, T, E> Inner<K, T, E> {
     pub(super) fn new(settings: Settings<K, T>) -> Self {
-        let (shelf, work, backlog) = (Shelf::new(), Work::new(), Backlog::new());
+        let journal = sync::Arc::new(Journal::new(Upkeep::new(settings.expiry)));
+        let (shelf, work, backlog) = (Shelf::new(journal.clone()), Work::new(), Backlog::new());
         let state = Mutex::new(State { shelf, work, backlog, is_closed: false });
-        Self { settings, state, queued: Condvar::new() }
+        Self { settings, state, queued: Condvar::new(), journal }
+    }
+
+    pub(super) fn upkeep(&self) -> &Upkeep {
+        &self.journal.upkeep
     }
 }
 

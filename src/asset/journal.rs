@@ -4,10 +4,24 @@
 //! follows the changes, and not the number of its assets.
 
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
+use crate::upkeep::Upkeep;
+use foldhash::fast::FixedState;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash};
 use std::mem;
 
 /// One load of one asset. A cache counts them up, so each is above its dependencies'.
 pub(super) type LoadId = u64;
+
+/// A cache's own numbers need no defence against chosen collisions.
+pub(super) type ById<V> = HashMap<LoadId, V, FixedState>;
+
+/// Frees a table's memory once a burst is over.
+pub(super) fn shrink<K: Hash + Eq, V>(table: &mut HashMap<K, V, impl BuildHasher>) {
+    if table.capacity() > 8 + 8 * table.len() {
+        table.shrink_to(2 * table.len());
+    }
+}
 
 pub(super) enum Event {
     Changed(LoadId),
@@ -19,20 +33,34 @@ pub(super) struct Journal {
     /// Orders uses, and no memory.
     clock: AtomicU64,
     /// No other lock is taken under this one.
-    events: Mutex<Vec<Event>>,
+    events: Mutex<VecDeque<Event>>,
+    /// It is here because each event can make a sweep due.
+    pub(super) upkeep: Upkeep,
 }
 
 impl Journal {
-    pub(super) fn new() -> Self {
-        Self { clock: AtomicU64::new(1), events: Mutex::new(Vec::new()) }
+    pub(super) fn new(upkeep: Upkeep) -> Self {
+        Self { clock: AtomicU64::new(1), events: Mutex::new(VecDeque::new()), upkeep }
     }
 
     pub(super) fn tick(&self) -> u64 {
         self.clock.fetch_add(1, Relaxed)
     }
 
-    pub(super) fn take_events(&self) -> Vec<Event> {
-        mem::take(&mut self.events.lock())
+    /// The next tick, which it does not take.
+    pub(super) fn now(&self) -> u64 {
+        self.clock.load(Relaxed)
+    }
+
+    fn push(&self, event: Event) {
+        self.events.lock().push_back(event);
+        self.upkeep.hurry();
+    }
+
+    /// The oldest, up to `most`.
+    pub(super) fn take_events(&self, most: usize) -> VecDeque<Event> {
+        let mut events = self.events.lock();
+        if events.len() <= most { mem::take(&mut events) } else { events.drain(..most).collect() }
     }
 }
 
@@ -97,7 +125,7 @@ impl Holders {
         }
         // Release: pairs with the Acquire in `reopen`; publishes the change, if it gets no event.
         if !self.is_entered.swap(true, Release) {
-            self.journal.events.lock().push(Event::Changed(self.id));
+            self.journal.push(Event::Changed(self.id));
         }
     }
 
@@ -116,6 +144,6 @@ impl Holders {
 
 impl Drop for Holders {
     fn drop(&mut self) {
-        self.journal.events.lock().push(Event::Gone(self.id, self.journal.tick()));
+        self.journal.push(Event::Gone(self.id, self.journal.tick()));
     }
 }

@@ -4,6 +4,7 @@
 
 mod error;
 mod journal;
+mod timeline;
 
 mod reference;
 mod usage;
@@ -18,9 +19,10 @@ mod inner;
 
 mod load;
 
-mod builder;
 mod threads;
 mod upkeep;
+
+mod builder;
 
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -32,7 +34,6 @@ pub use reference::Asset;
 pub use request::AssetRequest;
 
 use crate::sync::{Arc, MutexGuard};
-use crate::unwind::Nesting;
 use backlog::Epoch;
 use inner::State;
 use load::Loader;
@@ -46,7 +47,7 @@ use work::Cause;
 
 /// Loads each asset once, and shares it. `E` is the loader's error.
 ///
-/// An asset that no [`Asset`] refers to lingers, and comes back without a reload, until a sweep or
+/// An asset that no [`Asset`] refers to lingers, and comes back without a reload, until it expires or
 /// a trim unloads it. It always unloads before its dependencies do.
 ///
 /// The loader and all other closures run under no lock. The key's `Hash`, `Eq`, `Clone` and `Drop` run
@@ -69,7 +70,6 @@ use work::Cause;
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
     loader: Arc<Loader<K, T, E>>,
-    passes: Nesting,
 }
 
 impl<K, T, E> AssetCache<K, T, E> {

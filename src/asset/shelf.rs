@@ -2,30 +2,30 @@
 //!
 //! Nothing here unloads one: the caller gets the cache's reference, and drops it under no lock.
 
-use super::journal::{Event, Holders, Journal, LoadId, Role};
+use super::journal::{ById, Event, Holders, Journal, LoadId, Role, shrink};
 use super::reference::{Asset, Draft, Loaded};
+use super::timeline::Timeline;
 use super::usage::Usage;
-use crate::period::Clock;
 use crate::stats::Stats;
 use crate::sync::Arc;
+use crate::upkeep::Clock;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::mem;
-use std::time::Instant;
+use std::time::Duration;
 
 pub(super) struct Shelf<K, T> {
     by_key: HashMap<K, Arc<Loaded<T>>>,
     /// The same assets.
-    by_id: BTreeMap<LoadId, (K, Arc<Loaded<T>>)>,
+    by_id: ById<(K, Arc<Loaded<T>>)>,
     /// The outdated assets that have not gone yet. They count as in use.
     outdated: BTreeSet<LoadId>,
     /// Also has the outdated assets, and those that are unloading.
     usage: Usage,
     journal: Arc<Journal>,
     last_id: LoadId,
-    /// The latest time that a sweep has been given.
-    latest: Option<Instant>,
+    timeline: Timeline,
     pub(super) totals: Stats,
 }
 
@@ -33,20 +33,20 @@ pub(super) struct Shelf<K, T> {
 pub(super) struct Outlook {
     pub(super) idle: usize,
     pub(super) idle_weight: u128,
-    /// The start of its idle time.
-    pub(super) since: Option<Instant>,
+    /// The tick of its last use.
+    pub(super) used: u64,
 }
 
 impl<K, T> Shelf<K, T> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(journal: Arc<Journal>) -> Self {
         Self {
             by_key: HashMap::new(),
-            by_id: BTreeMap::new(),
+            by_id: ById::default(),
             outdated: BTreeSet::new(),
             usage: Usage::default(),
-            journal: Arc::new(Journal::new()),
+            journal,
             last_id: 0,
-            latest: None,
+            timeline: Timeline::default(),
             totals: Stats::default(),
         }
     }
@@ -63,7 +63,11 @@ impl<K, T> Shelf<K, T> {
 
     /// Brings the usage up to date with the journal.
     fn settle(&mut self) {
-        for event in self.journal.take_events() {
+        self.settle_some(usize::MAX);
+    }
+
+    fn settle_some(&mut self, events: usize) {
+        for event in self.journal.take_events(events) {
             match event {
                 Event::Changed(id) => {
                     self.by_id.get(&id).inspect(|(_, loaded)| loaded.holders.reopen());
@@ -83,20 +87,30 @@ impl<K, T> Shelf<K, T> {
         Stats { size: self.len() + self.outdated.len(), ..self.totals }.with_idle(self.usage.idle)
     }
 
-    /// Starts the idle time of newly unused assets, and gives the time.
-    pub(super) fn start_idle_times(&mut self, clock: Clock) -> Instant {
-        self.settle();
-        // Read after settling, so that no idle time starts before the use has ended.
-        let now = clock.now();
-        let now = *self.latest.insert(self.latest.map_or(now, |latest| latest.max(now)));
-        self.usage.start_idle_times(now);
-        now
+    /// Begins a sweep, and takes in up to that many events. Gives the tick before which a last use has
+    /// outstayed the timeout.
+    pub(super) fn begin_sweep(
+        &mut self,
+        events: usize,
+        clock: Clock,
+        timeout: Option<Duration>,
+    ) -> u64 {
+        self.settle_some(events);
+        // The tick is read before the clock, so that no idle time starts before the use has ended.
+        timeout.map_or(0, |timeout| self.timeline.advance(self.journal.now(), clock.now(), timeout))
+    }
+
+    /// How long it is until the next asset expires. `None` if all are in use.
+    pub(super) fn time_left(&self, timeout: Duration) -> Option<Duration> {
+        self.usage.longest_unused().map(|(_, used)| self.timeline.time_left(used, timeout))
     }
 
     /// Lets go of all assets. They come newest first, so that no unload sets off another.
     pub(super) fn clear(&mut self) -> impl Iterator<Item = (K, Arc<Loaded<T>>)> + use<K, T> {
         self.by_key.clear();
-        mem::take(&mut self.by_id).into_values().rev()
+        let mut all: Vec<_> = mem::take(&mut self.by_id).into_iter().collect();
+        all.sort_unstable_by_key(|(id, _)| *id);
+        all.into_iter().rev().map(|(_, asset)| asset)
     }
 
     fn is_own(&self, asset: &Asset<T>) -> bool {
@@ -160,23 +174,27 @@ impl<K: Hash + Eq, T> Shelf<K, T> {
 
     fn remove(&mut self, id: LoadId) -> Option<(K, Arc<Loaded<T>>)> {
         self.by_key.remove(&self.by_id.get(&id)?.0);
-        if self.by_key.capacity() > 8 + 8 * self.by_key.len() {
-            self.by_key.shrink_to(2 * self.by_key.len());
-        }
+        shrink(&mut self.by_key);
+        shrink(&mut self.by_id);
         self.by_id.remove(&id)
     }
 
     /// Lets go of the asset that has been unused for longest, if it is `due`. It has no holder.
-    pub(super) fn evict(&mut self, due: impl Fn(Outlook) -> bool) -> Option<(K, Arc<Loaded<T>>)> {
-        self.settle();
+    /// It first takes in up to that many events.
+    pub(super) fn evict(
+        &mut self,
+        events: usize,
+        due: impl Fn(Outlook) -> bool,
+    ) -> Option<(K, Arc<Loaded<T>>)> {
+        self.settle_some(events);
         loop {
-            let next @ (id, since) = self.usage.longest_unused()?;
+            let next @ (id, used) = self.usage.longest_unused()?;
             // Its latest event may still be on its way to the journal.
             self.observe(id);
             if self.usage.longest_unused() == Some(next) {
                 let Usage { idle, idle_weight, .. } = self.usage;
                 let evicted =
-                    due(Outlook { idle, idle_weight, since }).then(|| self.remove(id))??;
+                    due(Outlook { idle, idle_weight, used }).then(|| self.remove(id))??;
                 self.usage.begin_unload(id);
                 self.totals.destroyed += 1;
                 return Some(evicted);

@@ -4,18 +4,68 @@
 
 use super::AssetCache;
 use super::error::LoadError;
-use super::inner::Job;
+use super::inner::{Inner, Job};
+use super::load::Loader;
 use super::reference::Loaded;
 use super::shelf::Outlook;
 use super::work::Cause;
-use crate::period::Clock;
 use crate::stats::Stats;
+use crate::sync;
 use crate::unwind::Deferred;
+use crate::upkeep::Clock;
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::iter;
 use std::sync::Arc;
 use std::time::Instant;
+
+pub(super) fn start<K, T, E>(loader: &sync::Arc<Loader<K, T, E>>)
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+    E: 'static,
+{
+    // Weight needs no time of its own: only an event in the journal can raise it.
+    loader.inner.upkeep().start(
+        loader,
+        |loader, clock, limit| sweep(&loader.inner, clock, limit),
+        |loader| {
+            let timeout = loader.inner.settings.expiry.idle_timeout?;
+            loader.inner.state.lock().shelf.time_left(timeout)
+        },
+    );
+}
+
+fn sweep<K: Hash + Eq + Clone, T, E>(inner: &Inner<K, T, E>, clock: Clock, limit: usize) -> usize {
+    let timeout = inner.settings.expiry.idle_timeout;
+    let expired_before = inner.state.lock().shelf.begin_sweep(limit, clock, timeout);
+    let max_weight = inner.settings.max_idle_weight.as_ref().map(|&(max, _)| max as u128);
+    unload(inner, limit, |next| {
+        next.used < expired_before || max_weight.is_some_and(|max| next.idle_weight > max)
+    })
+}
+
+/// Unloads assets while the next is `due`, but no more than `limit`, or than there were. A load of a key
+/// waits until its unload has finished.
+fn unload<K: Hash + Eq + Clone, T, E>(
+    inner: &Inner<K, T, E>,
+    limit: usize,
+    due: impl Fn(Outlook) -> bool,
+) -> usize {
+    // Under a limit, each step takes in only as many events as the last has made: one.
+    let (mut left, events) = (None, if limit == usize::MAX { limit } else { 1 });
+    let next = || {
+        // Declared before the lock, so that no panic unloads the asset under it.
+        let (key, loaded);
+        let mut state = inner.state.lock();
+        left = Some(left.unwrap_or(state.shelf.len().min(limit)).checked_sub(1)?);
+        (key, loaded) = state.shelf.evict(events, &due)?;
+        Some((Job::begin(inner, &mut state, key, Cause::Call), loaded))
+    };
+    inner.upkeep().passes.run(|panics| {
+        iter::from_fn(next).map(|(_job, loaded)| panics.run(|| Loaded::unload(loaded))).count()
+    })
+}
 
 impl<K, T, E> AssetCache<K, T, E>
 where
@@ -61,7 +111,7 @@ where
     }
 
     /// Unloads the assets that have been unused for `idle_timeout`, and then any that are above
-    /// `max_idle_weight`. Says how many.
+    /// `max_idle_weight`. Says how many. Once you call it, the upkeep thread leaves the cache to you.
     ///
     /// An asset's idle time starts at the first sweep that finds it unused. A dependency counts as
     /// used for as long as a dependent is used, so one sweep unloads a whole chain, dependents
@@ -77,38 +127,18 @@ where
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        let settings = &self.loader.inner.settings;
-        let expiry = settings
-            .idle_timeout
-            .map(|timeout| (self.lock().shelf.start_idle_times(clock), timeout));
-        let max_weight = settings.max_idle_weight.as_ref().map(|&(max, _)| max as u128);
-        self.unload(|next| {
-            let is_up = |(since, (now, timeout))| now - since >= timeout;
-            next.since.zip(expiry).is_some_and(is_up)
-                || max_weight.is_some_and(|max| next.idle_weight > max)
-        })
+        let upkeep = self.loader.inner.upkeep();
+        upkeep.take_over();
+        sweep(&self.loader.inner, clock, upkeep.sweep_limit)
+    }
+
+    pub(crate) fn has_sweep_limit(&self) -> bool {
+        self.loader.inner.settings.expiry.sweep_limit.is_some()
     }
 
     /// Unloads unused assets until `keep` are left, the longest unused first. Says how many.
     pub fn trim(&self, keep: usize) -> usize {
-        self.unload(|next| next.idle > keep)
-    }
-
-    /// Unloads assets while the next is `due`, but no more than there were. A load of a key waits
-    /// until its unload has finished.
-    fn unload(&self, due: impl Fn(Outlook) -> bool) -> usize {
-        let mut left = None;
-        let next = || {
-            // Declared before the lock, so that no panic unloads the asset under it.
-            let (key, loaded);
-            let mut state = self.lock();
-            left = Some(left.unwrap_or(state.shelf.len()).checked_sub(1)?);
-            (key, loaded) = state.shelf.evict(&due)?;
-            Some((Job::begin(&self.loader.inner, &mut state, key, Cause::Call), loaded))
-        };
-        self.passes.run(|panics| {
-            iter::from_fn(next).map(|(_job, loaded)| panics.run(|| Loaded::unload(loaded))).count()
-        })
+        unload(&self.loader.inner, usize::MAX, |next| next.idle > keep)
     }
 
     /// The cache's counts. An asset is in use while an [`Asset`](crate::Asset) refers to it or to a
@@ -116,7 +146,11 @@ where
     /// `destroyed` unloads, and `waiting` the threads that wait in `load`.
     pub fn stats(&self) -> Stats {
         let mut state = self.lock();
-        Stats { waiting: state.work.waiting(), ..state.shelf.stats() }
+        let stats = Stats { waiting: state.work.waiting(), ..state.shelf.stats() };
+        if stats.idle > 0 {
+            self.loader.inner.upkeep().book();
+        }
+        stats
     }
 }
 
@@ -124,6 +158,7 @@ where
 /// not wait for a loader that is running.
 impl<K, T, E> Drop for AssetCache<K, T, E> {
     fn drop(&mut self) {
+        self.loader.inner.upkeep().stop();
         let mut state = self.lock();
         state.is_closed = true;
         let (due, assets) = (state.backlog.take_all(), state.shelf.clear());

@@ -3,22 +3,19 @@
 //! Only an asset with no dependent can unload, so only those are kept in order. When one goes, its
 //! dependencies inherit its last use.
 
-use super::journal::{LoadId, Sighting};
+use super::journal::{ById, LoadId, Sighting, shrink};
 use crate::steps::step;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::collections::BTreeSet;
 
 /// Sorts the longest unused first, and of two that were used together, the one loaded later.
 type Rank = (u64, Reverse<LoadId>);
 
 #[derive(Default)]
 pub(super) struct Usage {
-    nodes: BTreeMap<LoadId, Node>,
+    nodes: ById<Node>,
     /// The assets that could unload now.
     leaves: BTreeSet<Rank>,
-    /// The assets that have no user, and whose idle time has yet to start.
-    untimed: BTreeSet<LoadId>,
     pub(super) idle: usize,
     pub(super) idle_weight: u128,
 }
@@ -33,8 +30,6 @@ struct Node {
     is_unloading: bool,
     /// The tick of its last use, those of its dependents that have gone included.
     used: u64,
-    /// When a sweep first found it without a user since then.
-    since: Option<Instant>,
 }
 
 impl Node {
@@ -48,10 +43,6 @@ impl Node {
 
     fn rank(&self, id: LoadId) -> Option<Rank> {
         (self.is_idle() && self.dependents.is_empty()).then_some((self.used, Reverse(id)))
-    }
-
-    fn is_untimed(&self) -> bool {
-        !self.is_held && !self.is_unloading && self.since.is_none()
     }
 }
 
@@ -81,11 +72,6 @@ impl Usage {
         if old_rank != node.rank(id) {
             old_rank.inspect(|rank| _ = self.leaves.remove(rank));
             self.leaves.extend(node.rank(id));
-        }
-        if node.is_untimed() {
-            self.untimed.insert(id);
-        } else {
-            self.untimed.remove(&id);
         }
         let weight = node.weight as u128;
         if node.is_idle() && !was_idle {
@@ -117,7 +103,6 @@ impl Usage {
             is_held: true,
             is_unloading: false,
             used: 0,
-            since: None,
         };
         self.nodes.insert(id, node);
     }
@@ -128,9 +113,9 @@ impl Usage {
             // With no dependent, any reference at all is a use: a clone has outlived its dependent.
             let is_held = seen.has_users || (seen.has_any && node.dependents.is_empty());
             if seen.used > node.used {
-                (node.used, node.since) = (seen.used, None);
+                node.used = seen.used;
             } else if node.is_held && !is_held {
-                (node.used, node.since) = (now(), None);
+                node.used = now();
             }
             node.is_held = is_held;
         });
@@ -150,18 +135,17 @@ impl Usage {
     pub(super) fn remove(&mut self, id: LoadId, tick: u64) -> Vec<LoadId> {
         self.update(id, |node| {
             if node.is_in_use() {
-                (node.used, node.since) = (tick, None);
+                node.used = tick;
             }
             // A dependent whose last reference to this has dropped may have yet to say that it has gone.
             (node.is_held, node.dependents_in_use, node.is_unloading) = (false, 0, true);
         });
         let gone = self.nodes.remove(&id).expect("an asset goes once");
+        shrink(&mut self.nodes);
         for &dependency in &gone.dependencies {
             self.update(dependency, |node| {
                 node.dependents.remove(&id);
-                if gone.used > node.used {
-                    (node.used, node.since) = (gone.used, gone.since);
-                }
+                node.used = node.used.max(gone.used);
             });
         }
         gone.dependencies
@@ -176,15 +160,8 @@ impl Usage {
         found.into_iter().rev()
     }
 
-    /// Starts the idle time of each asset that has newly lost its last user.
-    pub(super) fn start_idle_times(&mut self, now: Instant) {
-        while let Some(&id) = self.untimed.first() {
-            self.update(id, |node| node.since = Some(now));
-        }
-    }
-
-    /// The next asset to unload, and the start of its idle time.
-    pub(super) fn longest_unused(&self) -> Option<(LoadId, Option<Instant>)> {
-        self.leaves.first().map(|&(_, Reverse(id))| (id, self.nodes[&id].since))
+    /// The next asset to unload, and the tick of its last use.
+    pub(super) fn longest_unused(&self) -> Option<(LoadId, u64)> {
+        self.leaves.first().map(|&(used, Reverse(id))| (id, used))
     }
 }

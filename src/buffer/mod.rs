@@ -24,8 +24,8 @@ pub use builder::BufferPoolBuilder;
 pub use guard::Buffer;
 
 use crate::error::TakeError;
-use crate::period::Period;
 use crate::sync::{Arc, OnceBox};
+use crate::upkeep::Period;
 use crate::wait::{self, Caller};
 use budget::Budget;
 use class::Class;

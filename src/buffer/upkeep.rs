@@ -4,10 +4,10 @@ use super::BufferPool;
 use super::class::Class;
 use super::shelf::Shelf;
 use crate::cache::Age;
-use crate::period::Clock;
 use crate::stats::Stats;
 use crate::sync::Arc;
 use crate::unwind::Deferred;
+use crate::upkeep::Clock;
 use std::time::Instant;
 
 /// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.

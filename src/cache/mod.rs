@@ -34,6 +34,7 @@ pub(crate) use room::{Quota, Room};
 use crate::steps::step;
 use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
 use crate::threads::{self, ExitJob, Local, Member, PerThread};
+use crate::unwind;
 use depot::{Depot, Generation};
 use magazine::{BATCH, Magazine, SLOTS, Visit};
 use std::iter;
@@ -133,6 +134,20 @@ impl<N: Pointer> Cache<N> {
     #[inline(always)]
     pub(crate) fn push_last(object: N, cache_of: impl FnOnce(&N) -> &Self) -> Result<(), N> {
         magazine::push_last(object, |object| cache_of(object).magazines.entry())
+    }
+
+    /// The slow part of a take: like `take`, unless the cache is suspended. `settle` is called if that
+    /// cache may have been left with objects, and suspends it again.
+    pub(crate) fn find(&self, settle: impl Fn()) -> Option<N> {
+        if self.answer_visitor() {
+            settle();
+        }
+        let object = (!self.is_suspended()).then(|| self.take())??;
+        if self.was_suspended_meanwhile() {
+            // Another object's hook or another take's waker must not cost this take its object.
+            unwind::ignore(settle);
+        }
+        Some(object)
     }
 
     /// An object from this thread's magazine, or else the depot, or else another magazine. Unless the
@@ -450,6 +465,11 @@ impl<N: Pointer> Cache<N> {
         let mut roster = self.magazines.lock();
         self.remove_exited(&mut roster);
         self.depot.len() + roster.iter().inspect(|_| step()).map(|it| it.count()).sum::<usize>()
+    }
+
+    /// Like `len`, and quicker if the cache is suspended, since its magazines are then as good as empty.
+    pub(crate) fn len_in_reach(&self) -> usize {
+        if self.is_suspended() { self.depot.len() } else { self.len() }
     }
 
     pub(crate) fn has_stale(&self) -> bool {

@@ -102,7 +102,7 @@ impl<T, E> Pool<T, E> {
 
     /// A pass that releases each handle, borrowed or not. Says how many it released.
     pub fn release_all(&self) -> usize {
-        self.upkeep.passes.run(|panics| {
+        self.core.upkeep().passes.run(|panics| {
             let released = self.core.handles().get().into_iter().flat_map(Table::release_all);
             let give_back = |node| drop(Pooled::new(&self.core, node));
             released.map(|node| panics.run(|| node.map(give_back))).count()

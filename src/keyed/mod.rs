@@ -41,10 +41,10 @@ pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
 use crate::error::TakeError;
-use crate::period::Period;
 use crate::pool::Core;
 use crate::sync::Arc;
 use crate::unwind::Nesting;
+use crate::upkeep::Period;
 use item::{Item, KeyIndex};
 use std::borrow::Borrow;
 use std::fmt;

@@ -34,16 +34,22 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         Self { min_idle: objects, ..self }
     }
 
-    /// Retires objects at this age. A take that meets one destroys it unchecked, and so does
-    /// [`maintain`](ManagedPool::maintain). Each take then reads the clock, before its check.
+    /// Retires objects at this age. A take that meets one destroys it unchecked, and so does the upkeep
+    /// thread if it is idle. Each take then reads the clock, before its check.
     pub fn max_lifetime(self, age: Duration) -> Self {
         Self { pool: self.pool.max_lifetime(age), ..self }
     }
 
-    /// Lets [`maintain`](ManagedPool::maintain) destroy the objects that have not been needed for
-    /// this long.
+    /// Destroys the objects that have not been needed for this long, as in
+    /// [a `Pool`](crate::PoolBuilder::idle_timeout).
     pub fn idle_timeout(self, timeout: Duration) -> Self {
         Self { pool: self.pool.idle_timeout(timeout), ..self }
+    }
+
+    /// Keeps the upkeep thread away, so that idle objects expire only in
+    /// [`maintain`](ManagedPool::maintain). Use it if their `Drop` needs the runtime.
+    pub fn manual_sweep(self) -> Self {
+        Self { pool: self.pool.manual_sweep(), ..self }
     }
 
     /// Builds the pool, which is empty until a take or [`maintain`](ManagedPool::maintain). It needs

@@ -11,9 +11,10 @@ pub use manager::Manager;
 
 use crate::cache::Destination;
 use crate::error::{NoFactory, ResizeError, TakeError};
-use crate::pool::{Node, Pool};
+use crate::pool::{self, Node, Pool};
 use crate::stats::Stats;
 use crate::sync;
+use crate::upkeep::Clock;
 use std::fmt;
 use std::sync::Arc;
 
@@ -67,8 +68,8 @@ impl<M: Manager> ManagedPool<M> {
         ManagedPoolBuilder::new(manager)
     }
 
-    /// [Sweeps](Pool::sweep), and then makes objects one by one until `min_idle` are idle or the pool
-    /// is at `max_size`. Says how many it made, which is at most what was missing after the sweep.
+    /// Destroys what has expired, and then makes objects one by one until `min_idle` are idle or the pool
+    /// is at `max_size`. Says how many it made, which is at most what was missing at that point.
     ///
     /// Call it at start-up, and then every few seconds. It never waits for a place, and checks no
     /// object. Give it a timeout too, since a `create` that hangs holds a place. A task that does this
@@ -80,7 +81,7 @@ impl<M: Manager> ManagedPool<M> {
     pub async fn maintain(&self) -> Result<usize, TakeError<M::Error>> {
         let Shared { pool, min_idle, .. } = &*self.shared;
         let core = &pool.core;
-        pool.sweep();
+        pool::sweep(core, Clock::System, usize::MAX);
         let (missing, mut made) = (min_idle.saturating_sub(core.idle()), 0);
         // Returns and other calls of this may fill the gap meanwhile.
         while made < missing && core.idle() < *min_idle {

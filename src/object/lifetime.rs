@@ -38,6 +38,13 @@ impl Lifetimes {
         since_epoch.saturating_sub(Duration::from_nanos(birth.0)) >= self.max
     }
 
+    /// How long it is until the oldest object is too old, or one that is made now.
+    pub(super) fn time_left(&self) -> Duration {
+        let age =
+            |oldest: &Birth| self.epoch.elapsed().saturating_sub(Duration::from_nanos(oldest.0));
+        self.max.saturating_sub(self.births.lock().first().map_or(Duration::ZERO, age))
+    }
+
     /// Whether any object, idle or not, is too old.
     pub(super) fn any_over(&self, now: Instant) -> bool {
         self.births.lock().first().is_some_and(|&oldest| self.is_over(oldest, now))

@@ -51,6 +51,11 @@ impl<T, P> Objects<T, P> {
         self.hooks.validate.is_some()
     }
 
+    /// How long it is until any object is too old. `None` without `max_lifetime`.
+    pub(crate) fn lifetime_left(&self) -> Option<Duration> {
+        self.lifetimes.as_ref().map(|lifetimes| lifetimes.time_left())
+    }
+
     /// The time, if any object is too old by then, idle or not.
     pub(crate) fn any_too_old(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
         let lifetimes = self.lifetimes.as_ref()?;

@@ -1,12 +1,10 @@
 //! A pool's settings.
 
 use super::core::{Core, Limits, Wants};
-use super::upkeep::Upkeep;
+use super::upkeep;
 use super::{Factory, Pool};
 use crate::error::{BuildError, NoFactory};
 use crate::object::HooksBuilder;
-use crate::period::Period;
-use crate::unwind::Nesting;
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
@@ -48,9 +46,6 @@ pub struct PoolBuilder<T, E = Infallible> {
     pub(crate) hooks: HooksBuilder<T>,
     pub(crate) limits: Limits,
     prewarm: usize,
-    idle_timeout: Option<Duration>,
-    keep_at_least: usize,
-    sweep_limit: Option<usize>,
 }
 
 impl<T: Send + 'static, E> PoolBuilder<T, E> {
@@ -65,9 +60,6 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
             hooks: HooksBuilder::new(reset),
             limits: Limits::default(),
             prewarm: 0,
-            idle_timeout: None,
-            keep_at_least: 0,
-            sweep_limit: None,
         }
     }
 
@@ -142,21 +134,24 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
         self
     }
 
-    /// Lets a [sweep](Pool::sweep) destroy the objects that have not been needed for this long.
+    /// Destroys the objects that have not been needed for this long, within about twice that.
+    ///
+    /// The process's upkeep thread does so, unless you [sweep](Pool::sweep) the pool yourself or set
+    /// [`manual_sweep`](Self::manual_sweep). It serves all pools, so a slow destructor delays the others.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.idle_timeout = Some(timeout);
+        self.limits.expiry.idle_timeout = Some(timeout);
         self
     }
 
     /// Makes sweeps leave this many idle objects. It creates none.
     pub fn keep_at_least(mut self, objects: usize) -> Self {
-        self.keep_at_least = objects;
+        self.limits.keep_at_least = objects;
         self
     }
 
     /// Keeps an object from being lent again once it is this old, counted from its creation or
-    /// `attach`. A take that meets it destroys it, and so does a [sweep](Pool::sweep) that finds it
-    /// idle, whatever `keep_at_least` says.
+    /// `attach`. A take that meets it destroys it, and so does the upkeep thread or a
+    /// [sweep](Pool::sweep) that finds it idle, whatever `keep_at_least` says.
     ///
     /// Each take then reads the clock. While any object is too old, one in use included, each sweep
     /// looks at all the idle ones, or at as many as [`sweep_limit`](Self::sweep_limit) leaves time for.
@@ -166,9 +161,16 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     }
 
     /// Caps the objects that one [sweep](Pool::sweep) destroys, so that a large surplus costs no
-    /// frame its deadline. The next sweep carries on.
+    /// frame its deadline. The next sweep carries on. The upkeep thread has no such limit.
     pub fn sweep_limit(mut self, objects: usize) -> Self {
-        self.sweep_limit = Some(objects);
+        self.limits.expiry.sweep_limit = Some(objects);
+        self
+    }
+
+    /// Keeps the upkeep thread away from this pool, so that objects expire only in your own
+    /// [sweeps](Pool::sweep). Use it if they must be destroyed on a certain thread.
+    pub fn manual_sweep(mut self) -> Self {
+        self.limits.expiry.is_manual = true;
         self
     }
 
@@ -187,23 +189,20 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
                 Source::Infallible | Source::Fallible => Wants::ObjectOrPermit,
                 Source::Manual => Wants::ObjectWhileAnyExist,
             },
-            upkeep: Upkeep {
-                passes: Nesting::default(),
-                period: Period::new(self.idle_timeout),
-                keep_at_least: self.keep_at_least,
-                sweep_limit: self.sweep_limit.unwrap_or(usize::MAX),
-            },
         };
+        if self.limits.expiry.idle_timeout.or(self.limits.max_lifetime).is_some() {
+            pool.core.upkeep().start(&pool.core, upkeep::sweep, upkeep::next_sweep);
+        }
         pool.make_idle(self.prewarm).map_err(BuildError::Create)?;
         Ok(pool)
     }
 
     fn check(&self) -> Result<(), BuildError<E>> {
         let caps = [("max_size", self.limits.max_size), ("max_idle", self.limits.max_idle)];
-        for setting in [("prewarm", self.prewarm), ("keep_at_least", self.keep_at_least)] {
+        for setting in [("prewarm", self.prewarm), ("keep_at_least", self.limits.keep_at_least)] {
             caps.into_iter().try_for_each(|cap| BuildError::check_fits(setting, cap))?;
         }
-        BuildError::check_cap("sweep_limit", self.sweep_limit)?;
+        self.limits.expiry.check()?;
         BuildError::check_cap("max_size", self.limits.max_size)
     }
 }
@@ -239,10 +238,9 @@ impl<T, E> fmt::Debug for PoolBuilder<T, E> {
             .field("max_idle", &self.limits.max_idle)
             .field("overtaking", &self.limits.overtaking)
             .field("max_lifetime", &self.limits.max_lifetime)
-            .field("sweep_limit", &self.sweep_limit)
             .field("prewarm", &self.prewarm)
-            .field("idle_timeout", &self.idle_timeout)
-            .field("keep_at_least", &self.keep_at_least)
+            .field("expiry", &self.limits.expiry)
+            .field("keep_at_least", &self.limits.keep_at_least)
             .finish_non_exhaustive()
     }
 }

@@ -21,7 +21,8 @@ use crate::object::{self, Hooks, Ledger, Objects, Origin};
 use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::threads::ExitJob;
-use crate::unwind::{self, Deferred};
+use crate::unwind::Deferred;
+use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{self, Queue, Supply, Woken};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
@@ -45,6 +46,10 @@ struct Shared<T> {
     is_closed: AtomicBool,
     handles: OnceBox<Table<T>>,
     max_idle: Option<usize>,
+    keep_at_least: usize,
+    /// Nothing can expire until the pool has more objects than this.
+    floor: usize,
+    upkeep: Upkeep,
     /// A pointer, because only the builder knows that `T` is `Send` and `'static`.
     exit_job: fn(&Core<T>) -> ExitJob,
 }
@@ -78,6 +83,8 @@ pub(crate) struct Limits {
     pub(crate) max_idle: Option<usize>,
     pub(crate) max_lifetime: Option<Duration>,
     pub(crate) overtaking: Option<Duration>,
+    pub(crate) keep_at_least: usize,
+    pub(crate) expiry: Expiry,
 }
 
 /// What a take can use.
@@ -135,7 +142,7 @@ impl<T> State<T> {
 impl<T: Send + 'static> Core<T> {
     /// `may_wait` says whether a take can wait even below `max_size`.
     pub(crate) fn new(hooks: Hooks<T>, limits: Limits, may_wait: bool) -> Self {
-        let Limits { max_size, max_idle, max_lifetime, overtaking } = limits;
+        let Limits { max_size, max_idle, max_lifetime, overtaking, keep_at_least, expiry } = limits;
         let demand = match (max_size, may_wait) {
             (Some(_), _) => Demand::Exact,
             (None, true) => Demand::Waiters,
@@ -152,6 +159,9 @@ impl<T: Send + 'static> Core<T> {
             is_closed: AtomicBool::new(false),
             handles: OnceBox::new(),
             max_idle,
+            keep_at_least,
+            floor: if max_lifetime.is_some() { 0 } else { keep_at_least },
+            upkeep: Upkeep::new(expiry),
             exit_job: |core| {
                 let core = core.clone();
                 Box::new(move || core.settle())
@@ -180,6 +190,18 @@ impl<T> Core<T> {
         &self.0.watchers
     }
 
+    pub(crate) fn upkeep(&self) -> &Upkeep {
+        &self.0.upkeep
+    }
+
+    pub(super) fn keep_at_least(&self) -> usize {
+        self.0.keep_at_least
+    }
+
+    pub(super) fn can_expire(&self) -> bool {
+        self.lock().ledger.size() > self.0.floor
+    }
+
     /// A guard may assume that its object's core is the one that it has borrowed, so no other's may
     /// get into the cache or a guard.
     #[inline(always)]
@@ -200,11 +222,7 @@ impl<T> Core<T> {
 
     /// An idle object, with no check run, unless a waiter has a prior claim.
     pub(super) fn find_object(&self) -> Option<Node<T>> {
-        self.answer_visitor();
-        let node = (!self.cache().is_suspended()).then(|| self.cache().take())??;
-        // Another object's hook or another take's waker must not cost this take its object.
-        unwind::ignore(|| self.settle_if_suspended());
-        Some(node)
+        self.cache().find(|| self.settle())
     }
 
     /// `None` at `max_size`, or once closed.
@@ -213,7 +231,23 @@ impl<T> Core<T> {
     }
 
     fn reserve_in(&self, state: &mut State<T>) -> Option<Permit<T>> {
-        state.ledger.reserve().then(|| Permit(self.clone()))
+        let permit = state.ledger.reserve().then(|| Permit(self.clone()));
+        self.book_sweep(state);
+        permit
+    }
+
+    fn book_sweep(&self, state: &State<T>) {
+        if state.ledger.size() > self.0.floor {
+            self.upkeep().book();
+        }
+    }
+
+    /// Follows the end of a permit.
+    fn unlock_smaller(&self, state: MutexGuard<'_, State<T>>) {
+        if state.ledger.size() == self.0.floor {
+            self.upkeep().hurry();
+        }
+        self.unlock(state);
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
@@ -372,6 +406,7 @@ impl<T> Core<T> {
 
     pub(crate) fn stats(&self) -> Stats {
         let state = self.lock();
+        self.book_sweep(&state);
         let (size, waits) = (state.ledger.size(), state.takers.stats());
         drop(state);
         self.objects().counts.stats(size, self.idle(), waits)
@@ -479,7 +514,7 @@ impl<T> Permit<T> {
         let core = unsafe { ptr::read(&ManuallyDrop::new(self).0) };
         let mut state = core.lock();
         state.ledger.release_condemned();
-        core.unlock(state);
+        core.unlock_smaller(state);
     }
 }
 
@@ -500,6 +535,6 @@ impl<T> Drop for Permit<T> {
     fn drop(&mut self) {
         let mut state = self.0.lock();
         state.ledger.release();
-        self.0.unlock(state);
+        self.0.unlock_smaller(state);
     }
 }

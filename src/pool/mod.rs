@@ -21,12 +21,13 @@ pub use guard::{OwnedPooled, Pooled};
 
 pub(crate) use self::core::{Core, Grant, Limits, Node, Permit, Wants};
 pub(crate) use request::Request;
+pub(crate) use upkeep::sweep;
 
 use crate::cache::Destination;
 use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
-use crate::period::Clock;
 use crate::reset::Reset;
 use crate::stats::Stats;
+use crate::upkeep::Clock;
 use crate::wait::{self, Caller};
 use builder::Source;
 use std::convert::Infallible;
@@ -36,7 +37,6 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use upkeep::Upkeep;
 
 type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 
@@ -67,7 +67,6 @@ pub struct Pool<T, E = Infallible> {
     create: Factory<T, E>,
     /// What a take that would run the factory can use.
     wants: Wants,
-    pub(crate) upkeep: Upkeep,
 }
 
 impl<T: Send + 'static> Pool<T> {
@@ -415,7 +414,7 @@ impl<T, E> Pool<T, E> {
     /// assert_eq!(pool.trim(3), 7);
     /// ```
     pub fn trim(&self, keep: usize) -> usize {
-        self.upkeep.trim(&self.core, keep)
+        upkeep::trim(&self.core, keep)
     }
 
     /// Destroys the idle objects that fail the test, and says how many.
@@ -423,12 +422,15 @@ impl<T, E> Pool<T, E> {
     /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
     /// reset. A test does not count as a use.
     pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
-        self.upkeep.retain(&self.core, keep)
+        upkeep::retain(&self.core, keep)
     }
 
     /// Destroys the idle objects that have outstayed
     /// [`idle_timeout`](crate::PoolBuilder::idle_timeout) or
     /// [`max_lifetime`](crate::PoolBuilder::max_lifetime), and says how many.
+    ///
+    /// The upkeep thread does this for you. **Once you call it, that thread leaves the pool to you**, so
+    /// objects expire only in your sweeps, and on your thread.
     ///
     /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
     /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
@@ -460,7 +462,8 @@ impl<T, E> Pool<T, E> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.upkeep.sweep(&self.core, clock)
+        self.core.upkeep().take_over();
+        sweep(&self.core, clock, self.core.upkeep().sweep_limit)
     }
 
     /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.
@@ -520,6 +523,7 @@ impl<T: Default + Reset + Send + 'static> Default for Pool<T> {
 
 impl<T, E> Drop for Pool<T, E> {
     fn drop(&mut self) {
+        self.core.upkeep().stop();
         self.close();
     }
 }

@@ -5,62 +5,61 @@
 
 use super::core::{Core, Node};
 use crate::cache::Age;
-use crate::period::{Clock, Period, Progress};
-use crate::unwind::{Deferred, Nesting};
+use crate::unwind::Deferred;
+use crate::upkeep::{Clock, LOOKS_PER_OBJECT, Progress};
 use std::cell::RefCell;
 use std::iter;
+use std::time::Duration;
 
-/// With a `sweep_limit`, a sweep looks at up to this many objects for each that it may destroy. A look
-/// costs a fraction of a destruction, so the limit still bounds the sweep's time.
-const LOOKS_PER_OBJECT: usize = 8;
+/// No one is told when an object that is past `max_lifetime` returns, so the upkeep thread looks for it
+/// this often. Each look is at all the idle objects.
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 
-pub(crate) struct Upkeep {
-    pub(super) period: Period,
-    pub(super) keep_at_least: usize,
-    pub(super) sweep_limit: usize,
-    pub(crate) passes: Nesting,
+pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
+    core.upkeep().passes.run(|panics| {
+        let (surplus, ages) = (core.idle().saturating_sub(keep), [Age::Stale, Age::Fresh]);
+        let mut destroyed = destroy(core, &ages, surplus, panics);
+        if destroyed < surplus {
+            gather(core, panics);
+            destroyed += destroy(core, &ages, surplus - destroyed, panics);
+        }
+        core.cache().shrink();
+        destroyed
+    })
 }
 
-impl Upkeep {
-    pub(super) fn trim<T>(&self, core: &Core<T>, keep: usize) -> usize {
-        self.passes.run(|panics| {
-            let (surplus, ages) = (core.idle().saturating_sub(keep), [Age::Stale, Age::Fresh]);
-            let mut destroyed = destroy(core, &ages, surplus, panics);
-            if destroyed < surplus {
-                gather(core, panics);
-                destroyed += destroy(core, &ages, surplus - destroyed, panics);
+pub(super) fn retain<T>(core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
+    core.upkeep().passes.run(|panics| sift(core, usize::MAX, |node| keep(&node.value), panics))
+}
+
+/// Destroys up to `limit` idle objects: those that are too old, and then those that have gone unused.
+pub(crate) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
+    core.upkeep().passes.run(|panics| {
+        let mut left = limit;
+        if let Some(now) = core.objects().any_too_old(|| clock.now()) {
+            left -= sift(core, left, |node| !node.is_too_old(|| now), panics);
+        }
+        core.upkeep().period.sweep(clock, || {
+            let surplus = core.idle().saturating_sub(core.keep_at_least());
+            let is_cut_short = surplus > left;
+            left -= destroy(core, &[Age::Stale], surplus.min(left), panics);
+            if is_cut_short && core.cache().has_stale() {
+                return Progress::Unfinished;
             }
+            core.cache().begin_period();
             core.cache().shrink();
-            destroyed
-        })
-    }
+            panics.run(|| core.settle_if_suspended());
+            Progress::Finished
+        });
+        limit - left
+    })
+}
 
-    pub(super) fn retain<T>(&self, core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
-        self.passes.run(|panics| sift(core, usize::MAX, |node| keep(&node.value), panics))
-    }
-
-    /// Destroys the idle objects that are too old, and then those that have gone unused.
-    pub(super) fn sweep<T>(&self, core: &Core<T>, clock: Clock) -> usize {
-        self.passes.run(|panics| {
-            let mut left = self.sweep_limit;
-            if let Some(now) = core.objects().any_too_old(|| clock.now()) {
-                left -= sift(core, left, |node| !node.is_too_old(|| now), panics);
-            }
-            self.period.sweep(clock, || {
-                let surplus = core.idle().saturating_sub(self.keep_at_least);
-                let is_cut_short = surplus > left;
-                left -= destroy(core, &[Age::Stale], surplus.min(left), panics);
-                if is_cut_short && core.cache().has_stale() {
-                    return Progress::Unfinished;
-                }
-                core.cache().begin_period();
-                core.cache().shrink();
-                panics.run(|| core.settle_if_suspended());
-                Progress::Finished
-            });
-            self.sweep_limit - left
-        })
-    }
+/// How long the upkeep thread waits after a sweep.
+pub(super) fn next_sweep<T>(core: &Core<T>) -> Option<Duration> {
+    let lifetime = core.objects().lifetime_left();
+    let lifetime = lifetime.map(|left| if left.is_zero() { LOOK_AGAIN } else { left });
+    core.upkeep().period.time_left().into_iter().chain(lifetime).min().filter(|_| core.can_expire())
 }
 
 /// Destroys up to `most` of the depot's objects of these ages, and says how many.

@@ -4,9 +4,9 @@ use super::WrongType;
 use crate::asset::AssetCache;
 use crate::buffer::BufferPool;
 use crate::keyed::KeyedPool;
-use crate::period::Clock;
 use crate::pool::Pool;
 use crate::stats::Stats;
+use crate::upkeep::Clock;
 use std::any::{Any, type_name};
 use std::hash::Hash;
 use std::sync::Arc;
@@ -25,15 +25,24 @@ use std::sync::Arc;
 #[allow(private_bounds, reason = "the private supertrait seals it")]
 pub trait Registrable: Upkeep {}
 
+/// The order of a pass. Caches come last, since destroying an object can leave its assets unused.
+#[derive(PartialEq, PartialOrd)]
+pub(crate) enum Rank {
+    Pool,
+    /// It has a `sweep_limit`.
+    LimitedCache,
+    Cache,
+}
+
 pub(crate) trait Upkeep: Send + Sync + 'static {
     fn sweep_by(&self, clock: Clock) -> usize;
     fn trim(&self, keep: usize) -> usize;
     fn stats(&self) -> Stats;
-    fn holds_assets(&self) -> bool;
+    fn rank(&self) -> Rank;
 }
 
 macro_rules! registrable {
-    (<$($parameter:ident),+> $pool:ty, assets: $assets:literal, where $($bounds:tt)+) => {
+    (<$($parameter:ident),+> $pool:ty, $rank:expr, where $($bounds:tt)+) => {
         impl<$($parameter: 'static),+> Registrable for $pool where $($bounds)+ {}
 
         impl<$($parameter: 'static),+> Upkeep for $pool where $($bounds)+ {
@@ -49,18 +58,18 @@ macro_rules! registrable {
                 self.stats()
             }
 
-            fn holds_assets(&self) -> bool {
-                $assets
+            fn rank(&self) -> Rank {
+                $rank(self)
             }
         }
     };
 }
 
-registrable!(<T, E> Pool<T, E>, assets: false, where T: Send);
-registrable!(<T> BufferPool<T>, assets: false, where T: Send);
-registrable!(<K, T> KeyedPool<K, T>, assets: false, where K: Hash + Eq + Send + Sync, T: Send);
+registrable!(<T, E> Pool<T, E>, |_| Rank::Pool, where T: Send);
+registrable!(<T> BufferPool<T>, |_| Rank::Pool, where T: Send);
+registrable!(<K, T> KeyedPool<K, T>, |_| Rank::Pool, where K: Hash + Eq + Send + Sync, T: Send);
 registrable!(
-    <K, T, E> AssetCache<K, T, E>, assets: true,
+    <K, T, E> AssetCache<K, T, E>, |cache: &Self| if cache.has_sweep_limit() { Rank::LimitedCache } else { Rank::Cache },
     where K: Hash + Eq + Clone + Send + Sync, T: Send + Sync
 );
 

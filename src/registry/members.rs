@@ -1,10 +1,10 @@
 //! All that a registry holds, and the passes over it.
 
 use super::by_type::ByType;
-use super::member::{Member, Upkeep};
-use crate::period::Clock;
+use super::member::{Member, Rank, Upkeep};
 use crate::sync::Mutex;
 use crate::unwind::Deferred;
+use crate::upkeep::Clock;
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +18,7 @@ pub(super) struct Members {
 #[derive(Default)]
 struct Locked {
     by_name: BTreeMap<String, Arc<Member>>,
-    /// Pools and then asset caches, each in the order of their arrival: destroying an object can leave
-    /// its assets unused. A pass holds a clone, so that it runs under no lock.
+    /// By rank, and then in the order of their arrival. A pass holds a clone, so that it runs under no lock.
     all: Arc<Vec<Arc<Member>>>,
 }
 
@@ -27,10 +26,6 @@ struct Locked {
 pub(super) enum Label<'a> {
     Type(TypeId),
     Name(&'a str),
-}
-
-fn pool_count(all: &[Arc<Member>]) -> usize {
-    all.partition_point(|member| !member.upkeep().holds_assets())
 }
 
 /// Reaches every member even if one panics.
@@ -91,7 +86,7 @@ impl Members {
             Label::Name(name) => _ = locked.by_name.insert(name.to_owned(), Arc::clone(&member)),
         }
         let all = Arc::make_mut(&mut locked.all);
-        let at = if member.upkeep().holds_assets() { all.len() } else { pool_count(all) };
+        let at = all.partition_point(|other| other.upkeep().rank() <= member.upkeep().rank());
         all.insert(at, member);
         Ok(())
     }
@@ -108,11 +103,13 @@ impl Members {
         Arc::clone(&self.locked.lock().all)
     }
 
-    /// A pool is swept once, since a second sweep could end a second period.
+    /// A pool is swept once, since a second sweep could end a second period. So is a cache with a
+    /// `sweep_limit`.
     pub(super) fn sweep(&self, clock: Clock) -> usize {
         let (all, sweep) = (self.all(), |pool: &dyn Upkeep| pool.sweep_by(clock));
-        let (pools, caches) = all.split_at(pool_count(&all));
-        Deferred::scope(|panics| sum(pools, panics, sweep) + repeat(caches, panics, sweep))
+        let (once, again) =
+            all.split_at(all.partition_point(|it| it.upkeep().rank() < Rank::Cache));
+        Deferred::scope(|panics| sum(once, panics, sweep) + repeat(again, panics, sweep))
     }
 
     pub(super) fn trim(&self, keep: usize) -> usize {

@@ -10,10 +10,10 @@ pub use error::{Duplicate, WrongType};
 pub use member::Registrable;
 pub use sweeper::Sweeper;
 
-use crate::period::Clock;
 use crate::pool::{OwnedPooled, Pool};
 use crate::reset::Reset;
 use crate::stats::Stats;
+use crate::upkeep::Clock;
 use member::Member;
 use members::{Label, Members};
 use std::any::{TypeId, type_name};
@@ -145,6 +145,8 @@ impl Registry {
 
     /// Sweeps every pool, each by its own timeout, and then every asset cache. Says how many
     /// objects and assets went. A hook's panic resumes once all have been swept.
+    ///
+    /// From then on the upkeep thread leaves those pools to you, as after [`Pool::sweep`].
     pub fn sweep(&self) -> usize {
         self.members.sweep(Clock::System)
     }

@@ -1,14 +1,12 @@
 //! A thread that sweeps a registry.
 
 use super::Registry;
-use crate::period::Clock;
 use crate::unwind;
-use std::convert::Infallible;
+use crate::upkeep::{Clock, Scheduler, Task};
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Keeps a registry's background sweeps going. Dropping it stops the thread, and waits only for a
 /// sweep that is under way.
@@ -19,18 +17,15 @@ use std::time::Duration;
 /// drop(sweeper); // returns at once
 /// # Ok::<(), std::io::Error>(())
 /// ```
-#[derive(Debug)]
 #[must_use = "dropping the sweeper stops it"]
-pub struct Sweeper {
-    /// The thread stops when the sender drops. `None` only during the drop.
-    running: Option<(Sender<Infallible>, JoinHandle<()>)>,
-}
+pub struct Sweeper(Arc<Task>);
 
 impl Registry {
     /// Starts a thread that [sweeps](Self::sweep) after each `interval`, until the guard or the
     /// registry is dropped. Destroy hooks run on that thread, and it outlives their panics.
     ///
-    /// It is a real thread, so it has no place in a loom model.
+    /// Pools expire without it. Use it to choose the interval, or to keep their slow destructors off the
+    /// thread that all other pools share. It is a real thread, so it has no place in a loom model.
     ///
     /// # Errors
     ///
@@ -43,26 +38,27 @@ impl Registry {
             ));
         }
         let members = Arc::downgrade(&self.members);
-        let (stop, stopped) = mpsc::channel();
-        let thread =
-            thread::Builder::new().name("magpool-sweeper".to_owned()).spawn(move || {
-                while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                    let Some(members) = members.upgrade() else { break };
-                    // The panic hook has already reported it.
-                    unwind::ignore(move || _ = members.sweep(Clock::System));
-                }
-            })?;
-        Ok(Sweeper { running: Some((stop, thread)) })
+        let sweep = move || {
+            let members = members.upgrade()?;
+            // The panic hook has already reported it.
+            unwind::ignore(move || _ = members.sweep(Clock::System));
+            Some(interval)
+        };
+        let scheduler = Scheduler::new("magpool-sweeper", Duration::ZERO);
+        let task = Task::new(&scheduler, Instant::now(), sweep);
+        task.try_book(interval)?;
+        Ok(Sweeper(task))
     }
 }
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        let Some((stop, thread)) = self.running.take() else { return };
-        drop(stop);
-        // A hook may drop the guard on the sweeper's own thread.
-        if thread.thread().id() != thread::current().id() {
-            let _ = thread.join();
-        }
+        self.0.stop();
+    }
+}
+
+impl fmt::Debug for Sweeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sweeper").finish_non_exhaustive()
     }
 }

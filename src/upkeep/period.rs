@@ -43,8 +43,12 @@ impl Period {
         Self { timeout, state: Mutex::new(State::default()) }
     }
 
-    /// Like `sweep`, for a turn that always finishes. It says how many objects it destroyed, and its
-    /// first panic resumes afterwards.
+    /// How long it is until a sweep has work, if there is a timeout.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        let (timeout, start) = (self.timeout?, self.state.lock().start);
+        Some(start.map_or(Duration::ZERO, |start| timeout.saturating_sub(start.elapsed())))
+    }
+
     pub(crate) fn sweep_all(
         &self,
         clock: Clock,
