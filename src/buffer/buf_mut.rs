@@ -19,21 +19,21 @@ unsafe impl BufMut for Buffer {
 
     #[inline]
     fn chunk_mut(&mut self) -> &mut UninitSlice {
-        (**self).chunk_mut()
+        Self::with_room(self, 1).chunk_mut()
     }
 
     #[inline]
     fn put<B: Buf>(&mut self, source: B) {
-        (**self).put(source);
+        Self::with_room(self, source.remaining()).put(source);
     }
 
     #[inline]
     fn put_slice(&mut self, source: &[u8]) {
-        (**self).put_slice(source);
+        Self::with_room(self, source.len()).put_slice(source);
     }
 
     #[inline]
     fn put_bytes(&mut self, value: u8, count: usize) {
-        (**self).put_bytes(value, count);
+        Self::with_room(self, count).put_bytes(value, count);
     }
 }

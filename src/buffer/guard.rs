@@ -1,19 +1,23 @@
 //! The guard that lends a buffer.
 
-use super::class::{Block, Class};
+use super::core::{Block, BlockClass, Core};
+use super::sizes::bytes;
+use super::take;
 use crate::cache::Cache;
-use crate::sync::Arc;
+use crate::error::TakeError;
 use crate::unwind::{self, Deferred};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::{fmt, io};
 
 /// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). Dropping the guard empties it and returns
 /// it, on whichever thread that happens, or frees it if the pool has closed or gone.
 ///
-/// It may grow or shrink like any `Vec`. The pool learns of that only at the return, so growth is
-/// outside `max_bytes` until then: take what you need.
+/// For a body of unknown length, use [`grow`](Self::grow), which keeps within `max_bytes`. Growth through
+/// `io::Write` or `BufMut` is never refused, but counts at once, so other takes wait for it. Growth
+/// through the `Vec`'s own methods counts only at the return.
 ///
 /// ```
 /// use std::io::Write;
@@ -31,36 +35,101 @@ use std::{fmt, io};
 pub struct Buffer<T = u8> {
     // `drop` always empties it. Code for the case that it did not would keep that from being inlined.
     block: ManuallyDrop<Option<Box<Block<T>>>>,
-    // A copy of the block's own pointer, so that a return can find its magazine while the block is still
-    // being loaded. It is an atomic only so as to be `Send` and `Sync`.
-    class: AtomicPtr<Class<T>>,
+    // The class that it was lent from, in the block's core. With it here, a return can find its magazine
+    // while the block is still being loaded. It is an atomic only so as to be `Send` and `Sync`.
+    class: AtomicPtr<BlockClass<T>>,
 }
 
 const HELD: &str = "a guard has its buffer until it ends";
 
 impl<T> Buffer<T> {
-    pub(super) fn new(block: Box<Block<T>>) -> Self {
-        let class = Arc::as_ptr(&block.class).cast_mut().into();
+    /// For a block that was asked for with this length.
+    pub(super) fn new(block: Box<Block<T>>, len: usize) -> Self {
+        let (sizes, classes) = (block.core.sizes(), block.core.classes());
+        let mut choices = [block.charged, len].into_iter();
+        let class = choices.find_map(|len| classes.get(sizes.class_of(len)?));
+        let class = ptr::from_ref(class.expect("a take opens its class")).cast_mut().into();
         Self { block: ManuallyDrop::new(Some(block)), class }
     }
 
-    /// The warm take. A class's cache holds only its own blocks.
+    /// The warm take. A core's classes hold only its own blocks: each way in goes by the block's core.
     #[inline(always)]
-    pub(super) fn take_warm(class: &Arc<Class<T>>) -> Option<Self> {
-        let pointer = Arc::as_ptr(class);
+    pub(super) fn take_warm(core: &Core<T>, len: usize) -> Option<Self> {
+        let class = core.classes().get(core.sizes().class_of(len)?)?;
         let (block, _) = class.cache.shortcut().pop()?;
-        debug_assert!(Arc::ptr_eq(&block.class, class));
-        Some(Self { block: ManuallyDrop::new(Some(block)), class: pointer.cast_mut().into() })
+        let class = ptr::from_ref(class).cast_mut().into();
+        Some(Self { block: ManuallyDrop::new(Some(block)), class })
+    }
+
+    /// Makes room for `additional` more elements, within `max_bytes`. It never waits. Idle buffers give way
+    /// to it, and so do waiting takes. It is called as `Buffer::grow(&mut buffer, additional)`.
+    ///
+    /// The capacity rounds up as a take's does, so growing by a little at a time takes linear time.
+    ///
+    /// ```
+    /// use magpool::{Buffer, BufferPool, TakeError};
+    ///
+    /// let buffers = BufferPool::<u8>::builder().max_bytes(4096).build();
+    /// let (mut body, _other) = (buffers.take(0), buffers.take(1024));
+    /// Buffer::grow(&mut body, 3000)?;
+    /// body.extend_from_slice(&[7; 3000]);
+    /// assert_eq!(Buffer::grow(&mut body, 1000), Err(TakeError::Exhausted));
+    /// assert_eq!((body.len(), buffers.total_bytes()), (3000, 4096));
+    /// # Ok::<(), TakeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Exhausted`](TakeError::Exhausted) if the other buffers in use leave too little of `max_bytes`,
+    /// [`TooLarge`](TakeError::TooLarge), or [`OutOfMemory`](TakeError::OutOfMemory). The buffer stays as
+    /// it was.
+    #[inline]
+    #[allow(clippy::missing_panics_doc, reason = "it cannot")]
+    pub fn grow(this: &mut Self, additional: usize) -> Result<(), TakeError> {
+        let len = this.len().checked_add(additional).ok_or(TakeError::TooLarge)?;
+        if len <= this.capacity() {
+            Ok(())
+        } else {
+            take::grow(this.block.as_mut().expect(HELD), len)
+        }
+    }
+
+    /// Precedes a write of so many elements, and gives the vector.
+    #[inline]
+    pub(super) fn with_room(this: &mut Self, additional: usize) -> &mut Vec<T> {
+        if additional > this.capacity() - this.len() {
+            Self::grow_anyway(this, additional);
+        }
+        this
+    }
+
+    /// It doubles, as a `Vec` does, unless only a smaller step keeps within `max_bytes`.
+    #[cold]
+    fn grow_anyway(this: &mut Self, additional: usize) {
+        let doubled = additional.max(this.capacity().saturating_mul(2) - this.len());
+        if Self::grow(this, doubled).or_else(|_| Self::grow(this, additional)).is_err() {
+            this.reserve(additional);
+            take::recount(this.block.as_mut().expect(HELD));
+        }
     }
 
     /// Removes the buffer from the pool, with its contents, which frees its bytes under `max_bytes`.
     /// It is called as `Buffer::into_vec(buffer)`.
     #[allow(clippy::missing_panics_doc, reason = "it cannot")]
     pub fn into_vec(mut this: Self) -> Vec<T> {
-        let Block { vec, class, charged } = *this.block.take().expect(HELD);
-        class.budget.with_stock(|stock| stock.count_detached(charged));
+        let Block { vec, charged, core } = *this.block.take().expect(HELD);
+        core.change(|state| {
+            state.ledger.remove(bytes::<T>(charged));
+            state.ledger.counts.detached += 1;
+        });
         vec
     }
+}
+
+/// Whether the block belongs in the class's cache as it is.
+#[inline(always)]
+fn is_fit<T>(block: &Block<T>, class: &BlockClass<T>) -> bool {
+    block.vec.capacity() == class.capacity && block.charged == class.capacity
 }
 
 impl<T> Drop for Buffer<T> {
@@ -68,18 +137,33 @@ impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         let Some(mut block) = self.block.take() else { return };
         if let Err(panic) = unwind::catch(|| block.vec.clear()) {
-            block.class.budget.destroy(block.vec, block.charged);
+            block.core.clone().destroy(block);
             return Deferred::of(Some(panic)).resume();
         }
         let class = self.class.get_mut().cast_const();
-        // SAFETY: it is the block's class, which the block keeps alive.
-        let pushed = match block.is_standard_in(unsafe { &*class }) {
+        // SAFETY: the class is in the block's core, which the block keeps alive.
+        if is_fit(&block, unsafe { &*class }) {
             // SAFETY: as above, and `push_last` borrows the cache for no longer than it does the block.
-            true => Cache::push_last(block, |_| unsafe { &(*class).cache }),
-            false => Err(block),
-        };
-        pushed.unwrap_or_else(Block::give_back);
+            let Err(refused) = Cache::push_last(block, |_| unsafe { &(*class).cache }) else {
+                return;
+            };
+            block = refused;
+        }
+        // SAFETY: as above.
+        unsafe { finish_return(block, class) }
     }
+}
+
+/// # Safety
+///
+/// The class is in the block's core.
+#[cold]
+#[inline(never)]
+unsafe fn finish_return<T>(block: Box<Block<T>>, class: *const BlockClass<T>) {
+    let core = block.core.clone();
+    // SAFETY: `core` keeps it alive.
+    let class = unsafe { &*class };
+    if is_fit(&block, class) { core.store(block, class) } else { core.store_changed(block) }
 }
 
 impl<T> Deref for Buffer<T> {
@@ -121,12 +205,13 @@ impl<T: fmt::Debug> fmt::Debug for Buffer<T> {
 impl io::Write for Buffer {
     #[inline]
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        (**self).write(data)
+        Self::with_room(self, data.len()).write(data)
     }
 
     #[inline]
     fn write_vectored(&mut self, data: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        (**self).write_vectored(data)
+        let len = data.iter().map(|part| part.len()).fold(0, usize::saturating_add);
+        Self::with_room(self, len).write_vectored(data)
     }
 
     #[inline]

@@ -1,66 +1,68 @@
 //! [`BufferPool`]: a cache for each class of capacity, under one budget in bytes.
 //!
-//! A warm take and return touch only their class's cache. All else goes to the budget.
+//! A warm take and return touch only their class's cache. All else goes to the core.
 
-mod budget;
+// From the bottom. Each imports only from those listed before it.
+
+mod ledger;
+mod sizes;
+
+mod classes;
+
+mod idle_room;
+
+mod core;
+
+mod upkeep;
+
+mod take;
+
+#[allow(unsafe_code)]
+mod guard;
+
 #[cfg(feature = "bytes")]
 #[allow(unsafe_code)]
 mod buf_mut;
 mod builder;
-mod class;
-#[allow(unsafe_code)]
-mod guard;
-mod idle_room;
-mod shelf;
-mod sizes;
-mod stock;
-mod supply;
-mod take;
 #[cfg(all(test, not(loom)))]
 mod tests;
-mod upkeep;
 
 pub use builder::BufferPoolBuilder;
 pub use guard::Buffer;
 
+use self::core::Core;
 use crate::error::TakeError;
-use crate::sync::{Arc, OnceBox};
-use crate::upkeep::Period;
+use crate::stats::Stats;
+use crate::upkeep::Clock;
 use crate::wait::{self, Caller};
-use budget::Budget;
-use class::Class;
-use sizes::{CLASSES, Sizes};
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use take::Take;
 
 /// A thread-safe pool of `Vec<T>`s of any size, with optional caps in bytes.
 ///
-/// A take gives an empty buffer with room for the length asked. New buffers have a capacity that is a
-/// power of two, or all that `max_bytes` allows. From 64 bytes up, a buffer's capacity is below twice
-/// the length asked, so one large message does not make every buffer large.
+/// A take gives an empty buffer with room for the length asked. From 1 KiB up, a new buffer's capacity
+/// is at most a quarter above that. From 64 bytes up, any buffer's is below twice, so one large message
+/// does not make every buffer large. Buffers that go unused for 10 seconds are
+/// [freed](BufferPoolBuilder::idle_timeout).
 ///
 /// ```
 /// use magpool::{BufferPool, TakeError};
 ///
 /// let buffers = BufferPool::<u8>::builder().max_bytes(1 << 20).max_idle_bytes(256 << 10).build();
-/// let mut body = buffers.take(3000);
+/// let mut body = buffers.take(4000);
 /// body.extend_from_slice(b"first use");
 /// drop(body);
 ///
-/// let body = buffers.take(4000);
+/// let body = buffers.take(3000);
 /// assert_eq!((body.len(), body.capacity(), buffers.stats().created), (0, 4096, 1));
 /// assert_eq!(buffers.try_take(1 << 20).unwrap_err(), TakeError::Exhausted);
 /// assert_eq!(buffers.try_take(usize::MAX).unwrap_err(), TakeError::TooLarge);
 /// ```
 pub struct BufferPool<T = u8> {
-    sizes: Sizes<T>,
-    /// A copy of the budget's list, by class.
-    classes: [OnceBox<Arc<Class<T>>>; CLASSES],
-    budget: Arc<Budget<T>>,
-    period: Period,
+    core: Core<T>,
 }
 
 impl<T: Send + 'static> BufferPool<T> {
@@ -69,7 +71,7 @@ impl<T: Send + 'static> BufferPool<T> {
         Self::builder().build()
     }
 
-    /// Starts on a pool with caps or expiry.
+    /// Starts on a pool with caps, or another timeout.
     pub fn builder() -> BufferPoolBuilder<T> {
         BufferPoolBuilder::new()
     }
@@ -136,13 +138,14 @@ impl<T: Send + 'static> BufferPool<T> {
         if let Some(buffer) = self.take_inline(len) {
             return Ok(buffer);
         }
-        let mut take = Take::new(self, len)?;
-        poll_fn(|context| take.poll(Caller::Task(context.waker()))).await
+        let mut take = Take::new(&self.core, len)?;
+        let block = poll_fn(|context| take.poll(Caller::Task(context.waker()))).await?;
+        Ok(Buffer::new(block, len))
     }
 
     #[inline(always)]
     fn take_inline(&self, len: usize) -> Option<Buffer<T>> {
-        Buffer::take_warm(self.classes[self.sizes.class_of(len)?].get()?)
+        Buffer::take_warm(&self.core, len)
     }
 
     #[cold]
@@ -152,11 +155,65 @@ impl<T: Send + 'static> BufferPool<T> {
         len: usize,
         timeout: Option<Duration>,
     ) -> Result<Buffer<T>, TakeError> {
-        let mut take = Take::new(self, len)?;
-        match timeout {
+        let mut take = Take::new(&self.core, len)?;
+        let block = match timeout {
             Some(timeout) => wait::block_on(timeout, |caller| take.poll(caller)),
             None => wait::try_now(|caller| take.poll(caller)),
-        }
+        };
+        Ok(Buffer::new(block?, len))
+    }
+}
+
+/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
+/// Figures are exact when the pool is quiet.
+impl<T> BufferPool<T> {
+    /// The capacity of the idle buffers, in bytes: what `max_idle_bytes` caps.
+    pub fn idle_bytes(&self) -> usize {
+        self.core.idle_bytes()
+    }
+
+    /// The capacity of all buffers, in bytes: what `max_bytes` caps. It lacks what a [`Buffer`] in use has
+    /// gained through the `Vec`'s own methods.
+    pub fn total_bytes(&self) -> usize {
+        self.core.change(|state| state.ledger.bytes())
+    }
+
+    /// The pool's counts, in buffers.
+    pub fn stats(&self) -> Stats {
+        self.core.stats()
+    }
+
+    /// Frees idle buffers, the largest first, until `keep` buffers are left. Says how many it freed.
+    pub fn trim(&self, keep: usize) -> usize {
+        upkeep::trim(&self.core, keep)
+    }
+
+    /// Frees the idle buffers that have outstayed [`idle_timeout`](BufferPoolBuilder::idle_timeout), and
+    /// says how many. It works as [`Pool::sweep`](crate::Pool::sweep) does: once you call it, the upkeep
+    /// thread leaves the pool to you.
+    pub fn sweep(&self) -> usize {
+        self.sweep_by(Clock::System)
+    }
+
+    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    pub fn sweep_at(&self, now: Instant) -> usize {
+        self.sweep_by(Clock::At(now))
+    }
+
+    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
+        self.core.upkeep().take_over();
+        upkeep::sweep(&self.core, clock, self.core.upkeep().sweep_limit)
+    }
+
+    /// Closes the pool, as dropping it does. Idle buffers are freed now, and the others as they
+    /// return. Waiters and later takes get [`Closed`](TakeError::Closed).
+    pub fn close(&self) {
+        self.core.close();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.core.is_closed()
     }
 }
 
@@ -169,6 +226,7 @@ impl<T: Send + 'static> Default for BufferPool<T> {
 
 impl<T> Drop for BufferPool<T> {
     fn drop(&mut self) {
+        self.core.upkeep().stop();
         self.close();
     }
 }

@@ -1,15 +1,22 @@
 //! Which capacity serves which length. All counts are of elements, unless they say bytes.
+//!
+//! A *class* is one capacity. There are four to each doubling, so a new buffer is at most a quarter too
+//! large: 1, 2, 3, … 8, 10, 12, 14, 16, 20 and so on. The largest is cut down to `max_bytes`.
 
 use std::marker::PhantomData;
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
-/// Class `n` has buffers of capacity `2ⁿ`, or of the most that `max_bytes` allows.
-pub(super) const CLASSES: usize = usize::BITS as usize;
+pub(super) const CLASSES: usize = 4 * usize::BITS as usize;
 
 const SMALLEST_BYTES: usize = 64;
 
+/// Below this, lengths round up to a power of two. Each class costs a thread a magazine, which is larger
+/// than what finer ones could save.
+const FINE_BYTES: usize = 1024;
+
 pub(super) struct Sizes<T> {
     longest: usize,
+    last_class: usize,
     elements: PhantomData<fn() -> T>,
 }
 
@@ -17,14 +24,21 @@ pub(super) struct Sizes<T> {
 #[derive(Clone, Copy)]
 pub(super) struct Ask {
     pub(super) len: usize,
+    pub(super) class: usize,
     /// That of its class.
     pub(super) capacity: usize,
+    /// The largest that will do.
+    most: usize,
 }
 
 impl Ask {
-    /// The capacities that will do.
-    pub(super) fn capacities(self) -> RangeInclusive<usize> {
-        self.len..=self.len.saturating_mul(2).saturating_sub(1).max(self.capacity)
+    /// Its own, and the larger ones that may do.
+    pub(super) fn classes(self) -> Range<usize> {
+        self.class..self.class + 4
+    }
+
+    pub(super) fn will_do(self, capacity: usize) -> bool {
+        (self.len..=self.most).contains(&capacity)
     }
 }
 
@@ -42,20 +56,41 @@ impl<T> Sizes<T> {
     pub(super) fn new(max_bytes: Option<usize>) -> Self {
         let most = max_bytes.unwrap_or(usize::MAX).min(isize::MAX.unsigned_abs());
         let longest = most.checked_div(size_of::<T>()).unwrap_or(usize::MAX);
-        Self { longest, elements: PhantomData }
+        let sizes = Self { longest, last_class: CLASSES, elements: PhantomData };
+        Self { last_class: sizes.class_of(longest).unwrap_or(0), ..sizes }
     }
 
     /// `None` if no buffer can be that long.
     #[inline(always)]
     pub(super) fn class_of(&self, len: usize) -> Option<usize> {
-        if size_of::<T>() == 0 {
-            return Some(0);
-        }
-        let class = || (2 * len.max(Self::SMALLEST) - 1).ilog2() as usize;
-        (len <= self.longest).then(class)
+        let Some(coarse) = (FINE_BYTES - 1).checked_div(size_of::<T>()) else { return Some(0) };
+        // The doubling, and then the top three bits.
+        let last = len.max(Self::SMALLEST) - 1;
+        let shift = (last | 4).ilog2() as usize - 2;
+        let class = 4 * shift + (last >> shift);
+        let class =
+            if (4..coarse).contains(&last) { self.last_class.min(class | 3) } else { class };
+        (len <= self.longest).then_some(class)
     }
 
     pub(super) fn capacity_of(&self, class: usize) -> usize {
-        if size_of::<T>() == 0 { usize::MAX } else { self.longest.min(1 << class) }
+        match class {
+            _ if size_of::<T>() == 0 => usize::MAX,
+            0..4 => self.longest.min(class + 1),
+            _ => self.longest.min((class % 4 + 5) << (class / 4 - 1)),
+        }
+    }
+
+    /// `None` if no buffer can be that long.
+    pub(super) fn ask(&self, len: usize) -> Option<Ask> {
+        let class = self.class_of(len)?;
+        let capacity = self.capacity_of(class);
+        let most = len.saturating_mul(2).saturating_sub(1).max(capacity);
+        Some(Ask { len, class, capacity, most })
+    }
+
+    /// The class that has just this capacity, if one has.
+    pub(super) fn class_with(&self, capacity: usize) -> Option<usize> {
+        self.class_of(capacity).filter(|&class| self.capacity_of(class) == capacity)
     }
 }

@@ -1,68 +1,89 @@
-//! A take that its thread's magazine could not serve.
+//! What asks the allocator for memory: a take that finds no idle buffer, and growth.
 
-use super::budget::Budget;
-use super::class::{Block, Class};
-use super::sizes::Ask;
-use super::stock::Grant;
-use super::{Buffer, BufferPool};
+use super::core::{Block, Core, Grant};
+use super::sizes::{Ask, bytes};
+use super::upkeep;
 use crate::error::TakeError;
-use crate::sync::Arc;
-use crate::unwind::Deferred;
+use crate::unwind::{self, Deferred};
 use crate::wait::{Caller, Ticket};
 use std::task::{Poll, ready};
 
-/// Dropping it passes on whatever it has been given.
+/// A take that its thread's magazine could not serve. Dropping it passes on whatever it has been given.
 pub(super) struct Take<'a, T> {
-    pool: &'a BufferPool<T>,
-    class: &'a Arc<Class<T>>,
+    core: &'a Core<T>,
     ask: Ask,
-    ticket: Ticket<'a, Budget<T>>,
+    ticket: Ticket<'a, Core<T>>,
 }
 
-impl<'a, T: Send + 'static> Take<'a, T> {
-    pub(super) fn new(pool: &'a BufferPool<T>, len: usize) -> Result<Self, TakeError> {
-        let number = pool.sizes.class_of(len).ok_or(TakeError::TooLarge)?;
-        let (ask, place) =
-            (Ask { len, capacity: pool.sizes.capacity_of(number) }, &pool.classes[number]);
-        let open =
-            || Budget::class(&pool.budget, ask.capacity).map(|new| place.get_or_init(|| new));
-        let class = place.get().map_or_else(open, Ok)?;
-        Ok(Self { pool, class, ask, ticket: Ticket::new(&*pool.budget, ask) })
+impl<'a, T> Take<'a, T> {
+    pub(super) fn new(core: &'a Core<T>, len: usize) -> Result<Self, TakeError> {
+        let ask = core.sizes().ask(len).ok_or(TakeError::TooLarge)?;
+        Ok(Self { core, ask, ticket: Ticket::new(core, ask) })
     }
 
-    pub(super) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Buffer<T>, TakeError>> {
-        if !self.ticket.has_waited()
-            && let Some(block) = Class::take(self.class)
-        {
-            return Poll::Ready(Ok(Buffer::new(block)));
-        }
-        let (vec, reserved) = match ready!(self.ticket.poll(caller))? {
-            Grant::Buffer(vec) => (vec, None),
-            Grant::Room(reserved) => (self.allocate(reserved)?, Some(reserved)),
-        };
-        // It comes first, so that a waker's panic leaves the count right.
-        let (charged, class) = (vec.capacity(), Arc::clone(self.class));
-        let buffer = Buffer::new(Box::new(Block { vec, class, charged }));
-        let is_purge_due = self.pool.budget.with_stock(|stock| {
-            if let Some(reserved) = reserved {
-                stock.count_made(reserved, charged);
-            }
-            stock.claim_purge()
+    pub(super) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Box<Block<T>>, TakeError>> {
+        Poll::Ready(match ready!(self.ticket.poll(caller))? {
+            Grant::Buffer(block) => Ok(block),
+            Grant::Room(_) => make(self.core, self.ask),
+        })
+    }
+}
+
+/// Makes a buffer in room that has been reserved.
+fn make<T>(core: &Core<T>, ask: Ask) -> Result<Box<Block<T>>, TakeError> {
+    let (mut vec, reserved) = (Vec::new(), bytes::<T>(ask.capacity));
+    if let Err(error) = allocate(core, &mut vec, ask) {
+        core.change(|state| state.ledger.remove(reserved));
+        return Err(error);
+    }
+    let charged = vec.capacity();
+    // Another take's waker must not cost this one its buffer.
+    unwind::ignore(|| {
+        let is_clogged = core.change(|state| {
+            state.ledger.recount(reserved, bytes::<T>(charged));
+            state.ledger.counts.created += 1;
+            state.is_clogged()
         });
-        if is_purge_due {
-            Deferred::scope(|panics| self.pool.purge(panics));
+        if is_clogged {
+            Deferred::scope(|panics| upkeep::end_period(core, &mut { usize::MAX }, panics));
         }
-        Poll::Ready(Ok(buffer))
-    }
+    });
+    Ok(Box::new(Block { vec, charged, core: core.clone() }))
+}
 
-    fn allocate(&self, reserved: usize) -> Result<Vec<T>, TakeError> {
-        let mut vec = Vec::new();
-        // Rounding up must not be what makes a take fail.
-        if vec.try_reserve_exact(reserved).or_else(|_| vec.try_reserve_exact(self.ask.len)).is_err()
-        {
-            self.pool.budget.with_stock(|stock| stock.unreserve(reserved));
-            return Err(TakeError::OutOfMemory);
-        }
-        Ok(vec)
+/// Gives the vector the capacity asked for. Neither rounding up nor idle buffers must make that fail.
+fn allocate<T>(core: &Core<T>, vec: &mut Vec<T>, ask: Ask) -> Result<(), TakeError> {
+    let mut reach = |capacity: usize| vec.try_reserve_exact(capacity - vec.len()).is_ok();
+    let is_done = reach(ask.capacity) || {
+        unwind::ignore(|| _ = upkeep::trim(core, 0));
+        reach(ask.capacity) || reach(ask.len)
+    };
+    if is_done { Ok(()) } else { Err(TakeError::OutOfMemory) }
+}
+
+/// Gives a buffer in use room for `len` elements, which it lacks, within `max_bytes`.
+///
+/// It passes any waiters. Its holder has to finish before they can be served, and cannot wait.
+pub(super) fn grow<T>(block: &mut Block<T>, len: usize) -> Result<(), TakeError> {
+    let Block { vec, charged, core } = block;
+    let ask = core.sizes().ask(len).ok_or(TakeError::TooLarge)?;
+    core.change(|state| {
+        let more = bytes::<T>(ask.capacity.saturating_sub(*charged));
+        core.make_room(state, more).then(|| {
+            state.ledger.recount(0, more);
+            *charged = ask.capacity.max(*charged);
+        })
+    })
+    .ok_or(TakeError::Exhausted)?;
+    let grown = allocate(core, vec, ask);
+    recount(block);
+    grown
+}
+
+/// Counts a buffer in use with the capacity that it has, even if that is above `max_bytes`.
+pub(super) fn recount<T>(Block { vec, charged, core }: &mut Block<T>) {
+    if *charged != vec.capacity() {
+        let from = std::mem::replace(charged, vec.capacity());
+        core.change(|state| state.ledger.recount(bytes::<T>(from), bytes::<T>(*charged)));
     }
 }

@@ -36,7 +36,7 @@ fn warm_takes_and_returns_need_only_their_magazines_also_after_an_exhaustion() {
             done.send(lengths.all(|&len| pool.take_inline(len).is_some())).unwrap();
         });
         is_done.recv().unwrap();
-        let while_locked = pool.budget.with_stock(|_| {
+        let while_locked = pool.core.change(|_| {
             go.send(()).unwrap();
             is_done.recv_timeout(Duration::from_secs(60))
         });

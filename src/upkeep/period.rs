@@ -40,7 +40,10 @@ struct State {
 
 impl Period {
     pub(crate) fn new(timeout: Option<Duration>) -> Self {
-        Self { timeout, state: Mutex::new(State::default()) }
+        Self {
+            timeout: timeout.filter(|&timeout| timeout != Duration::MAX),
+            state: Mutex::new(State::default()),
+        }
     }
 
     /// How long it is until a sweep has work, if there is a timeout.
