@@ -52,6 +52,7 @@ mod sync;
 
 mod error;
 mod forward;
+mod line;
 mod reset;
 mod stats;
 mod unwind;

@@ -34,8 +34,7 @@ pub struct Stats {
     pub attached: u64,
     /// Objects ever removed by `detach`.
     pub detached: u64,
-    /// The takes of a [`Pool`](crate::Pool), [`ManagedPool`](crate::ManagedPool) or
-    /// [`BufferPool`](crate::BufferPool) that have ever had to wait, those in `waiting` included.
+    /// The takes that have ever had to wait, those in `waiting` included. An asset cache has none.
     pub waits: u64,
     /// How long the waits that have ended lasted, in all.
     pub wait_time: Duration,

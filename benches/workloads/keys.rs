@@ -12,7 +12,7 @@ use std::time::Duration;
 pub struct Load {
     threads: usize,
     keys: usize,
-    /// With it, keys are drawn by Zipf's law. Without, each thread goes round them all.
+    /// If it is below `keys`, they are drawn by Zipf's law. If not, each thread goes round them all.
     max_size: Option<usize>,
 }
 
@@ -20,18 +20,21 @@ const fn load(threads: usize, keys: usize, max_size: Option<usize>) -> Load {
     Load { threads, keys, max_size }
 }
 
-pub const LOADS: [(&str, Load); 6] = [
+pub const LOADS: [(&str, Load); 9] = [
+    ("keyed, one hot key, 1 thread", load(1, 1, None)),
     ("keyed, one hot key, 2 threads", load(2, 1, None)),
+    ("keyed, 100 keys, 1 thread", load(1, 100, None)),
     ("keyed, 100 keys, 2 threads", load(2, 100, None)),
+    ("keyed, 20,000 keys in turn, 1 thread", load(1, 20_000, None)),
+    ("keyed, one key, max_size 1,000, 1 thread", load(1, 1, Some(1000))),
+    ("keyed, 100 keys, max_size 1,000, 2 threads", load(2, 100, Some(1000))),
     ("keyed, 20,000 skewed keys, max_size 10,000, 2 threads", load(2, 20_000, Some(10_000))),
     ("keyed, 20,000 skewed keys, max_size 2,000, 2 threads", load(2, 20_000, Some(2000))),
-    ("keyed, 100 keys, 1 thread", load(1, 100, None)),
-    ("keyed, 20,000 keys in turn, 1 thread", load(1, 20_000, None)),
 ];
 
 /// A thread's keys, in order.
 fn script(load: Load, thread: usize) -> Vec<usize> {
-    if load.max_size.is_none() {
+    if load.max_size.is_none_or(|max| max >= load.keys) {
         return (0..load.keys).collect();
     }
     let mut rng = fastrand::Rng::with_seed(thread as u64);

@@ -2,13 +2,16 @@
 
 use super::sizes::{Ask, CLASSES};
 use crate::cache::{Age, Cache, Pointer};
-use crate::sync::{Hint, OnceBox, Relaxed};
+use crate::sync::{Hint, MODEL, Mutex, OnceBox, Relaxed};
 use crate::threads::ExitJob;
+use crate::upkeep::HAS_CLOCK;
 use std::array;
+use std::time::{Duration, Instant};
 
-/// A take whose class has nothing idle *borrows* a buffer of the next three. That saves much memory, but
-/// is never warm. So after this many, it makes a buffer of its own class, and a steady load gets all it needs.
-const LOANS: usize = 64;
+/// A class is *short* if so many of its takes must steal or borrow within `SHORT_TIME`. They then take a few
+/// thousandths of a core, and no load that fills large buffers can reach that rate.
+const SHORT_MISSES: usize = 16;
+const SHORT_TIME: Duration = Duration::from_millis(1);
 
 /// The idle buffers of one capacity.
 pub(super) struct Class<N: Pointer> {
@@ -16,12 +19,27 @@ pub(super) struct Class<N: Pointer> {
     pub(super) capacity: usize,
     /// What each buffer takes.
     pub(super) bytes: usize,
-    loans: Hint,
+    misses: Hint,
+    /// When the misses last came to a multiple of `SHORT_MISSES`.
+    counted_at: Mutex<Option<Instant>>,
 }
 
 impl<N: Pointer> Class<N> {
     pub(super) fn new(cache: Cache<N>, capacity: usize, bytes: usize) -> Self {
-        Self { cache, capacity, bytes, loans: Hint::new(0) }
+        Self { cache, capacity, bytes, misses: Hint::new(0), counted_at: Mutex::new(None) }
+    }
+
+    /// Counts a take that was not warm, and says whether it should make a buffer rather than look for one.
+    ///
+    /// Stealing and borrowing save memory. But without this, two busy threads could pass one buffer back and
+    /// forth for ever, and a size that always borrows would never be warm.
+    pub(super) fn is_short(&self) -> bool {
+        // A model must not depend on the clock.
+        let is_miss = HAS_CLOCK && !MODEL && self.cache.is_dry();
+        is_miss && self.misses.fetch_add(1, Relaxed).is_multiple_of(SHORT_MISSES) && {
+            let before = self.counted_at.lock().replace(Instant::now());
+            before.is_some_and(|before| before.elapsed() < SHORT_TIME)
+        }
     }
 
     /// A buffer that a suspended cache has set aside.
@@ -58,17 +76,10 @@ impl<N: Pointer> Classes<N> {
         open.filter(move |class| ask.will_do(class.capacity))
     }
 
-    /// An idle buffer that will do, unless a waiter has a prior claim. See `Cache::find`.
+    /// An idle buffer that will do, unless a waiter has a prior claim. If the take's own class has none, it
+    /// *borrows* from the next three. See `Cache::find`.
     pub(super) fn find(&self, ask: Ask, settle: impl Fn()) -> Option<N> {
-        let (own, mut larger) = (self.get(ask.class)?, self.that_will_do(ask).skip(1));
-        own.cache.find(&settle).or_else(|| {
-            if own.loans.load(Relaxed) >= LOANS {
-                own.loans.store(0, Relaxed);
-                return None;
-            }
-            let borrowed = larger.find_map(|class| class.cache.find(&settle));
-            borrowed.inspect(|_| _ = own.loans.fetch_add(1, Relaxed))
-        })
+        self.that_will_do(ask).find_map(|class| class.cache.find(&settle))
     }
 
     /// It is exact when the pool is quiet.

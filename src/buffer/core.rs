@@ -91,6 +91,14 @@ impl<T> State<T> {
         self.has_surplus() || !self.takers.is_empty()
     }
 
+    /// Room for a buffer that only saves time. It leaves half of each cap, so it never displaces another.
+    fn reserve_extra(&mut self, class: &BlockClass<T>) -> Option<Grant<T>> {
+        let total = self.ledger.bytes().checked_add(class.bytes)?;
+        let caps = [self.ledger.max_bytes, self.idle_room.as_ref().map(|room| room.quota.max())];
+        let fits = caps.into_iter().flatten().all(|cap| total <= cap / 2) && !self.needs_bytes();
+        fits.then(|| (self.ledger.add(class.bytes), Grant::Room(class.capacity)).1)
+    }
+
     pub(super) fn is_clogged(&mut self) -> bool {
         self.idle_room.as_mut().is_some_and(IdleRoom::is_clogged)
     }
@@ -353,7 +361,10 @@ impl<T> Supply for Core<T> {
     }
 
     fn find(&self, ask: Ask) -> Option<Grant<T>> {
-        self.classes().find(ask, || self.settle()).map(Grant::Buffer)
+        let class = self.classes().get(ask.class);
+        let class = class.unwrap_or_else(|| self.change(|state| self.open(state, ask.class)));
+        let extra = class.is_short().then(|| self.lock().reserve_extra(class)).flatten();
+        extra.or_else(|| self.classes().find(ask, || self.settle()).map(Grant::Buffer))
     }
 
     fn claim(
@@ -365,7 +376,6 @@ impl<T> Supply for Core<T> {
         if state.is_closed {
             return Err(TakeError::Closed);
         }
-        self.open(state, ask.class);
         // This thread must not wait for buffers that only it can reach.
         self.answer_visitors();
         let grant = (!state.needs_bytes()).then(|| self.supply(state, ask)).flatten();

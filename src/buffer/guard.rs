@@ -43,7 +43,7 @@ pub struct Buffer<T = u8> {
 const HELD: &str = "a guard has its buffer until it ends";
 
 impl<T> Buffer<T> {
-    /// For a block that was asked for with this length.
+    /// For a block that was asked for with this length. One with an odd capacity gets that length's class.
     pub(super) fn new(block: Box<Block<T>>, len: usize) -> Self {
         let (sizes, classes) = (block.core.sizes(), block.core.classes());
         let mut choices = [block.charged, len].into_iter();

@@ -3,7 +3,7 @@
 use crate::stats::Stats;
 
 pub(super) struct Ledger {
-    max_bytes: Option<usize>,
+    pub(super) max_bytes: Option<usize>,
     /// Wide, because it includes requests that the allocator has yet to refuse.
     bytes: u128,
     /// Its `size` includes the buffers that are yet to be made.

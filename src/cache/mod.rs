@@ -296,9 +296,14 @@ impl<N: Pointer> Cache<N> {
         roster.local_or(new, |gone| self.unload(&gone, true))
     }
 
-    /// Raises the limit of this thread's magazine, if there is any room.
+    /// Raises the limit of this thread's magazine, if there is any room. Limited room comes in doublings, so
+    /// that a thread which needs one slot does not tie up many.
     fn find_slots(&self, roster: &Roster<'_, N>) -> bool {
-        self.room.reserve(SLOTS).inspect(|&slots| self.raise_limit(roster, slots)).is_some()
+        let limit = roster.alone().filter(|_| self.room.is_limited()).map(|own| own.limit());
+        self.room
+            .reserve(limit.map_or(SLOTS, |limit| limit.max(1)))
+            .inspect(|&slots| self.raise_limit(roster, slots))
+            .is_some()
     }
 
     /// Gives this thread's magazine room that has been reserved, and frees what it cannot use.
@@ -470,6 +475,11 @@ impl<N: Pointer> Cache<N> {
     /// Like `len`, and quicker if the cache is suspended, since its magazines are then as good as empty.
     pub(crate) fn len_in_reach(&self) -> usize {
         if self.is_suspended() { self.depot.len() } else { self.len() }
+    }
+
+    /// A guess at whether a take would have to steal.
+    pub(crate) fn is_dry(&self) -> bool {
+        self.magazines.local().is_none_or(|own| own.height() == 0) && self.depot.len() == 0
     }
 
     pub(crate) fn has_stale(&self) -> bool {

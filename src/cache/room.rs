@@ -38,11 +38,7 @@ impl Quota {
         self.used.fetch_update(Relaxed, Relaxed, add).ok().map(objects)
     }
 
-    pub(crate) fn reserve(&self, amount: usize) -> bool {
-        amount == 0 || self.reserve_some(1, amount).is_some()
-    }
-
-    pub(crate) fn free(&self, amount: usize) {
+    fn free(&self, amount: usize) {
         self.used.fetch_sub(amount, Relaxed);
     }
 }

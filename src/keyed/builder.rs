@@ -1,19 +1,20 @@
 //! A keyed pool's settings.
 
 use super::KeyedPool;
-use super::index::{Index, KeyLimits};
-use super::item::Item;
+use super::core::{Caps, Core, OnDestroy};
+use super::upkeep;
 use crate::error::BuildError;
-use crate::object::HooksBuilder;
-use crate::pool::{Core, Limits};
+use crate::object::{HooksBuilder, Objects};
 use crate::sync::Arc;
-use crate::unwind::Nesting;
-use crate::upkeep::Period;
+use crate::upkeep::{Expiry, Upkeep};
 use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
 
 /// The settings of a [`KeyedPool`]. The hooks are those of [`PoolBuilder`](crate::PoolBuilder).
+///
+/// With any cap, each take and return locks one of 16 shards. With none, a thread keeps the keys that it uses
+/// most to itself.
 ///
 /// ```
 /// use magpool::KeyedPool;
@@ -31,10 +32,11 @@ use std::time::Duration;
 /// ```
 #[must_use]
 pub struct KeyedPoolBuilder<K, T> {
-    hooks: HooksBuilder<Item<K, T>>,
-    overall: Limits,
-    per_key: Limits,
-    idle_timeout: Option<Duration>,
+    hooks: HooksBuilder<T>,
+    on_destroy: Option<OnDestroy<K, T>>,
+    caps: Caps,
+    overtaking: Option<Duration>,
+    expiry: Expiry,
 }
 
 impl<K, T> KeyedPoolBuilder<K, T>
@@ -44,29 +46,37 @@ where
 {
     pub(super) fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         Self {
-            hooks: HooksBuilder::new(move |item: &mut Item<K, T>| reset(&mut item.value)),
-            overall: Limits::default(),
-            per_key: Limits::default(),
-            idle_timeout: None,
+            hooks: HooksBuilder::new(reset),
+            on_destroy: None,
+            caps: Caps { size: usize::MAX, size_per_key: usize::MAX, idle_per_key: usize::MAX },
+            overtaking: None,
+            expiry: Expiry::default(),
         }
     }
 
     /// Limits the objects of all keys together. At the cap, idle objects make room, about in
     /// the order of their last use.
     pub fn max_size(mut self, objects: usize) -> Self {
-        self.overall.max_size = Some(objects);
+        self.caps.size = objects;
         self
     }
 
     /// Gives each key a [`max_size`](crate::PoolBuilder::max_size).
     pub fn max_size_per_key(mut self, objects: usize) -> Self {
-        self.per_key.max_size = Some(objects);
+        self.caps.size_per_key = objects;
         self
     }
 
     /// Gives each key a [`max_idle`](crate::PoolBuilder::max_idle).
     pub fn max_idle_per_key(mut self, objects: usize) -> Self {
-        self.per_key.max_idle = Some(objects);
+        self.caps.idle_per_key = objects;
+        self
+    }
+
+    /// As [`PoolBuilder::overtaking`](crate::PoolBuilder::overtaking), with the same default. A take passes
+    /// only the waiters for its own key.
+    pub fn overtaking(mut self, patience: Duration) -> Self {
+        self.overtaking = Some(patience);
         self
     }
 
@@ -78,37 +88,52 @@ where
 
     /// Tests each object at its return, before the reset. False destroys it.
     pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.keep_if(move |item| test(&item.value));
+        self.hooks.keep_if(test);
         self
     }
 
     /// Tests each object before its reuse. False destroys it, and the take goes on.
     pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.validate(move |item| test(&mut item.value));
+        self.hooks.validate(test);
         self
     }
 
     /// Runs last in each take, on new and reused objects alike.
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_take = Some(Box::new(move |item| hook(&mut item.value)));
+        self.hooks.on_take = Some(Box::new(hook));
         self
     }
 
     /// Runs first in each return and each `put`.
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_return(move |item| hook(&mut item.value));
+        self.hooks.on_return(hook);
         self
     }
 
     /// Receives each object that the pool destroys, with its key.
     pub fn on_destroy(mut self, hook: impl Fn(&K, T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_destroy = Some(Box::new(move |item| hook(item.permit.key(), item.value)));
+        self.on_destroy = Some(Box::new(hook));
         self
     }
 
-    /// Lets a [sweep](KeyedPool::sweep) destroy the objects that have not been needed for this long.
+    /// Destroys the objects that have not been needed for this long, as in
+    /// [a `Pool`](crate::PoolBuilder::idle_timeout).
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.idle_timeout = Some(timeout);
+        self.expiry.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Keeps the upkeep thread away, so that objects expire only in your own [sweeps](KeyedPool::sweep).
+    /// Use it if they must be destroyed on a certain thread.
+    pub fn manual_sweep(mut self) -> Self {
+        self.expiry.is_manual = true;
+        self
+    }
+
+    /// Caps the objects that one [sweep](KeyedPool::sweep) destroys, as in
+    /// [a `Pool`](crate::PoolBuilder::sweep_limit).
+    pub fn sweep_limit(mut self, objects: usize) -> Self {
+        self.expiry.sweep_limit = Some(objects);
         self
     }
 
@@ -116,20 +141,17 @@ where
     ///
     /// # Errors
     ///
-    /// If `max_size` or `max_size_per_key` is zero.
+    /// If `max_size`, `max_size_per_key` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<KeyedPool<K, T>, BuildError> {
-        BuildError::check_cap("max_size", self.overall.max_size)?;
-        BuildError::check_cap("max_size_per_key", self.per_key.max_size)?;
-        let limits = KeyLimits {
-            max_size: self.per_key.max_size.unwrap_or(usize::MAX),
-            max_idle: self.per_key.max_idle.unwrap_or(usize::MAX),
-        };
-        Ok(KeyedPool {
-            core: Core::new(self.hooks.build(), self.overall, false),
-            index: Arc::new(Index::new(limits)),
-            period: Period::new(self.idle_timeout),
-            passes: Nesting::default(),
-        })
+        BuildError::check_cap("max_size", Some(self.caps.size))?;
+        BuildError::check_cap("max_size_per_key", Some(self.caps.size_per_key))?;
+        self.expiry.check()?;
+        let hooks = (Objects::new(self.hooks.build(), None), self.on_destroy);
+        let core = Arc::new(Core::new(hooks, self.caps, self.overtaking, Upkeep::new(self.expiry)));
+        if self.expiry.idle_timeout.is_some() {
+            core.upkeep.start(&core, upkeep::sweep, upkeep::next_sweep);
+        }
+        Ok(KeyedPool { core })
     }
 
     /// Builds the pool.
@@ -146,10 +168,9 @@ where
 impl<K, T> fmt::Debug for KeyedPoolBuilder<K, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyedPoolBuilder")
-            .field("max_size", &self.overall.max_size)
-            .field("max_size_per_key", &self.per_key.max_size)
-            .field("max_idle_per_key", &self.per_key.max_idle)
-            .field("idle_timeout", &self.idle_timeout)
+            .field("caps", &self.caps)
+            .field("overtaking", &self.overtaking)
+            .field("expiry", &self.expiry)
             .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,10 @@
 //! What a keyed pool lends.
 
-use super::item::{self, Object, Vacancy};
+use super::core::{self, Object, Permit};
+use super::item::Item;
 use crate::forward::forward;
+use crate::object::Origin;
+use crate::sync::Arc;
 use std::fmt;
 use std::hash::Hash;
 use std::mem::ManuallyDrop;
@@ -34,12 +37,12 @@ impl<K: Hash + Eq, T> KeyedPooled<K, T> {
 
     /// The key that the object belongs to.
     pub fn key(this: &Self) -> &K {
-        this.0.value.permit.key()
+        &this.0.key().name
     }
 
     /// Removes the object from the pool, which frees its capacity. No hook runs.
     pub fn detach(this: Self) -> T {
-        item::detach(Self::into_object(this))
+        Self::into_object(this).detach()
     }
 
     /// Destroys the object, which frees its capacity. Of the hooks, only `on_destroy` runs.
@@ -52,7 +55,13 @@ impl<K: Hash + Eq, T> Drop for KeyedPooled<K, T> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        item::give_back(unsafe { ManuallyDrop::take(&mut self.0) });
+        let Some(object) = unsafe { ManuallyDrop::take(&mut self.0) }.check_in() else { return };
+        // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that,
+        // until `push` has made its last use of this reference. A counted one would be a write that all
+        // threads share.
+        let core = unsafe { &*Arc::as_ptr(&object.key().core) };
+        let pushed = core.store.push(object, |object| object.permit().refusal().is_none());
+        pushed.unwrap_or_else(core::shelve_or_destroy);
     }
 }
 
@@ -61,14 +70,14 @@ impl<K: Hash + Eq, T> Deref for KeyedPooled<K, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.0.value.value
+        &self.0.value
     }
 }
 
 impl<K: Hash + Eq, T> DerefMut for KeyedPooled<K, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.0.value.value
+        &mut self.0.value
     }
 }
 
@@ -107,27 +116,36 @@ pub enum KeyedEntry<K: Hash + Eq, T> {
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 #[must_use]
-pub struct KeyedVacantEntry<K: Hash + Eq, T>(pub(super) Vacancy<K, T>);
+pub struct KeyedVacantEntry<K: Hash + Eq, T>(pub(super) Permit<K, T>);
 
 impl<K: Hash + Eq, T> KeyedVacantEntry<K, T> {
     /// The key that the object will belong to.
     pub fn key(&self) -> &K {
-        self.0.key_permit.key()
+        &self.0.key.name
     }
 
     /// Adds the object as one in use, and runs `on_take`.
     pub fn insert(self, value: T) -> KeyedPooled<K, T> {
-        KeyedPooled::new(self.0.create(value))
+        KeyedPooled::new(Object::new(self.0, value, Origin::Created).run_on_take())
     }
 
-    /// Out of line, because its stack frame holds a whole `T`.
-    #[inline(never)]
     pub(super) fn insert_with<E>(
         self,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<KeyedPooled<K, T>, E> {
-        Ok(self.insert(make()?))
+        Ok(KeyedPooled::new(self::make(self.0, Origin::Created, make)?.run_on_take()))
     }
+}
+
+/// Out of line, because its stack frame holds a whole `T`.
+#[inline(never)]
+pub(super) fn make<K, T, E>(
+    permit: Permit<K, T>,
+    origin: Origin,
+    make: impl FnOnce() -> Result<T, E>,
+) -> Result<Object<K, T>, E> {
+    let value = make()?;
+    Ok(Object::new(permit, value, origin))
 }
 
 impl<K: Hash + Eq + fmt::Debug, T> fmt::Debug for KeyedVacantEntry<K, T> {

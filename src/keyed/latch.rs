@@ -30,7 +30,7 @@ impl<V> Latch<V> {
     }
 
     #[inline(always)]
-    fn try_lock(&self) -> Option<Held<'_, V>> {
+    pub(super) fn try_lock(&self) -> Option<Held<'_, V>> {
         // Acquire: pairs with the Release in `Held::drop`; receives the value.
         let won = self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok();
         won.then(|| Held(self, PhantomData))

@@ -1,62 +1,57 @@
 //! Objects by key, under one overall cap.
 //!
-//! All keys share one core, for its hooks, its `max_size` and its objects' memory. The index stands
-//! in for the core's cache.
+//! Idle objects wait in locked shards, where caps, order and waiting are plain code. A pool with no caps also
+//! puts a small table, a *front*, before them for each thread.
 
 // From the bottom. Each imports only from those listed before it.
 
+mod item;
 #[allow(unsafe_code)]
 mod latch;
-mod lists;
 
-mod rack;
-
-mod magazine;
-
-mod shelf;
-
-mod chain;
-
-mod record;
-
+mod front;
 mod shard;
 
-mod index;
+mod store;
 
 #[allow(unsafe_code)]
-mod item;
+mod core;
 
-mod builder;
 #[allow(unsafe_code)]
 mod guard;
-
-mod stocking;
 mod take;
 mod upkeep;
 
+mod builder;
 #[cfg(all(test, not(loom)))]
 mod tests;
 
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use crate::error::TakeError;
-use crate::pool::Core;
+use self::core::{Core, Evict, Grant, Key, Object, Permit, Refusal};
+use crate::error::{Full, NoRoom, TakeError};
+use crate::object::Origin;
+use crate::stats::Stats;
 use crate::sync::Arc;
-use crate::unwind::Nesting;
-use crate::upkeep::Period;
-use item::{Item, KeyIndex};
+use crate::upkeep::Clock;
+use crate::wait::{self, Caller, Ticket};
+use front::Visit;
+use item::Hashed;
 use std::borrow::Borrow;
 use std::fmt;
+use std::future::poll_fn;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::time::{Duration, Instant};
+use take::{Look, Purpose, named};
 
 /// Pools objects by key, such as a prefab's name. The caller makes the objects.
 ///
-/// A key exists for as long as it has an object, idle or in use, or a vacant entry. Looking one up
-/// allocates nothing, and the keys that a thread uses most get magazines of their own. No take waits
-/// for an object. Hooks and panics work as in a [`Pool`](crate::Pool); the key's own `Hash`, `Eq`,
-/// `Clone` and `Drop` must not call the pool.
+/// A key exists for as long as it has an object, a vacant entry or a waiting take. Looking one up
+/// allocates nothing. Only [`entry_timeout`](Self::entry_timeout) and [`entry_async`](Self::entry_async)
+/// wait. Hooks and panics work as in a [`Pool`](crate::Pool); the key's own `Hash`, `Eq`, `Clone` and `Drop`
+/// must not call the pool.
 ///
 /// ```
 /// use magpool::KeyedPool;
@@ -71,10 +66,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 pub struct KeyedPool<K: Hash + Eq, T> {
-    core: Core<Item<K, T>>,
-    index: Arc<KeyIndex<K, T>>,
-    period: Period,
-    passes: Nesting,
+    core: Arc<Core<K, T>>,
 }
 
 impl<K, T> KeyedPool<K, T>
@@ -99,7 +91,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.take_warm(key).or_else(|| self.take_cold(key)).map(KeyedPooled::new)
+        self.take_warm(key).or_else(|| self.find_idle(key)).map(KeyedPooled::new)
     }
 
     /// Takes one of the key's idle objects, or else adds the one that `make` gives.
@@ -138,7 +130,7 @@ where
         if let Some(object) = self.take_warm(key) {
             return Ok(KeyedPooled::new(object));
         }
-        match self.enter(key).map_err(TakeError::widen)? {
+        match self.enter(key, None).map_err(TakeError::widen)? {
             KeyedEntry::Idle(guard) => Ok(guard),
             KeyedEntry::Vacant(vacant) => vacant.insert_with(make).map_err(TakeError::Create),
         }
@@ -151,7 +143,7 @@ where
     /// # Errors
     ///
     /// [`Exhausted`](TakeError::Exhausted) if every object that `max_size_per_key` or `max_size`
-    /// allows is in use, or [`Closed`](TakeError::Closed).
+    /// allows is in use, or other takes are waiting for them; or [`Closed`](TakeError::Closed).
     #[inline]
     pub fn try_entry<Q>(&self, key: &Q) -> Result<KeyedEntry<K, T>, TakeError>
     where
@@ -160,13 +152,328 @@ where
     {
         match self.take_warm(key) {
             Some(object) => Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
-            None => self.enter(key),
+            None => self.enter(key, None),
         }
+    }
+
+    /// Like [`try_entry`](Self::try_entry), and at a cap it sleeps for up to `timeout`. `Duration::MAX` waits
+    /// for ever.
+    ///
+    /// A key's waiters are served in order of arrival, but for [`overtaking`](KeyedPoolBuilder::overtaking).
+    /// So are all that wait for `max_size`. A key that is at `max_size_per_key` holds up no other.
+    ///
+    /// ```
+    /// use magpool::{KeyedEntry, KeyedPool, TakeError};
+    /// use std::time::Duration;
+    ///
+    /// let hosts = KeyedPool::<String, u32>::builder(|_| ()).max_size_per_key(1).build();
+    /// let wait = Duration::from_millis(1);
+    /// let _connection = match hosts.entry_timeout("a.example", wait)? {
+    ///     KeyedEntry::Idle(connection) => connection,
+    ///     KeyedEntry::Vacant(vacant) => vacant.insert(1),
+    /// };
+    /// assert_eq!(hosts.entry_timeout("a.example", wait).unwrap_err(), TakeError::TimedOut);
+    /// assert!(hosts.entry_timeout("b.example", wait).is_ok());
+    /// # Ok::<(), TakeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`TimedOut`](TakeError::TimedOut) or [`Closed`](TakeError::Closed).
+    #[inline]
+    pub fn entry_timeout<Q>(
+        &self,
+        key: &Q,
+        timeout: Duration,
+    ) -> Result<KeyedEntry<K, T>, TakeError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        match self.take_warm(key) {
+            Some(object) => Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
+            None => self.enter(key, Some(timeout)),
+        }
+    }
+
+    /// Like [`entry_timeout`](Self::entry_timeout), and waits for its turn, counted from the first poll.
+    ///
+    /// The future is `Send` and runs on any executor. Dropping it loses nothing: what it had been given goes
+    /// to the next waiter.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](TakeError::Closed).
+    pub async fn entry_async<Q>(&self, key: &Q) -> Result<KeyedEntry<K, T>, TakeError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let take = match self.take_warm(key).ok_or_else(|| self.look(key, Purpose::Take)) {
+            Ok(object) => return Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
+            Err(Look::Idle(object)) => return Ok(self.lend(Grant::Object(object))),
+            Err(Look::Missed(take)) => take,
+        };
+        let mut ticket = Ticket::new(&take, take.id());
+        Ok(self.lend(poll_fn(|context| ticket.poll(Caller::Task(context.waker()))).await?))
+    }
+
+    /// An object from this thread's front, with its checks run.
+    #[inline(always)]
+    fn take_warm<Q>(&self, key: &Q) -> Option<Object<K, T>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        take::check_out(&self.core, self.core.store.pop(key, named(key))?).ok()
+    }
+
+    /// An idle object from anywhere, with its checks run.
+    #[inline(never)]
+    fn find_idle<Q>(&self, key: &Q) -> Option<Object<K, T>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let next = || match take::look(&self.core, (key, |_| None), Purpose::Take)? {
+            Look::Idle(object) => Some(object),
+            Look::Missed(take) => take.find_object(),
+        };
+        std::iter::from_fn(next).find_map(|object| take::check_out(&self.core, object).ok())
+    }
+
+    #[inline]
+    fn look<Q>(&self, key: &Q, purpose: Purpose) -> Look<K, T>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        take::look(&self.core, (key, |key| Some(key.to_owned())), purpose).expect("it has the name")
+    }
+
+    /// With no timeout, it does not wait at all.
+    #[inline(never)]
+    fn enter<Q>(&self, key: &Q, timeout: Option<Duration>) -> Result<KeyedEntry<K, T>, TakeError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let take = match self.look(key, Purpose::Take) {
+            Look::Idle(object) => return Ok(self.lend(Grant::Object(object))),
+            Look::Missed(take) => take,
+        };
+        let mut ticket = Ticket::new(&take, take.id());
+        Ok(self.lend(match timeout {
+            Some(timeout) => wait::block_on(timeout, |caller| ticket.poll(caller))?,
+            None => wait::try_now(|caller| ticket.poll(caller))?,
+        }))
+    }
+
+    #[inline]
+    fn lend(&self, grant: Grant<K, T>) -> KeyedEntry<K, T> {
+        match take::finish(&self.core, grant) {
+            Ok(object) => KeyedEntry::Idle(KeyedPooled::new(object)),
+            Err(permit) => KeyedEntry::Vacant(KeyedVacantEntry(permit)),
+        }
+    }
+
+    /// Adds an object as if it were returning: `on_return`, `keep_if` and the reset apply to it.
+    /// At `max_size` it destroys another key's idle object.
+    ///
+    /// # Errors
+    ///
+    /// Hands the value back if a cap leaves no room, or the pool is closed. It is untouched, unless
+    /// that came about while its hooks ran.
+    pub fn put(&self, key: K, value: T) -> Result<(), Full<T>> {
+        let (value, refusal) = match self.reserve_idle(&key, Evict::OtherKeys) {
+            Err(refusal) => (value, refusal),
+            Ok(permit) => {
+                let object = Object::new(permit, value, Origin::Attached).check_in();
+                match object.map_or(Ok(()), |object| core::shelve(object, None)) {
+                    Ok(()) => return Ok(()),
+                    Err((object, Refusal::Removed)) => return (object.destroy(), Ok(())).1,
+                    Err((object, refusal)) => (object.disown(), refusal),
+                }
+            }
+        };
+        let cause = match refusal {
+            Refusal::Closed | Refusal::Removed => NoRoom::Closed,
+            Refusal::IdlePerKey => NoRoom::AtCap("max_idle_per_key"),
+            Refusal::SizePerKey => NoRoom::AtCap("max_size_per_key"),
+            Refusal::Size => NoRoom::AtCap("max_size"),
+        };
+        Err(Full { value, cause })
+    }
+
+    /// Makes objects until the key has `idle` of them idle, and says how many it made. It stops at
+    /// any cap, and evicts nothing. No hook runs.
+    ///
+    /// It counts the idle objects once, so it does not chase takes that run meanwhile.
+    ///
+    /// ```
+    /// let monsters = magpool::KeyedPool::<String, u32>::builder(|_| ()).max_size(40).build();
+    /// assert_eq!(monsters.prewarm("orc", 32, || 100), 32);
+    /// assert_eq!(monsters.prewarm("orc", 32, || 100), 0);
+    /// assert_eq!(monsters.prewarm("troll", 32, || 400), 8);
+    /// ```
+    pub fn prewarm<Q>(&self, key: &Q, idle: usize, mut make: impl FnMut() -> T) -> usize
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let missing = idle.saturating_sub(self.stats_of(key).map_or(0, |stats| stats.idle));
+        let add_one = |_: &usize| {
+            self.reserve_idle(key, Evict::None).is_ok_and(|permit| {
+                let object = guard::make(permit, Origin::Prewarmed, || Ok::<_, ()>(make()));
+                let shelved =
+                    object.map(|object| core::shelve(object, None).map_err(|it| it.0.destroy()));
+                shelved == Ok(Ok(()))
+            })
+        };
+        (0..missing).take_while(add_one).count()
+    }
+
+    fn reserve_idle<Q>(&self, key: &Q, evict: Evict) -> Result<Permit<K, T>, Refusal>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        match self.look(key, Purpose::Add) {
+            Look::Missed(take) => take.reserve_idle(evict),
+            Look::Idle(_) => unreachable!("it was not asked for"),
+        }
+    }
+}
+
+/// Upkeep. Each of these reaches the objects of all threads, whether running, parked or dead.
+impl<K: Hash + Eq, T> KeyedPool<K, T> {
+    /// How many keys have an object, a vacant entry or a waiting take.
+    pub fn key_count(&self) -> usize {
+        self.core.store.shards().map(|shard| shard.lock().keys().len()).sum()
+    }
+
+    /// The keys that [`key_count`](Self::key_count) counts, in no set order.
+    pub fn keys(&self) -> Vec<K>
+    where
+        K: Clone,
+    {
+        let mut keys = Vec::new();
+        for shard in self.core.store.shards() {
+            keys.extend(shard.lock().keys().map(|key| key.name.clone()));
+        }
+        keys
+    }
+
+    fn key<Q>(&self, name: &Q) -> Option<Arc<Key<K, T>>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let hash = self.core.store.strong_hash(name);
+        Some(Arc::clone(&self.core.store.lock(hash).find(hash, named(name))?.key))
+    }
+
+    /// The counts of all keys together, those that have gone included.
+    pub fn stats(&self) -> Stats {
+        self.core.stats()
+    }
+
+    /// The counts of one key, while it exists. Its totals go with it. Of the counts about waiting, it has only
+    /// `waiting`.
+    ///
+    /// ```
+    /// let monsters = magpool::KeyedPool::<String, u32>::new(|_| ());
+    /// let _orc = monsters.take_with("orc", || 100)?;
+    /// assert_eq!(monsters.stats_of("orc").map(|stats| stats.in_use), Some(1));
+    /// assert_eq!(monsters.stats_of("troll"), None);
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
+    pub fn stats_of<Q>(&self, key: &Q) -> Option<Stats>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let key = self.key(key)?;
+        self.core.store.gather(Visit { only: Some(key.hashes.quick), is_exact: false });
+        let waits = Stats { waiting: self.core.lock().takers.len_of(key.id()), ..Stats::default() };
+        let mut shard = key.shard();
+        let record = shard.find(key.hashes.strong, |other| other.id() == key.id())?;
+        Some(key.counts.stats(record.size, record.idle(), waits))
+    }
+
+    /// Destroys the key's idle objects, and says how many. Those in use are destroyed as they return,
+    /// as are those that its vacant entries are yet to get, and count towards the caps until then.
+    /// The key can be used afresh at once.
+    ///
+    /// ```
+    /// let monsters = magpool::KeyedPool::<String, u32>::new(|_| ());
+    /// monsters.prewarm("orc", 3, || 100);
+    /// let fighting = monsters.take_idle("orc");
+    /// assert_eq!(monsters.remove("orc"), 2);
+    /// drop(fighting);
+    /// assert_eq!(monsters.key_count(), 0);
+    /// ```
+    pub fn remove<Q>(&self, key: &Q) -> usize
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.key(key).map_or(0, |key| upkeep::remove(&self.core, &key))
+    }
+
+    /// Destroys the idle objects that fail the test, and says how many.
+    ///
+    /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
+    /// reset. A test does not count as a use.
+    ///
+    /// ```
+    /// let prefabs = magpool::KeyedPool::<String, u32>::new(|_| ());
+    /// prefabs.prewarm("cave/bat", 2, || 10);
+    /// prefabs.prewarm("town/guard", 3, || 100);
+    /// assert_eq!(prefabs.retain(|key, _| key.starts_with("town/")), 2);
+    /// assert_eq!(prefabs.keys(), ["town/guard"]);
+    /// ```
+    pub fn retain(&self, keep: impl FnMut(&K, &T) -> bool) -> usize {
+        upkeep::retain(&self.core, keep)
+    }
+
+    /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. They go
+    /// about in the order of their last use.
+    pub fn trim(&self, keep: usize) -> usize {
+        upkeep::trim(&self.core, keep)
+    }
+
+    /// Does for each key what [`Pool::sweep`](crate::Pool::sweep) does: once you call it, the upkeep thread
+    /// leaves the pool to you. All keys share one period, and its end looks at no quiet key that stays.
+    pub fn sweep(&self) -> usize {
+        self.sweep_by(Clock::System)
+    }
+
+    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    pub fn sweep_at(&self, now: Instant) -> usize {
+        self.sweep_by(Clock::At(now))
+    }
+
+    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
+        self.core.upkeep.take_over();
+        upkeep::sweep(&self.core, clock, self.core.upkeep.sweep_limit)
+    }
+
+    /// Closes the pool, as dropping it does. Idle objects are destroyed now, and the others as they
+    /// return. Waiters and later takes get [`Closed`](TakeError::Closed), and `put` is refused.
+    pub fn close(&self) {
+        self.core.close();
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.core.is_closed()
     }
 }
 
 impl<K: Hash + Eq, T> Drop for KeyedPool<K, T> {
     fn drop(&mut self) {
+        self.core.upkeep.stop();
         self.close();
     }
 }

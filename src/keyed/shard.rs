@@ -1,235 +1,161 @@
-//! A part of the keys, under one lock.
+//! Some of the keys, and their idle objects in the order of their last use. Its owner keeps it under a lock.
+//!
+//! A take gets its key's newest object, and an eviction the oldest of all. So whatever a load does not need
+//! drifts to the old end.
 
-use super::magazine::{KeyRack, Magazine, Search, Stack};
-use super::rack::is_sparse;
-use super::record::{Hashes, Home, Record};
-use super::shelf::{Content, Shelf, Spot};
+use super::item::{Hashed, Item};
+use crate::line::Line;
 use crate::sync::Arc;
 use hashbrown::HashTable;
-use std::{mem, ptr};
+
+/// When an object returned, by the pool's clock, and then a number that breaks ties.
+pub(super) type Turn = (u64, u64);
+
+pub(super) struct Record<K> {
+    pub(super) key: Arc<K>,
+    /// Its objects, and the places that are reserved for more.
+    pub(super) size: usize,
+    /// The slow takes that are under way. They keep the record even if it has no object.
+    pub(super) takes: usize,
+    /// Takes wait for this key.
+    pub(super) is_wanted: bool,
+    idle: Line<Turn, ()>,
+}
+
+impl<K> Record<K> {
+    pub(super) fn idle(&self) -> usize {
+        self.idle.len()
+    }
+
+    pub(super) fn newest(&self) -> Option<Turn> {
+        self.idle.last().map(|(turn, ())| turn)
+    }
+}
 
 // In this order, so that what each take and return writes is close to the lock.
 #[repr(C)]
-pub(super) struct Shard<K, N> {
-    /// It wraps.
-    takes: u16,
-    shelf: Shelf<K, N>,
-    records: HashTable<Record<K>>,
+pub(super) struct Shard<N: Item> {
+    returns: u64,
+    idle: Line<Turn, N>,
+    records: HashTable<Record<N::Key>>,
+    /// What returned before this time has gone unused in this expiry period.
+    stale_before: u64,
+    /// Only this key has objects before this turn. It spares each `put` of that key the walk past them.
+    leader: (usize, Turn),
 }
 
-/// A key's record, and the shelf that its methods need.
-pub(super) type Parts<'a, K, N> = (&'a mut Record<K>, &'a mut Shelf<K, N>);
-
-/// What one step of an eviction came to.
-pub(super) enum Step<N> {
-    Victim(N),
-    /// Something else is the oldest now.
-    Again,
-    /// Only an exact search can get further in this shard.
-    Stuck,
-}
-
-impl<K, N> Shard<K, N> {
-    pub(super) fn new(shelf: Shelf<K, N>) -> Self {
-        Self { takes: 0, shelf, records: HashTable::new() }
-    }
-
-    pub(super) fn key_count(&self) -> usize {
-        self.records.len()
-    }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
-        self.records.iter().map(|record| &*record.key)
-    }
-
-    pub(super) fn find(&mut self, hash: u64, is: impl Fn(&K) -> bool) -> Option<Parts<'_, K, N>> {
-        Some((self.records.find_mut(hash, |record| is(&record.key))?, &mut self.shelf))
-    }
-
-    /// For a key that has an object or a vacant entry.
-    pub(super) fn of(&mut self, hash: u64, key: &K) -> Parts<'_, K, N> {
-        self.find(hash, |other| ptr::eq(other, key)).expect("a key with a size has a record")
-    }
-
-    /// For a magazine, or an object that is the oldest of its key.
-    fn owner_of(&mut self, spot: Spot) -> Parts<'_, K, N> {
-        let record = self.records.find_mut(self.shelf.lot(spot).hash, |record| record.has(spot));
-        (record.expect("all that is on the shelf has a record"), &mut self.shelf)
-    }
-
-    /// Counts one more for the key, which `make` gives if it is new. Gives it, and its generation.
-    pub(super) fn grow(
-        &mut self,
-        hashes: Hashes,
-        is: impl Fn(&K) -> bool,
-        make: impl FnOnce() -> K,
-    ) -> (Arc<K>, u32) {
-        let entry = self.records.entry(hashes.strong, |r| is(&r.key), |r| r.hashes.strong);
-        let record = entry.or_insert_with(|| Record::new(Arc::new(make()), hashes)).into_mut();
-        record.size += 1;
-        (Arc::clone(&record.key), record.generation)
-    }
-
-    /// Counts one fewer for the key, and removes it with its last.
-    pub(super) fn shrink(&mut self, hash: u64, key: &K) {
-        let entry = self.records.find_entry(hash, |record| ptr::eq(&*record.key, key));
-        let mut entry = entry.ok().expect("a key with a size has a record");
-        entry.get_mut().size -= 1;
-        if entry.get().size == 0 {
-            entry.remove().0.withdraw_all(&mut self.shelf);
-            if is_sparse(self.records.len(), self.records.capacity()) {
-                self.records.shrink_to(2 * self.records.len(), |record| record.hashes.strong);
-            }
-        }
-    }
-
-    /// Counts a take of the key, and gives the magazine that its object is to return to. `rack` gives
-    /// this thread's rack, and is told whether one is worth making.
-    pub(super) fn lend<'a>(
-        &mut self,
-        (hash, key): (u64, &K),
-        max_idle: usize,
-        rack: impl FnOnce(bool) -> Option<&'a Arc<KeyRack<K, N>>>,
-    ) -> Option<Arc<Magazine<K, N>>>
-    where
-        K: 'a,
-        N: 'a,
-    {
-        self.takes = self.takes.wrapping_add(1);
-        let number = self.takes;
-        let (record, shelf) = self.of(hash, key);
-        let is_hot = record.heat_up(number);
-        let rack = (is_hot || !record.magazines().is_empty()).then(|| rack(is_hot))??;
-        match record.grant(shelf, rack, max_idle) {
-            Home::Granted(magazine) => return Some(magazine),
-            Home::None => {}
-            // So a full rack follows the load, a magazine at a time.
-            Home::RackIsFull => {
-                let oldest = self.shelf.magazines().next()?;
-                self.review(oldest);
-            }
-        }
-        None
-    }
-
-    /// Withdraws the magazine if it has gone unused since it was last looked at, and else renews it.
-    fn review(&mut self, spot: Spot) {
-        let (record, shelf) = self.owner_of(spot);
-        match record.visit(shelf, (spot, Search::Quick), |magazine| mem::take(&mut magazine.used)) {
-            Some(false) => _ = record.withdraw(shelf, spot),
-            _ => shelf.renew(spot),
-        }
-    }
-
-    /// Looks at the oldest object or magazine. A magazine whose objects have all been used is passed
-    /// over, once in an eviction that began at `start`.
-    pub(super) fn evict(&mut self, start: u64, spared: Option<&K>) -> Step<N> {
-        let Some(spot) = self.shelf.oldest() else { return Step::Stuck };
-        let (record, shelf) = self.owner_of(spot);
-        if spared.is_some_and(|spared| ptr::eq(spared, &*record.key)) {
-            return Step::Stuck;
-        }
-        if let Content::Object(_) = shelf.lot(spot).content {
-            return record.take_oldest(shelf).map_or(Step::Stuck, Step::Victim);
-        }
-        let has_chance = shelf.lot(spot).stamp < start;
-        let judge = |magazine: &mut Stack<K, N>| {
-            if has_chance && magazine.untouched == 0 && mem::take(&mut magazine.used) {
-                magazine.untouched = magazine.len();
-                return None;
-            }
-            // A steal takes the newest, and so stands for an untouched one.
-            magazine.untouched = magazine.untouched.saturating_sub(1);
-            Some(magazine.steal())
-        };
-        match record.visit(shelf, (spot, Search::Quick), judge) {
-            Some(Some(Some(victim))) => return Step::Victim(victim),
-            Some(Some(None)) => _ = record.withdraw(shelf, spot),
-            None if !has_chance => return Step::Stuck,
-            Some(None) | None => shelf.renew(spot),
-        }
-        Step::Again
-    }
-
-    /// Any idle object but the spared key's. After `None` there is none, and no magazine that one
-    /// could return to, for as long as the shard stays locked.
-    pub(super) fn evict_exactly(&mut self, spared: Option<(u64, &K)>) -> Option<N> {
-        loop {
-            let is_spared =
-                |(hash, key): (u64, &K)| self.records.find(hash, |r| ptr::eq(&*r.key, key));
-            let spot = match spared.and_then(is_spared) {
-                Some(record) => record.oldest_of_others(&mut self.shelf),
-                None => self.shelf.oldest(),
-            }?;
-            let (record, shelf) = self.owner_of(spot);
-            match shelf.lot(spot).content {
-                Content::Object(_) => return record.take_oldest(shelf),
-                Content::Magazine(_) => _ = record.withdraw(shelf, spot),
-            }
-        }
-    }
-
-    pub(super) fn shelved(&self) -> usize {
-        self.shelf.object_count()
-    }
-
-    /// Calls `f` for each magazine.
-    fn each_magazine(&mut self, mut f: impl FnMut(&mut Self, Spot)) {
-        let spots: Vec<_> = self.shelf.magazines().collect();
-        spots.into_iter().for_each(|spot| f(self, spot));
+impl<N: Item> Shard<N> {
+    pub(super) fn new() -> Self {
+        let (idle, records) = Default::default();
+        Self { returns: 0, idle, records, stale_before: 0, leader: (0, (0, 0)) }
     }
 
     pub(super) fn idle(&self) -> usize {
-        let in_magazines = self.shelf.magazines().map(|spot| self.shelf.magazine(spot).len());
-        in_magazines.sum::<usize>() + self.shelved()
+        self.idle.len()
     }
 
-    /// Moves the magazines' objects to the shelf, and withdraws the magazines that have gone unused.
-    /// The rest accept nothing until their next take through the shard.
-    pub(super) fn gather(&mut self, search: Search) {
-        self.each_magazine(|shard, spot| {
-            let (record, shelf) = shard.owner_of(spot);
-            record.unload(shelf, (spot, search));
-            shard.review(spot);
-        });
+    pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = &N::Key> {
+        self.records.iter().map(|record| &*record.key)
     }
 
-    /// Makes all idle objects stale, but for those in a magazine whose holder has been paused.
-    pub(super) fn age(&mut self) {
-        self.gather(Search::Quick);
-        self.shelf.age();
+    #[inline]
+    pub(super) fn find(
+        &mut self,
+        hash: u64,
+        is: impl Fn(&N::Key) -> bool,
+    ) -> Option<&mut Record<N::Key>> {
+        self.records.find_mut(hash, |record| is(&record.key))
     }
 
-    /// The oldest shelved object, and its stamp.
-    pub(super) fn take_oldest(&mut self) -> Option<(N, u64)> {
-        let spot = self.shelf.objects().next()?;
-        let stamp = self.shelf.lot(spot).stamp;
-        let (record, shelf) = self.owner_of(spot);
-        Some((record.take_oldest(shelf)?, stamp))
+    /// For a key that has a size, or a take under way.
+    #[inline]
+    pub(super) fn of(&mut self, key: &N::Key) -> &mut Record<N::Key> {
+        self.find(key.hashes().strong, |other| other.id() == key.id()).expect("it has a record")
     }
 
-    pub(super) fn take_stale(&mut self) -> Option<N> {
-        self.shelf.objects().next().filter(|&spot| self.shelf.is_stale(spot))?;
-        Some(self.take_oldest()?.0)
+    /// The key has no record.
+    pub(super) fn add(&mut self, key: Arc<N::Key>) -> &mut Record<N::Key> {
+        let hash = key.hashes().strong;
+        let record = Record { key, size: 0, takes: 0, is_wanted: false, idle: Line::default() };
+        self.records.insert_unique(hash, record, |record| record.key.hashes().strong).into_mut()
     }
 
-    /// Frees the magazines of threads that have gone, and the room of a burst that is over.
-    pub(super) fn shrink_bookkeeping(&mut self) {
-        self.each_magazine(|shard, spot| {
-            let look = shard.shelf.magazine(spot).lock_by(Search::Quick);
-            if look.is_some_and(|magazine| magazine.is_abandoned()) {
-                let (record, shelf) = shard.owner_of(spot);
-                record.withdraw(shelf, spot);
+    /// Lowers one of the key's counts, and removes it with its last.
+    pub(super) fn release(
+        &mut self,
+        key: &N::Key,
+        count: impl FnOnce(&mut Record<N::Key>) -> &mut usize,
+    ) {
+        let entry = self.records.find_entry(key.hashes().strong, |it| it.key.id() == key.id());
+        let mut entry = entry.ok().expect("it has a record");
+        *count(entry.get_mut()) -= 1;
+        if entry.get().size == 0 && entry.get().takes == 0 {
+            entry.remove();
+            // Paid for by the removals since the table was full.
+            if self.records.capacity() > 4 + 8 * self.records.len() {
+                self.records.shrink_to(2 * self.records.len(), |it| it.key.hashes().strong);
             }
-        });
-        if self.shelf.is_sparse() {
-            self.rebuild();
         }
     }
 
-    /// Restores the order of age, which objects that were shelved with old stamps can upset.
-    pub(super) fn rebuild(&mut self) {
-        let moved = self.shelf.rebuild();
-        self.records.iter_mut().for_each(|record| record.renumber(&mut self.shelf, &moved));
+    /// The turn of an object that returned at that time, and in this period.
+    #[inline]
+    pub(super) fn new_turn(&mut self, time: u64) -> Turn {
+        self.returns += 1;
+        (time.max(self.stale_before), self.returns)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, turn: Turn, object: N) {
+        self.leader.1 = self.leader.1.min(turn);
+        self.of(object.key()).idle.insert(turn, ());
+        self.idle.insert(turn, object);
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, turn: Turn) -> Option<N> {
+        let object = self.idle.remove(turn)?;
+        self.of(object.key()).idle.remove(turn);
+        Some(object)
+    }
+
+    /// The first turn from this one on.
+    pub(super) fn next(&self, from: Turn) -> Option<Turn> {
+        self.idle.iter_from(from).next().map(|(turn, _)| turn)
+    }
+
+    pub(super) fn newest(&self) -> Option<Turn> {
+        self.idle.last().map(|(turn, _)| turn)
+    }
+
+    /// The oldest of any key but the spared one.
+    pub(super) fn oldest(&mut self, spared: Option<usize>) -> Option<Turn> {
+        let Some(spared) = spared else { return self.idle.first().map(|(turn, _)| turn) };
+        let from = if self.leader.0 == spared { self.leader.1 } else { (0, 0) };
+        let other = self.idle.iter_from(from).find(|(_, object)| object.key().id() != spared);
+        let other = other.map(|(turn, _)| turn);
+        self.leader = (spared, other.or(self.newest()).unwrap_or(from));
+        other
+    }
+
+    /// The oldest of the key's objects that passes the test.
+    pub(super) fn oldest_of(&self, key: &N::Key, test: impl Fn(&N) -> bool) -> Option<Turn> {
+        let record = self.records.find(key.hashes().strong, |it| it.key.id() == key.id())?;
+        let mut turns = record.idle.iter_from((0, 0)).map(|(turn, ())| turn);
+        turns.find(|&turn| self.idle.get(turn).is_some_and(&test))
+    }
+
+    #[inline]
+    pub(super) fn is_stale(&self, turn: Turn) -> bool {
+        turn.0 < self.stale_before
+    }
+
+    pub(super) fn oldest_stale(&mut self) -> Option<Turn> {
+        self.oldest(None).filter(|&turn| self.is_stale(turn))
+    }
+
+    /// Makes all idle objects stale.
+    pub(super) fn age(&mut self) {
+        self.stale_before = self.stale_before.max(self.newest().map_or(0, |turn| turn.0 + 1));
     }
 }

@@ -1,143 +1,203 @@
-//! Finding a key's idle object, or capacity for a new one.
+//! A take that its thread's front could not serve.
 
-use super::KeyedPool;
-use super::guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
-use super::item::{Home, Item, Key, KeyPermit, Object, Vacancy};
-use super::magazine::Search;
-use super::record::Hashes;
-use super::shard::Shard;
+use super::core::{self, Core, Evict, Grant, Key, Object, Permit, Refusal, State};
+use super::item::{Hashed, Item};
 use crate::error::TakeError;
-use crate::pool::Permit;
 use crate::stats::Counts;
-use crate::sync::Arc;
+use crate::sync::{Arc, AtomicUsize, MutexGuard};
+use crate::unwind::Deferred;
+use crate::wait::{Queue, Supply};
 use std::borrow::Borrow;
 use std::hash::Hash;
-
-type KeyShard<K, T> = Shard<Key<K, T>, Object<K, T>>;
 
 pub(super) fn named<K: Borrow<Q>, Q: Eq + ?Sized, T>(name: &Q) -> impl Fn(&Key<K, T>) -> bool {
     move |key| key.name.borrow() == name
 }
 
-impl<K: Hash + Eq, T> KeyedPool<K, T> {
-    /// An object from this thread's magazine, with its checks run.
-    #[inline(always)]
-    pub(super) fn take_warm<Q>(&self, name: &Q) -> Option<Object<K, T>>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ?Sized,
-    {
-        let object = self.index.take_local(name, named(name))?;
-        if self.core.objects().has_checks { self.check_out(object).ok() } else { Some(object) }
-    }
-
+/// Runs the checks and hooks of a take. If the object fails them, it is destroyed, and its permit is the error.
+#[inline(always)]
+pub(super) fn check_out<K, T>(
+    core: &Core<K, T>,
+    object: Object<K, T>,
+) -> Result<Object<K, T>, Permit<K, T>> {
     #[inline(never)]
-    fn check_out(&self, object: Object<K, T>) -> Result<Object<K, T>, Permit<Item<K, T>>> {
-        object.check_out()
-    }
-
-    /// An idle object from anywhere, with its checks run.
-    #[inline(never)]
-    pub(super) fn take_cold<Q>(&self, name: &Q) -> Option<Object<K, T>>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ?Sized,
-    {
-        let hash = self.index.hashes(name).strong;
-        let next = || {
-            let mut shard = self.index.lock(hash);
-            let (record, shelf) = shard.find(hash, named(name))?;
-            let mut searches = [Search::Quick, Search::Patient].into_iter();
-            let find = || searches.find_map(|search| record.take(shelf, search));
-            let object = (!self.index.is_closed()).then(find)??;
-            Some(self.lend(&mut shard, object))
-        };
-        std::iter::from_fn(next).find_map(|object| self.check_out(object).ok())
-    }
-
-    fn home(&self, shard: &mut KeyShard<K, T>, key: &Key<K, T>) -> Home<K, T> {
-        let rack = |wanted| self.index.rack(wanted);
-        shard.lend((key.hashes.strong, key), self.index.limits.max_idle, rack)
-    }
-
-    fn lend(&self, shard: &mut KeyShard<K, T>, mut object: Object<K, T>) -> Object<K, T> {
-        object.value.home = self.home(shard, &object.value.permit.key);
-        object
-    }
-
-    /// An idle object from anywhere, or else a vacant entry.
-    #[inline(never)]
-    pub(super) fn enter<Q>(&self, name: &Q) -> Result<KeyedEntry<K, T>, TakeError>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-    {
-        let hashes = self.index.hashes(name);
-        // The capacity of an object that this take has destroyed.
-        let mut freed = None;
-        loop {
-            let mut shard = self.index.lock(hashes.strong);
-            // Declared after the lock, so that no one sees this hold both capacity and an object.
-            let spare = freed.take();
-            if self.index.is_closed() {
-                return Err(TakeError::Closed);
-            }
-            if let Some((record, shelf)) = shard.find(hashes.strong, named(name)) {
-                let is_full = record.size >= self.index.limits.max_size;
-                let quick = record.take(shelf, Search::Quick);
-                let found = quick.or_else(|| is_full.then(|| record.take(shelf, Search::Exact))?);
-                if let Some(object) = found {
-                    let object = self.lend(&mut shard, object);
-                    drop((spare, shard));
-                    match self.check_out(object) {
-                        Ok(object) => return Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
-                        Err(permit) => freed = Some(permit),
-                    }
-                    continue;
-                }
-                if is_full {
-                    return Err(TakeError::Exhausted);
-                }
-            }
-            if let Some(permit) = spare.or_else(|| self.core.reserve()) {
-                let mut vacancy = self.vacancy(&mut shard, (hashes, name), permit);
-                vacancy.home = self.home(&mut shard, &vacancy.key_permit.key);
-                return Ok(KeyedEntry::Vacant(KeyedVacantEntry(vacancy)));
-            }
-            drop(shard);
-            freed = Some(self.make_room(None).ok_or(TakeError::Exhausted)?);
+    fn out_of_line<K, T>(object: Object<K, T>) -> Result<Object<K, T>, Permit<K, T>> {
+        if object.permit().is_removed() {
+            Err(object.destroy_for_permit(None))
+        } else {
+            object.check_out()
         }
     }
+    if core.objects.has_checks || object.permit().is_removed() {
+        out_of_line(object)
+    } else {
+        Ok(object)
+    }
+}
 
-    /// The key must be below its `max_size`.
-    pub(super) fn vacancy<Q>(
-        &self,
-        shard: &mut KeyShard<K, T>,
-        (hashes, name): (Hashes, &Q),
-        permit: Permit<Item<K, T>>,
-    ) -> Vacancy<K, T>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned = K> + ?Sized,
-    {
-        let index = &self.index;
-        let new = || Key {
-            hashes,
-            name: name.to_owned(),
-            index: Arc::clone(index),
+/// Keeps its key in its shard, so that it can be asked for again without its name.
+pub(super) struct Take<K, T>(Arc<Key<K, T>>);
+
+/// How the first look at a key's shard came out.
+pub(super) enum Look<K, T> {
+    Idle(Object<K, T>),
+    Missed(Take<K, T>),
+}
+
+/// Whether a look may take an idle object.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Take,
+    Add,
+}
+
+/// `None` if the key is unknown, and `own` does not give its name.
+#[inline]
+pub(super) fn look<K: Borrow<Q>, Q: Hash + Eq + ?Sized, T>(
+    core: &Arc<Core<K, T>>,
+    (name, own): (&Q, impl FnOnce(&Q) -> Option<K>),
+    purpose: Purpose,
+) -> Option<Look<K, T>> {
+    let hash = core.store.strong_hash(name);
+    let mut shard = core.store.lock(hash);
+    let key = match shard.find(hash, named(name)) {
+        Some(record) => {
+            let is_free = purpose == Purpose::Take && !record.is_wanted && !core.is_wanted();
+            let (newest, key) = (record.newest().filter(|_| is_free), record.key.id());
+            // A stale object comes after any in a front, so that the load uses no more than it needs.
+            match newest.filter(|&turn| !(core.store.has_fronts() && shard.is_stale(turn))) {
+                Some(turn) => return shard.remove(turn).map(Look::Idle),
+                None => shard.find(hash, |other| other.id() == key)?,
+            }
+        }
+        None => shard.add(Arc::new(Key {
+            name: own(name)?,
+            core: Arc::clone(core),
+            generation: AtomicUsize::new(0),
+            hashes: core.store.hashes(hash, name),
             counts: Counts::new(),
-        };
-        let key_permit = KeyPermit::new(shard.grow(hashes, named(name), new));
-        Vacancy { key_permit, permit, home: None }
+        })),
+    };
+    key.takes += 1;
+    Some(Look::Missed(Take(Arc::clone(&key.key))))
+}
+
+impl<K, T> Take<K, T> {
+    pub(super) fn id(&self) -> usize {
+        self.0.id()
     }
 
-    /// Destroys an idle object, and gives its capacity. `None` means that all of `max_size` is in use,
-    /// or idle under the spared key. The caller must hold no capacity, or it would tie up two.
-    pub(super) fn make_room(&self, spared: Option<&Key<K, T>>) -> Option<Permit<Item<K, T>>> {
-        let spared = spared.map(|key| (key.hashes.strong, key));
-        match self.index.evict(spared, || self.core.reserve()) {
-            Ok(victim) => Some(victim.destroy_for_permit(None)),
-            Err(permit) => permit,
+    /// An idle object from anywhere, unless a waiter has a prior claim. No check has run.
+    pub(super) fn find_object(&self) -> Option<Object<K, T>> {
+        let (key, core) = (&*self.0, &*self.0.core);
+        if core.store.has_fronts() && key.shard().of(key).size > 0 {
+            core.store.steal(key);
         }
+        // The flag may have been set only for another take's look, which the lock outwaits.
+        let _state = core.is_wanted().then(|| core.lock());
+        let mut shard = key.shard();
+        let record = shard.of(key);
+        let newest = record.newest().filter(|_| !record.is_wanted && !core.is_wanted());
+        shard.remove(newest?)
+    }
+
+    /// A permit for an object that could be idle now.
+    pub(super) fn reserve_idle(&self, evict: Evict) -> Result<Permit<K, T>, Refusal> {
+        let (key, core) = (&self.0, &*self.0.core);
+        let (mut state, mut shard) = (core.lock(), key.shard());
+        if core.is_closed() {
+            return Err(Refusal::Closed);
+        } else if shard.of(key).idle() >= core.caps.idle_per_key {
+            return Err(Refusal::IdlePerKey);
+        }
+        let evict = if core.is_wanted() { Evict::None } else { evict };
+        let reserved = core.reserve(&mut state, shard, key, evict);
+        drop(state);
+        match reserved? {
+            Grant::Permit(permit, victim) => Ok(permit.prepare(victim)),
+            Grant::Object(_) => unreachable!("its own key is spared"),
+        }
+    }
+}
+
+/// An object that has passed its checks, or else a permit to make one. The take keeps its place under the caps
+/// throughout, so it never has to wait again.
+#[inline]
+pub(super) fn finish<K, T>(
+    core: &Core<K, T>,
+    grant: Grant<K, T>,
+) -> Result<Object<K, T>, Permit<K, T>> {
+    let mut object = match grant {
+        Grant::Object(object) => object,
+        Grant::Permit(permit, victim) => return Err(permit.prepare(victim)),
+    };
+    loop {
+        match check_out(core, object) {
+            Ok(object) => return Ok(object),
+            Err(permit) => object = permit.trade().map_err(|permit| permit.prepare(None))?,
+        }
+    }
+}
+
+impl<K, T> Supply for Take<K, T> {
+    type Ask = usize;
+    type Grant = Grant<K, T>;
+    type State = State<K, T>;
+
+    fn lock(&self) -> MutexGuard<'_, State<K, T>> {
+        self.0.core.lock()
+    }
+
+    fn queue(state: &mut State<K, T>) -> &mut Queue<usize, Grant<K, T>> {
+        &mut state.takers
+    }
+
+    fn unlock(&self, state: MutexGuard<'_, State<K, T>>) {
+        self.0.core.unlock(state, &self.0);
+    }
+
+    fn find(&self, _: usize) -> Option<Grant<K, T>> {
+        self.0.core.store.has_fronts().then(|| self.find_object().map(Grant::Object))?
+    }
+
+    fn claim(
+        &self,
+        state: &mut State<K, T>,
+        _: usize,
+        _: bool,
+    ) -> Result<Option<Grant<K, T>>, TakeError> {
+        let (key, core) = (&self.0, &*self.0.core);
+        if core.is_closed() {
+            return Err(TakeError::Closed);
+        }
+        Ok(Core::is_next(state, key).then(|| core.supply(state, key).ok()).flatten())
+    }
+
+    fn will_do(key: usize, grant: &Grant<K, T>) -> bool {
+        match grant {
+            Grant::Object(object) => object.key().id() == key,
+            Grant::Permit(permit, _) => permit.key.id() == key,
+        }
+    }
+
+    fn give_back(&self, grant: Grant<K, T>) {
+        let (permit, object) = match grant {
+            Grant::Object(object) => (None, Some(object)),
+            Grant::Permit(permit, victim) => (Some(permit), victim),
+        };
+        Deferred::scope(|panics| {
+            panics.run(|| drop(permit));
+            panics.run(|| object.map(core::shelve_or_destroy));
+        });
+    }
+
+    fn line(key: usize) -> usize {
+        key
+    }
+}
+
+impl<K, T> Drop for Take<K, T> {
+    fn drop(&mut self) {
+        self.0.shard().release(&self.0, |record| &mut record.takes);
     }
 }

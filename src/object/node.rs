@@ -75,7 +75,24 @@ pub(crate) unsafe trait Permit<T>: Sized {
     /// # Safety
     ///
     /// The node at this address has had that handle slot, is not in it, and is about to end.
-    unsafe fn give_up_slot(&self, slot: NonZeroU32, node: *mut ());
+    unsafe fn give_up_slot(&self, _slot: NonZeroU32, _node: *mut ()) {}
+
+    /// Totals that its object is in besides the pool's.
+    fn own_counts(&self) -> Option<&Counts> {
+        None
+    }
+
+    fn on_destroy<'a>(&'a self) -> Option<impl FnOnce(T)>
+    where
+        T: 'a,
+    {
+        self.objects().hooks.on_destroy.as_ref()
+    }
+}
+
+fn count<T>(permit: &impl Permit<T>, change: impl Fn(&Counts) -> u64) {
+    change(&permit.objects().counts);
+    permit.own_counts().map(change);
 }
 
 /// Owns an object and its permit, in a cell of its pool's chunks.
@@ -130,9 +147,11 @@ impl<T, P: Permit<T>> Node<T, P> {
     /// Runs no hook.
     #[inline(never)]
     pub(crate) fn new(permit: P, value: T, origin: Origin) -> Self {
-        let Objects { counts, lifetimes, chunks, .. } = permit.objects();
-        let count = if origin == Origin::Attached { &counts.attached } else { &counts.created };
-        count.fetch_add(1, Relaxed);
+        let Objects { lifetimes, chunks, .. } = permit.objects();
+        count(&permit, |counts| match origin {
+            Origin::Attached => counts.attached.fetch_add(1, Relaxed),
+            _ => counts.created.fetch_add(1, Relaxed),
+        });
         let birth = lifetimes.as_ref().map(|all| all.begin());
         let cell = chunks.lock().allocate();
         // SAFETY: the cell is new. It has the layout that `Objects::new` chose.
@@ -266,8 +285,8 @@ impl<T, P: Permit<T>> Node<T, P> {
 
     /// Gives the object to `on_destroy`, or drops it where it lies. Never panics.
     pub(crate) fn destroy_value(self, panics: &mut Deferred) -> P {
-        self.permit.objects().counts.destroyed.fetch_add(1, Relaxed);
-        let dispose = |hooks: &Hooks<T>, value: NonNull<T>| match &hooks.on_destroy {
+        count(&self.permit, |counts| counts.destroyed.fetch_add(1, Relaxed));
+        let dispose = |permit: &P, value: NonNull<T>| match permit.on_destroy() {
             // SAFETY: `end` leaves the object to this closure.
             Some(on_destroy) => unsafe { pass_to(on_destroy, value) },
             // SAFETY: as above.
@@ -279,13 +298,13 @@ impl<T, P: Permit<T>> Node<T, P> {
     }
 
     pub(crate) fn detach(self) -> T {
-        self.permit.objects().counts.detached.fetch_add(1, Relaxed);
+        count(&self.permit, |counts| counts.detached.fetch_add(1, Relaxed));
         self.into_value()
     }
 
     /// Undoes a `new` for an attached object.
     pub(crate) fn disown(self) -> T {
-        self.permit.objects().counts.attached.fetch_sub(1, Relaxed);
+        count(&self.permit, |counts| counts.attached.fetch_sub(1, Relaxed));
         self.into_value()
     }
 
@@ -301,15 +320,15 @@ impl<T, P: Permit<T>> Node<T, P> {
 
     /// Moves the permit to `save`, has `finish` move or drop the object, and frees the cell.
     #[inline(always)]
-    fn end<R>(self, save: &mut Option<P>, finish: impl FnOnce(&Hooks<T>, NonNull<T>) -> R) -> R {
+    fn end<R>(self, save: &mut Option<P>, finish: impl FnOnce(&P, NonNull<T>) -> R) -> R {
         let node = ManuallyDrop::new(self);
         // SAFETY: this owns the node, so no slot does.
         node.slot.inspect(|&slot| unsafe { node.permit.give_up_slot(slot, node.address()) });
         node.birth().inspect(|(lifetimes, birth)| lifetimes.end(*birth));
         // SAFETY: the node is never dropped, so the permit moves out of it.
-        let objects = save.insert(unsafe { (&raw const node.permit).read() }).objects();
-        let _cell = FreeOnDrop(&objects.chunks, node.0.cast());
-        finish(&objects.hooks, node.0.cast())
+        let permit = &*save.insert(unsafe { (&raw const node.permit).read() });
+        let _cell = FreeOnDrop(&permit.objects().chunks, node.0.cast());
+        finish(permit, node.0.cast())
     }
 }
 

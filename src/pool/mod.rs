@@ -19,7 +19,7 @@ pub use builder::PoolBuilder;
 pub use entry::{Entry, VacantEntry};
 pub use guard::{OwnedPooled, Pooled};
 
-pub(crate) use self::core::{Core, Grant, Limits, Node, Permit, Wants};
+pub(crate) use self::core::{Core, Grant, Node, Permit, Wants};
 pub(crate) use request::Request;
 pub(crate) use upkeep::sweep;
 

@@ -1,7 +1,6 @@
 //! Decides when a sweep has work to do.
 
 use crate::sync::Mutex;
-use crate::unwind::Deferred;
 use std::time::{Duration, Instant};
 
 /// The time that a sweep goes by.
@@ -50,21 +49,6 @@ impl Period {
     pub(crate) fn time_left(&self) -> Option<Duration> {
         let (timeout, start) = (self.timeout?, self.state.lock().start);
         Some(start.map_or(Duration::ZERO, |start| timeout.saturating_sub(start.elapsed())))
-    }
-
-    pub(crate) fn sweep_all(
-        &self,
-        clock: Clock,
-        turn: impl FnOnce(&mut Deferred) -> usize,
-    ) -> usize {
-        let mut destroyed = 0;
-        Deferred::scope(|panics| {
-            self.sweep(clock, || {
-                destroyed = turn(panics);
-                Progress::Finished
-            });
-        });
-        destroyed
     }
 
     /// If the period is over or none is open, runs `turn`, under no lock, and opens the next if that

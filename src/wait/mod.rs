@@ -15,7 +15,6 @@
 //! before it joins the queue, which lets those that have been served run and return their objects.
 
 mod caller;
-mod line;
 mod queue;
 
 pub(crate) use caller::{Caller, Wake, block_on, try_now};

@@ -1,10 +1,11 @@
 //! The takes that wait, and whose turn it is. Its owner keeps it under a lock.
 
 use super::caller::Wake;
-use super::line::Line;
+use crate::line::Line;
 use crate::stats::Stats;
 use crate::sync::MODEL;
 use crate::unwind::Deferred;
+use std::collections::BTreeMap;
 use std::mem;
 use std::time::{Duration, Instant};
 
@@ -12,16 +13,56 @@ use std::time::{Duration, Instant};
 /// and short next to the time that a busy system leaves a thread waiting for a core.
 const PATIENCE: Duration = Duration::from_millis(1);
 
-/// Takes that can use different things wait in different lines. A `Pool` has this many kinds.
+/// Takes that can use different things wait in different lines. A `Pool` has this many kinds. Lines
+/// with higher numbers, such as a keyed pool's, exist only while they have a waiter.
 const LINES: usize = 3;
 
-/// Where a take stands.
-#[derive(Clone, Copy)]
+/// Where a take stands. The earlier sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    line: usize,
     /// Its order of arrival, over all lines. It is negative for a take that was served with no wait, and
     /// must wait after all. Among those, the latest comes first.
     turn: i64,
+    line: usize,
+}
+
+struct Lines<W> {
+    len: usize,
+    fixed: [Line<i64, W>; LINES],
+    others: BTreeMap<usize, Line<i64, W>>,
+}
+
+impl<W> Lines<W> {
+    fn get(&self, line: usize) -> Option<&Line<i64, W>> {
+        self.fixed.get(line).or_else(|| self.others.get(&line))
+    }
+
+    fn get_mut(&mut self, line: usize) -> Option<&mut Line<i64, W>> {
+        self.fixed.get_mut(line).or_else(|| self.others.get_mut(&line))
+    }
+
+    fn insert(&mut self, Place { turn, line }: Place, waiter: W) {
+        let line = self.fixed.get_mut(line).unwrap_or_else(|| self.others.entry(line).or_default());
+        line.insert(turn, waiter);
+        self.len += 1;
+    }
+
+    fn remove(&mut self, Place { turn, line: number }: Place) -> Option<W> {
+        let line = self.get_mut(number)?;
+        let waiter = line.remove(turn)?;
+        if line.len() == 0 {
+            self.others.remove(&number);
+        }
+        self.len -= 1;
+        Some(waiter)
+    }
+
+    fn take_all(&mut self) -> impl Iterator<Item = W> + use<W> {
+        self.len = 0;
+        let all =
+            mem::take(&mut self.fixed).into_iter().chain(mem::take(&mut self.others).into_values());
+        all.flat_map(|mut line| line.take_all()).map(|(_, waiter)| waiter)
+    }
 }
 
 /// A waiter asks for an `A`.
@@ -43,9 +84,9 @@ struct Served<A, G> {
 #[repr(C)]
 pub(crate) struct Queue<A, G> {
     waits: u64,
-    served: Line<Served<A, G>>,
+    served: Line<i64, Served<A, G>>,
     wait_time: Duration,
-    waiting: [Line<Waiter<A>>; LINES],
+    waiting: Lines<Waiter<A>>,
     /// The user's setting, which applies to every kind of take.
     overtaking: Option<Duration>,
     timeouts: u64,
@@ -59,33 +100,34 @@ pub(super) enum Collected<G> {
 
 impl<A: Copy, G> Queue<A, G> {
     pub(crate) fn new(overtaking: Option<Duration>) -> Self {
-        let (waiting, served, waits, wait_time, timeouts) = Default::default();
+        let (fixed, others, served, waits, wait_time, timeouts) = Default::default();
+        let waiting = Lines { len: 0, fixed, others };
         Self { waiting, served, overtaking, waits, wait_time, timeouts }
     }
 
-    fn len(&self) -> usize {
-        self.waiting.iter().map(Line::len).sum()
+    pub(crate) fn len_of(&self, line: usize) -> usize {
+        self.waiting.get(line).map_or(0, Line::len)
     }
 
     /// Whether no one waits to be served.
     pub(crate) fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.waiting.len == 0
     }
 
     /// The fields that are about waiting.
     pub(crate) fn stats(&self) -> Stats {
         let Self { waits, wait_time, timeouts, .. } = *self;
-        Stats { waiting: self.len(), waits, wait_time, timeouts, ..Stats::default() }
+        Stats { waiting: self.waiting.len, waits, wait_time, timeouts, ..Stats::default() }
     }
 
     pub(crate) fn oldest_in(&self, line: usize) -> Option<Place> {
-        self.waiting[line].first().map(|(turn, _)| Place { line, turn })
+        self.waiting.get(line)?.first().map(|(turn, _)| Place { line, turn })
     }
 
-    /// The oldest waiter of all, and what it asks for.
+    /// The oldest waiter in the fixed lines, and what it asks for.
     pub(crate) fn oldest(&self) -> Option<(Place, A)> {
-        let place = (0..LINES).filter_map(|line| self.oldest_in(line)).min_by_key(|it| it.turn)?;
-        Some((place, self.waiting[place.line].first()?.1.ask))
+        let place = (0..LINES).filter_map(|line| self.oldest_in(line)).min()?;
+        Some((place, self.waiting.get(place.line)?.first()?.1.ask))
     }
 
     /// A place at the back, or at the front.
@@ -95,19 +137,20 @@ impl<A: Copy, G> Queue<A, G> {
     }
 
     pub(super) fn add(&mut self, place: Place, ask: A, wake: Wake, since: Instant) {
-        self.waiting[place.line].insert(place.turn, Waiter { ask, since, wake: Some(wake) });
+        self.waiting.insert(place, Waiter { ask, since, wake: Some(wake) });
     }
 
     /// The place is that of a waiter.
     pub(crate) fn serve(&mut self, Place { line, turn }: Place, grant: G, woken: &mut Woken) {
-        let mut waiter = self.waiting[line].remove(turn).expect("the place is a waiter's");
+        let mut waiter =
+            self.waiting.remove(Place { line, turn }).expect("the place is a waiter's");
         woken.add(waiter.wake.take());
         self.served.insert(turn, Served { line, waiter, grant });
     }
 
     /// Ends every wait, and gives what had yet to be collected.
     pub(crate) fn dismiss_all(&mut self, woken: &mut Woken) -> Vec<G> {
-        self.waiting.iter_mut().flat_map(Line::take_all).for_each(|(_, it)| woken.add(it.wake));
+        self.waiting.take_all().for_each(|it| woken.add(it.wake));
         self.served.take_all().map(|(_, served)| served.grant).collect()
     }
 
@@ -116,7 +159,7 @@ impl<A: Copy, G> Queue<A, G> {
         let mut grants = Vec::new();
         for (turn, served) in self.served.take_all().rev() {
             if which(&served.grant) {
-                self.waiting[served.line].insert(turn, served.waiter);
+                self.waiting.insert(Place { turn, line: served.line }, served.waiter);
                 grants.push(served.grant);
             } else {
                 self.served.insert(turn, served);
@@ -139,10 +182,11 @@ impl<A: Copy, G> Queue<A, G> {
         will_do: impl Fn(&G) -> bool,
     ) -> Option<G> {
         let (turn, youngest) = self.served.last().filter(|(_, served)| will_do(&served.grant))?;
-        let firsts = self.waiting.iter().filter_map(Line::first).map(|(_, waiter)| waiter.since);
+        let passed = self.waiting.fixed.iter().chain(self.waiting.others.get(&youngest.line));
+        let firsts = passed.filter_map(Line::first).map(|(_, waiter)| waiter.since);
         let since = firsts.fold(youngest.waiter.since, Instant::min);
         let served = (since.elapsed() < patience).then(|| self.served.remove(turn))??;
-        self.waiting[served.line].insert(turn, served.waiter);
+        self.waiting.insert(Place { turn, line: served.line }, served.waiter);
         Some(served.grant)
     }
 
@@ -155,7 +199,8 @@ impl<A: Copy, G> Queue<A, G> {
     ) -> Collected<G> {
         let served = self.served.remove(place.turn);
         if served.is_none()
-            && let Some(waiter) = self.waiting[place.line].get_mut(place.turn)
+            && let Some(waiter) =
+                self.waiting.get_mut(place.line).and_then(|line| line.get_mut(place.turn))
         {
             mem::swap(&mut waiter.wake, wake);
             return Collected::NotYet;
@@ -167,7 +212,7 @@ impl<A: Copy, G> Queue<A, G> {
     /// Removes a take that gives up, and gives what it had.
     pub(super) fn cancel(&mut self, place: Place, waited: Duration) -> (Option<Wake>, Option<G>) {
         self.wait_time = self.wait_time.saturating_add(waited);
-        let waiter = self.waiting[place.line].remove(place.turn);
+        let waiter = self.waiting.remove(place);
         let served = self.served.remove(place.turn);
         self.timeouts += u64::from(waiter.is_some() || served.is_some());
         (waiter.and_then(|waiter| waiter.wake), served.map(|served| served.grant))

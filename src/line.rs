@@ -6,50 +6,61 @@
 use crate::steps::step;
 use std::collections::VecDeque;
 
-/// A short line keeps this much room, so that waiters who come and go allocate nothing.
-const KEPT: usize = 64;
+/// A short line keeps this much room, so that values which come and go allocate nothing.
+const KEPT: usize = 16;
 
-pub(super) struct Line<V> {
+pub(crate) struct Line<O, V> {
     /// Sorted by turn. A value that leaves from the middle leaves a gap, but neither end is one.
-    entries: VecDeque<(i64, Option<V>)>,
+    entries: VecDeque<(O, Option<V>)>,
     len: usize,
 }
 
-impl<V> Default for Line<V> {
+impl<O, V> Default for Line<O, V> {
     fn default() -> Self {
         Self { entries: VecDeque::new(), len: 0 }
     }
 }
 
-impl<V> Line<V> {
-    pub(super) fn len(&self) -> usize {
+impl<O: Copy + Ord, V> Line<O, V> {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub(super) fn first(&self) -> Option<(i64, &V)> {
+    pub(crate) fn first(&self) -> Option<(O, &V)> {
         self.entries.front().and_then(|(turn, value)| Some((*turn, value.as_ref()?)))
     }
 
-    pub(super) fn last(&mut self) -> Option<(i64, &mut V)> {
-        self.entries.back_mut().and_then(|(turn, value)| Some((*turn, value.as_mut()?)))
+    pub(crate) fn last(&self) -> Option<(O, &V)> {
+        self.entries.back().and_then(|(turn, value)| Some((*turn, value.as_ref()?)))
+    }
+
+    /// From this turn on.
+    pub(crate) fn iter_from(&self, turn: O) -> impl Iterator<Item = (O, &V)> {
+        let entries = self.entries.range(self.search(turn).unwrap_or_else(|at| at)..);
+        entries.filter_map(|(turn, value)| (step(), Some((*turn, value.as_ref()?))).1)
     }
 
     /// Where the turn is, or else where it belongs.
-    fn search(&self, turn: i64) -> Result<usize, usize> {
+    fn search(&self, turn: O) -> Result<usize, usize> {
         match (self.entries.front(), self.entries.back()) {
             (_, Some((last, _))) if *last < turn => Err(self.entries.len()),
+            (_, Some((last, _))) if *last == turn => Ok(self.entries.len() - 1),
             (Some((first, _)), _) if *first == turn => Ok(0),
             _ => self.entries.binary_search_by_key(&turn, |(turn, _)| *turn),
         }
     }
 
-    pub(super) fn get_mut(&mut self, turn: i64) -> Option<&mut V> {
+    pub(crate) fn get(&self, turn: O) -> Option<&V> {
+        self.entries[self.search(turn).ok()?].1.as_ref()
+    }
+
+    pub(crate) fn get_mut(&mut self, turn: O) -> Option<&mut V> {
         let at = self.search(turn).ok()?;
         self.entries[at].1.as_mut()
     }
 
     /// The turn is not in the line. It takes a step for each entry between it and the nearer end.
-    pub(super) fn insert(&mut self, turn: i64, value: V) {
+    pub(crate) fn insert(&mut self, turn: O, value: V) {
         self.len += 1;
         match self.search(turn) {
             Ok(gap) => self.entries[gap].1 = Some(value),
@@ -60,7 +71,7 @@ impl<V> Line<V> {
         }
     }
 
-    pub(super) fn remove(&mut self, turn: i64) -> Option<V> {
+    pub(crate) fn remove(&mut self, turn: O) -> Option<V> {
         let at = self.search(turn).ok()?;
         let value = self.entries[at].1.take()?;
         self.len -= 1;
@@ -81,7 +92,7 @@ impl<V> Line<V> {
     }
 
     /// Empties the line.
-    pub(super) fn take_all(&mut self) -> impl DoubleEndedIterator<Item = (i64, V)> + use<V> {
+    pub(crate) fn take_all(&mut self) -> impl DoubleEndedIterator<Item = (O, V)> + use<O, V> {
         std::mem::take(self).entries.into_iter().filter_map(|(turn, value)| Some((turn, value?)))
     }
 }
