@@ -42,10 +42,8 @@ impl<O: Copy + Ord, V> Line<O, V> {
 
     /// Where the turn is, or else where it belongs.
     fn search(&self, turn: O) -> Result<usize, usize> {
-        match (self.entries.front(), self.entries.back()) {
-            (_, Some((last, _))) if *last < turn => Err(self.entries.len()),
-            (_, Some((last, _))) if *last == turn => Ok(self.entries.len() - 1),
-            (Some((first, _)), _) if *first == turn => Ok(0),
+        match self.entries.front() {
+            Some((first, _)) if *first == turn => Ok(0),
             _ => self.entries.binary_search_by_key(&turn, |(turn, _)| *turn),
         }
     }
@@ -60,8 +58,12 @@ impl<O: Copy + Ord, V> Line<O, V> {
     }
 
     /// The turn is not in the line. It takes a step for each entry between it and the nearer end.
+    #[inline]
     pub(crate) fn insert(&mut self, turn: O, value: V) {
         self.len += 1;
+        if self.entries.back().is_none_or(|(last, _)| *last < turn) {
+            return self.entries.push_back((turn, Some(value)));
+        }
         match self.search(turn) {
             Ok(gap) => self.entries[gap].1 = Some(value),
             Err(at) => {
@@ -71,10 +73,20 @@ impl<O: Copy + Ord, V> Line<O, V> {
         }
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, turn: O) -> Option<V> {
-        let at = self.search(turn).ok()?;
-        let value = self.entries[at].1.take()?;
+        let value = match self.entries.back() {
+            Some((last, _)) if *last == turn => self.entries.pop_back()?.1?,
+            _ => self.search(turn).ok().and_then(|at| self.entries[at].1.take())?,
+        };
         self.len -= 1;
+        if self.entries.len() > self.len || self.entries.capacity() > KEPT {
+            self.tidy();
+        }
+        Some(value)
+    }
+
+    fn tidy(&mut self) {
         while self.entries.front().is_some_and(|(_, value)| value.is_none()) {
             self.entries.pop_front();
         }
@@ -88,7 +100,6 @@ impl<O: Copy + Ord, V> Line<O, V> {
         if self.entries.capacity() > KEPT + 4 * self.entries.len() {
             self.entries.shrink_to(KEPT.max(2 * self.entries.len()));
         }
-        Some(value)
     }
 
     /// Empties the line.

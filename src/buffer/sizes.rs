@@ -64,10 +64,11 @@ impl<T> Sizes<T> {
     #[inline(always)]
     pub(super) fn class_of(&self, len: usize) -> Option<usize> {
         let Some(coarse) = (FINE_BYTES - 1).checked_div(size_of::<T>()) else { return Some(0) };
-        // The doubling, and then the top three bits.
         let last = len.max(Self::SMALLEST) - 1;
-        let shift = (last | 4).ilog2() as usize - 2;
-        let class = 4 * shift + (last >> shift);
+        // A float's exponent and the first two bits of its fraction are the doubling and the quarter. On
+        // x86-64 that is faster than `ilog2`, whose instruction waits for its register's old value.
+        let quarters = |number: usize| ((number as isize as f64).to_bits() >> 50) as usize;
+        let class = if last < 4 { last } else { 4 + quarters(last) - quarters(4) };
         let class =
             if (4..coarse).contains(&last) { self.last_class.min(class | 3) } else { class };
         (len <= self.longest).then_some(class)

@@ -153,7 +153,7 @@ impl<K, T> Core<K, T> {
     ) -> Result<Grant<K, T>, Refusal> {
         let attempt = |state: &mut State<K, T>| {
             let mut shard = key.shard();
-            match shard.of(key).newest().and_then(|turn| shard.remove(turn)) {
+            match shard.take_any(key) {
                 Some(object) => Ok(Grant::Object(object)),
                 None => self.reserve(state, shard, key, Evict::Any),
             }
@@ -185,7 +185,7 @@ impl<K, T> Core<K, T> {
         } else {
             drop(shard);
             let spared = (evict == Evict::OtherKeys).then(|| key.id());
-            let found = (evict != Evict::None).then(|| self.store.evict(spared)).flatten();
+            let found = (evict != Evict::None).then(|| self.store.evict_quickly(spared)).flatten();
             match found.ok_or(Refusal::Size)? {
                 // It has returned since the look at its shard.
                 own if own.key().id() == key.id() => return Ok(Grant::Object(own)),
@@ -277,24 +277,22 @@ pub(super) fn shelve<K, T>(
     object: Object<K, T>,
     turn: Option<Turn>,
 ) -> Result<(), (Object<K, T>, Refusal)> {
-    // The object may be gone before the lock is released.
-    let key = Arc::clone(&object.permit().key);
-    let (core, time) = (&*key.core, key.core.store.tick());
-    let mut shard = key.shard();
-    let record = shard.of(&key);
-    let is_wanted = record.is_wanted || core.is_wanted();
-    match object.permit().refusal() {
-        Some(refusal) => return Err((object, refusal)),
-        None if record.idle() >= core.caps.idle_per_key => {
-            return Err((object, Refusal::IdlePerKey));
-        }
-        None => {}
+    // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that, until
+    // the shard is unlocked, which is the last use of this reference. A counted one would cost as much as
+    // the lock.
+    let core = unsafe { &*Arc::as_ptr(&object.key().core) };
+    let (key, time) = (object.key().id(), core.store.tick());
+    let hash = object.key().hashes.strong;
+    let mut shard = core.store.lock(hash);
+    if let Some(refusal) = object.permit().refusal() {
+        return Err((object, refusal));
     }
     let turn = turn.unwrap_or_else(|| shard.new_turn(time));
-    shard.insert(turn, object);
-    drop(shard);
-    if is_wanted {
-        core.unlock(core.lock(), &key);
+    let inserted = shard.insert(turn, object, core.caps.idle_per_key);
+    if inserted.map_err(|object| (object, Refusal::IdlePerKey))? || core.is_wanted() {
+        let key = shard.find(hash, |other| other.id() == key).map(|it| Arc::clone(&it.key));
+        drop(shard);
+        key.inspect(|key| key.core.unlock(key.core.lock(), key));
     }
     Ok(())
 }
@@ -331,7 +329,7 @@ impl<K, T> Permit<K, T> {
         let key = Arc::clone(&self.key);
         let state = key.core.lock();
         let mut shard = key.shard();
-        let Some(object) = shard.of(&key).newest().and_then(|turn| shard.remove(turn)) else {
+        let Some(object) = shard.take_any(&key) else {
             return Err(self);
         };
         drop(shard);

@@ -69,20 +69,32 @@ impl<N: Item> Front<N> {
         slot.objects.pop_if(|object| is_key(object.key()))
     }
 
-    /// Keeps the object, if it `is_welcome` under the latch. Another key's that are in its way go to `shelve`,
+    /// The key's slot, or else a free one, or else another key's if it `may_displace` that.
+    #[inline(always)]
+    pub(super) fn slot_for(
+        &self,
+        object: &N,
+        may_displace: impl FnOnce() -> bool,
+    ) -> Option<usize> {
+        let (tag, first) = tag_and_slot(object.key().hashes().quick);
+        self.find(tag, first)
+            .or_else(|| self.find(NO_KEY, first))
+            .or_else(|| may_displace().then_some(first))
+    }
+
+    /// Keeps the object in that slot, if it `is_welcome` under the latch. Another key's that are in its way go to `shelve`,
     /// with the time of their return.
     ///
     /// The latch's release is its last use of the front, so the object may be all that keeps that alive.
     #[inline(always)]
     pub(super) fn push(
         &self,
-        object: N,
-        time: u64,
+        at: usize,
+        (object, time): (N, u64),
         is_welcome: impl FnOnce(&N) -> bool,
         shelve: impl Fn(N, u64),
     ) -> Result<(), N> {
-        let (tag, first) = tag_and_slot(object.key().hashes().quick);
-        let at = self.find(tag, first).or_else(|| self.find(NO_KEY, first)).unwrap_or(first);
+        let (tag, _) = tag_and_slot(object.key().hashes().quick);
         let Some(mut slot) = self.slots[at].try_lock() else { return Err(object) };
         if slot.objects.last().is_some_and(|other| other.key().id() != object.key().id()) {
             let used = slot.used;

@@ -26,10 +26,6 @@ impl<K> Record<K> {
     pub(super) fn idle(&self) -> usize {
         self.idle.len()
     }
-
-    pub(super) fn newest(&self) -> Option<Turn> {
-        self.idle.last().map(|(turn, ())| turn)
-    }
 }
 
 // In this order, so that what each take and return writes is close to the lock.
@@ -98,6 +94,29 @@ impl<N: Item> Shard<N> {
         }
     }
 
+    /// The newest object of the key, if its record allows. It is also told whether that object is stale. The
+    /// error is the record, if there is one.
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        hash: u64,
+        is: impl Fn(&N::Key) -> bool,
+        allow: impl FnOnce(&Record<N::Key>, bool) -> bool,
+    ) -> Result<N, Option<&mut Record<N::Key>>> {
+        let record = self.records.find_mut(hash, |record| is(&record.key)).ok_or(None)?;
+        let newest = record.idle.last().map(|(turn, ())| turn);
+        let Some(turn) = newest.filter(|turn| allow(record, turn.0 < self.stale_before)) else {
+            return Err(Some(record));
+        };
+        record.idle.remove(turn);
+        Ok(self.idle.remove(turn).expect("both lines have the same turns"))
+    }
+
+    /// The newest object of the key, whoever waits for it.
+    pub(super) fn take_any(&mut self, key: &N::Key) -> Option<N> {
+        self.take(key.hashes().strong, |other| other.id() == key.id(), |_, _| true).ok()
+    }
+
     /// The turn of an object that returned at that time, and in this period.
     #[inline]
     pub(super) fn new_turn(&mut self, time: u64) -> Turn {
@@ -105,11 +124,18 @@ impl<N: Item> Shard<N> {
         (time.max(self.stale_before), self.returns)
     }
 
+    /// Makes the object idle, and says whether takes wait for its key. Gives it back if the key has `most` idle.
     #[inline]
-    pub(super) fn insert(&mut self, turn: Turn, object: N) {
+    pub(super) fn insert(&mut self, turn: Turn, object: N, most: usize) -> Result<bool, N> {
         self.leader.1 = self.leader.1.min(turn);
-        self.of(object.key()).idle.insert(turn, ());
+        let record = self.of(object.key());
+        if record.idle() >= most {
+            return Err(object);
+        }
+        record.idle.insert(turn, ());
+        let is_wanted = record.is_wanted;
         self.idle.insert(turn, object);
+        Ok(is_wanted)
     }
 
     #[inline]
@@ -145,13 +171,8 @@ impl<N: Item> Shard<N> {
         turns.find(|&turn| self.idle.get(turn).is_some_and(&test))
     }
 
-    #[inline]
-    pub(super) fn is_stale(&self, turn: Turn) -> bool {
-        turn.0 < self.stale_before
-    }
-
     pub(super) fn oldest_stale(&mut self) -> Option<Turn> {
-        self.oldest(None).filter(|&turn| self.is_stale(turn))
+        self.oldest(None).filter(|turn| turn.0 < self.stale_before)
     }
 
     /// Makes all idle objects stale.

@@ -19,9 +19,20 @@ use std::sync::atomic::AtomicU64;
 const SHARDS: usize = capacity(16, 2);
 
 /// A thread gets a front after this many returns without one, so one that only passes through costs nothing.
-const RETURNS_FOR_A_FRONT: usize = capacity(256, 2);
+const MISSES_FOR_A_FRONT: usize = capacity(256, 2);
 
-local! { const RETURNS: Cell<usize> = Cell::new(0); }
+/// Of the returns that find other keys in their slots, one in this many makes room. So a hot key soon has a
+/// slot, and a quiet one seldom takes it away.
+const MISSES_FOR_A_SLOT: usize = capacity(16, 1);
+
+local! { const MISSES: Cell<usize> = Cell::new(0); }
+
+/// Counts a return that missed, and is true for one in so many.
+#[inline]
+fn is_due(one_in: usize) -> bool {
+    let count = |misses: &Cell<usize>| misses.replace(misses.get().wrapping_add(1)) % one_in;
+    MISSES.try_with(count).is_ok_and(|count| count == one_in - 1)
+}
 
 pub(super) struct Store<N: Item> {
     fronts: Option<PerThread<Front<N>>>,
@@ -30,6 +41,8 @@ pub(super) struct Store<N: Item> {
     strong: RandomState,
     /// Counts the returns to shards. It orders objects by age, and no memory.
     clock: CachePadded<AtomicU64>,
+    /// For each shard, a time that none of its objects was older than, when an eviction last looked.
+    oldest: [AtomicU64; SHARDS],
     shards: [CachePadded<Mutex<Shard<N>>>; SHARDS],
 }
 
@@ -41,6 +54,7 @@ impl<N: Item> Store<N> {
             quick: FixedState::with_seed(strong.hash_one(())),
             strong,
             clock: AtomicU64::new(0).into(),
+            oldest: array::from_fn(|_| AtomicU64::new(0)),
             shards: array::from_fn(|_| Mutex::new(Shard::new()).into()),
         }
     }
@@ -94,19 +108,14 @@ impl<N: Item> Store<N> {
     /// The warm return. It only reads the clock, so that it writes nothing shared. See `Front::push`.
     #[inline(always)]
     pub(super) fn push(&self, object: N, is_welcome: impl FnOnce(&N) -> bool) -> Result<(), N> {
-        let Some(front) = self.front().or_else(|| self.new_front()) else { return Err(object) };
-        front.push(object, self.clock.load(Relaxed), is_welcome, |other, time| {
-            self.shelve(other, time)
-        })
-    }
-
-    #[inline]
-    fn new_front(&self) -> Option<&Front<N>> {
-        let fronts = self.fronts.as_ref()?;
-        let count =
-            |returns: &Cell<usize>| returns.replace((returns.get() + 1) % RETURNS_FOR_A_FRONT);
-        (RETURNS.try_with(count).ok()? + 1 == RETURNS_FOR_A_FRONT)
-            .then(|| self.add_front(fronts))?
+        let new_front =
+            || self.add_front(self.fronts.as_ref().filter(|_| is_due(MISSES_FOR_A_FRONT))?);
+        let Some(front) = self.front().or_else(new_front) else { return Err(object) };
+        let Some(slot) = front.slot_for(&object, || is_due(MISSES_FOR_A_SLOT)) else {
+            return Err(object);
+        };
+        let shelve = |other, time| self.shelve(other, time);
+        front.push(slot, (object, self.clock.load(Relaxed)), is_welcome, shelve)
     }
 
     #[cold]
@@ -121,7 +130,7 @@ impl<N: Item> Store<N> {
         self.tick();
         let mut shard = self.lock(object.key().hashes().strong);
         let turn = shard.new_turn(time);
-        shard.insert(turn, object);
+        assert!(shard.insert(turn, object, usize::MAX).is_ok());
     }
 
     pub(super) const ALL: Visit = Visit { only: None, is_exact: false };
@@ -152,11 +161,33 @@ impl<N: Item> Store<N> {
     pub(super) fn evict(&self, spared: Option<usize>) -> Option<N> {
         loop {
             let oldest = self.shards().filter_map(|it| Some((it.lock().oldest(spared)?, it)));
-            let (turn, shard) = oldest.min_by_key(|(turn, _)| *turn)?;
-            if let Some(victim) = shard.lock().remove(turn) {
-                return Some(victim);
+            let mut shard = oldest.min_by_key(|(turn, _)| *turn)?.1.lock();
+            if let Some(turn) = shard.oldest(spared) {
+                return shard.remove(turn);
             }
         }
+    }
+
+    /// Like `evict`, for a pool with no fronts. There a shard's oldest object only ever gets younger, so it
+    /// need only lock the shard that may have the oldest of all.
+    pub(super) fn evict_quickly(&self, spared: Option<usize>) -> Option<N> {
+        let later = self.clock.load(Relaxed) + 1;
+        // Bounded, because busy threads can keep outdating the bounds.
+        for _ in (0..2 * SHARDS).filter(|_| spared.is_none()) {
+            let bounds = self.oldest.iter().zip(self.shards());
+            let (bound, shard) = bounds.min_by_key(|(bound, _)| bound.load(Relaxed))?;
+            let mut shard = shard.lock();
+            let Some(turn) = shard.oldest(None) else {
+                // If it stays empty, it is the least again only once all the others are.
+                if bound.swap(later, Relaxed) == later { break } else { continue }
+            };
+            if bound.swap(turn.0, Relaxed) >= turn.0 {
+                let victim = shard.remove(turn);
+                shard.oldest(None).inspect(|next| bound.store(next.0, Relaxed));
+                return victim;
+            }
+        }
+        self.evict(spared)
     }
 
     /// How many objects are idle. It is exact when the pool is quiet.

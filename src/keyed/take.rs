@@ -2,6 +2,7 @@
 
 use super::core::{self, Core, Evict, Grant, Key, Object, Permit, Refusal, State};
 use super::item::{Hashed, Item};
+use super::shard::Record;
 use crate::error::TakeError;
 use crate::stats::Counts;
 use crate::sync::{Arc, AtomicUsize, MutexGuard};
@@ -35,6 +36,11 @@ pub(super) fn check_out<K, T>(
     }
 }
 
+/// Whether no waiter has a prior claim to the key's objects.
+fn is_free<K, T>(core: &Core<K, T>, record: &Record<Key<K, T>>) -> bool {
+    !record.is_wanted && !core.is_wanted()
+}
+
 /// Keeps its key in its shard, so that it can be asked for again without its name.
 pub(super) struct Take<K, T>(Arc<Key<K, T>>);
 
@@ -60,17 +66,14 @@ pub(super) fn look<K: Borrow<Q>, Q: Hash + Eq + ?Sized, T>(
 ) -> Option<Look<K, T>> {
     let hash = core.store.strong_hash(name);
     let mut shard = core.store.lock(hash);
-    let key = match shard.find(hash, named(name)) {
-        Some(record) => {
-            let is_free = purpose == Purpose::Take && !record.is_wanted && !core.is_wanted();
-            let (newest, key) = (record.newest().filter(|_| is_free), record.key.id());
-            // A stale object comes after any in a front, so that the load uses no more than it needs.
-            match newest.filter(|&turn| !(core.store.has_fronts() && shard.is_stale(turn))) {
-                Some(turn) => return shard.remove(turn).map(Look::Idle),
-                None => shard.find(hash, |other| other.id() == key)?,
-            }
-        }
-        None => shard.add(Arc::new(Key {
+    // A stale object comes after any in a front, so that the load uses no more than it needs.
+    let allow = |record: &Record<_>, is_stale| {
+        purpose == Purpose::Take && is_free(core, record) && !(is_stale && core.store.has_fronts())
+    };
+    let record = match shard.take(hash, named(name), allow) {
+        Ok(object) => return Some(Look::Idle(object)),
+        Err(Some(record)) => record,
+        Err(None) => shard.add(Arc::new(Key {
             name: own(name)?,
             core: Arc::clone(core),
             generation: AtomicUsize::new(0),
@@ -78,8 +81,8 @@ pub(super) fn look<K: Borrow<Q>, Q: Hash + Eq + ?Sized, T>(
             counts: Counts::new(),
         })),
     };
-    key.takes += 1;
-    Some(Look::Missed(Take(Arc::clone(&key.key))))
+    record.takes += 1;
+    Some(Look::Missed(Take(Arc::clone(&record.key))))
 }
 
 impl<K, T> Take<K, T> {
@@ -95,10 +98,8 @@ impl<K, T> Take<K, T> {
         }
         // The flag may have been set only for another take's look, which the lock outwaits.
         let _state = core.is_wanted().then(|| core.lock());
-        let mut shard = key.shard();
-        let record = shard.of(key);
-        let newest = record.newest().filter(|_| !record.is_wanted && !core.is_wanted());
-        shard.remove(newest?)
+        let is_key = |other: &Key<K, T>| other.id() == key.id();
+        key.shard().take(key.hashes.strong, is_key, |record, _| is_free(core, record)).ok()
     }
 
     /// A permit for an object that could be idle now.
