@@ -378,7 +378,14 @@ pub(super) fn push_last<N: Pointer>(
 }
 
 /// What the owner may do under the lock.
-impl<N> Alone<'_, Magazine<N>> {
+impl<N: Pointer> Alone<'_, Magazine<N>> {
+    /// Moves the objects down over the slots that visitors have emptied.
+    pub(super) fn close_gaps(&self) {
+        let pointers = self.slots[..self.height()].iter().map(|slot| slot.load(Relaxed));
+        let objects = pointers.filter(|pointer| !pointer.is_null()).zip(&self.slots);
+        self.set_len(objects.map(|(pointer, slot)| fill(slot, pointer)).count());
+    }
+
     pub(super) fn set_limit(&self, slots: usize) {
         assert!(slots <= SLOTS);
         self.limit.store(slots, Relaxed);

@@ -260,7 +260,8 @@ impl<N: Pointer> Cache<N> {
         let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
         let find_room = || match own {
             Some(own) => {
-                own.skip_stolen();
+                // Stolen slots would otherwise use up the limit, and more and more room.
+                roster.alone().inspect(|own| own.close_gaps());
                 if own.height() == SLOTS {
                     self.spill(own, Some(&roster));
                 }
