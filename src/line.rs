@@ -62,6 +62,7 @@ impl<O: Copy + Ord, V> Line<O, V> {
     pub(crate) fn insert(&mut self, turn: O, value: V) {
         self.len += 1;
         if self.entries.back().is_none_or(|(last, _)| *last < turn) {
+            step();
             return self.entries.push_back((turn, Some(value)));
         }
         match self.search(turn) {

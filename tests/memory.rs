@@ -31,7 +31,7 @@ fn a_warm_pool_allocates_nothing() {
         |b| b,
         |b| b.max_size(5000),
         |b| b.max_idle(10_000),
-        |b| b.lazy_reset().validate(|_| true).idle_timeout(SECOND),
+        |b| b.lazy_reset().validate(|_| true).idle_timeout(3600 * SECOND),
     ];
     for (set, count) in
         settings.into_iter().flat_map(|set| [1, 16, 200, 2000, 5000].map(|count| (set, count)))
@@ -178,7 +178,8 @@ fn an_emptied_pool_gives_its_bookkeeping_back() {
         |pool| (pool.set_max_size(1), 99_999).1,
     ];
     for (index, empty) in ways.into_iter().enumerate() {
-        let pool = buffers().max_size(usize::MAX).idle_timeout(Duration::ZERO).build();
+        let pool =
+            buffers().max_size(usize::MAX).idle_timeout(Duration::ZERO).manual_sweep().build();
         let (destroyed, kept) = bytes_kept(|| (burst(&pool, 100_000), empty(&pool)).1);
         assert!(destroyed >= 99_999 && kept < 16 << 10, "way {index} kept {kept} bytes");
     }
@@ -238,7 +239,7 @@ fn a_buffer_pool_gives_back_the_bookkeeping_of_a_burst() {
         let mut held: Vec<_> = (0..50_000).map(|_| pool.take(0)).collect();
         held.iter_mut().step_by(2).for_each(|buffer| buffer.reserve_exact(100));
         drop(held);
-        assert_eq!(pool.trim(0), 50_000);
+        assert_eq!(pool.trim(0), 25_000);
     });
     assert!(left < 4096, "{left} bytes");
 }

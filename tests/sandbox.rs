@@ -1,4 +1,4 @@
-//! Pools in a sandbox that forbids `membarrier`. Each test gets a process, which remembers a refusal.
+//! Pools in a sandbox that forbids `membarrier`, or threads. Each test gets a process, which remembers a refusal.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
@@ -10,6 +10,7 @@ use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
 use magpool::{BufferPool, KeyedPool, TakeError};
 use std::process::Command;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{env, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
@@ -21,10 +22,14 @@ const IS_PRIVATE: bool = cfg!(feature = "membarrier");
 
 /// From now on, this is how the call ends if this thread or one that it starts makes it.
 fn sandbox(answer: u32) {
+    forbid(libc::SYS_membarrier, answer);
+}
+
+fn forbid(call: libc::c_long, answer: u32) {
     let step = |code: u32, k, skip| sock_filter { code: code as u16, jt: 0, jf: skip, k };
     let mut steps = [
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, libc::SYS_membarrier as u32, 1),
+        step(BPF_JMP | BPF_JEQ, call as u32, 1),
         step(BPF_RET, answer, 0),
         step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
     ];
@@ -184,5 +189,20 @@ fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_exit() {
         let warm = || (0..WARM).for_each(|_| drop(pool.take(64)));
         let mut waiter = beside_owner(answer, (warm, || ()), |_| pending(pool.take_async(1024)));
         assert_eq!(ready(&mut waiter).unwrap().capacity(), 1024);
+    });
+}
+
+#[test]
+fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
+    for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
+        let census = Census::default();
+        let pools = [(); 2].map(|()| census.builder().idle_timeout(Duration::ZERO).build());
+        on_dead_thread(|| {
+            [libc::SYS_clone, libc::SYS_clone3].into_iter().for_each(|call| forbid(call, answer));
+            pools.iter().for_each(|pool| burst(pool, 1000));
+            thread::sleep(SECOND * 3 / 2);
+            assert_eq!((pools[0].sweep() + pools[0].sweep(), census.alive()), (1000, 1000));
+        });
+        wait_until(|| pools[1].stats().size == 0);
     });
 }

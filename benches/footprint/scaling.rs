@@ -40,12 +40,12 @@ fn keys(count: usize) -> Vec<Row> {
     let ((), bytes) = bytes_kept(|| fill(&full));
     let evict = each_call(|n| full.take_with(&(count + n), Vec::new).unwrap());
 
-    let busy = builder().idle_timeout(TIMEOUT).build();
+    let busy = builder().idle_timeout(TIMEOUT).manual_sweep().build();
     let end_period = |round| assert_eq!(busy.sweep_at(start + round * TIMEOUT), 0);
     let period = nanoseconds(1, |_| fill(&busy), end_period);
     let early = each_call(|_| busy.sweep_at(start));
 
-    let brief = builder().idle_timeout(Duration::ZERO).build();
+    let brief = builder().idle_timeout(Duration::ZERO).manual_sweep().build();
     let expire = |_| assert_eq!(brief.sweep() + brief.sweep(), count);
     vec![
         ("Bytes for a quiet key and its object", bytes as f64 / count as f64),

@@ -11,7 +11,7 @@ const LENGTHS: [usize; 4] = [64, 1000, 4096, 5000];
 
 fn capped() -> BufferPool {
     let builder = BufferPool::builder().max_bytes(1 << 20).max_idle_bytes(1 << 20);
-    builder.idle_timeout(Duration::ZERO).build()
+    builder.idle_timeout(Duration::ZERO).manual_sweep().build()
 }
 
 /// Long enough for this thread's magazines to turn private.

@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicU64;
 const SHARDS: usize = capacity(16, 2);
 
 /// A thread gets a front after this many returns without one, so one that only passes through costs nothing.
-const MISSES_FOR_A_FRONT: usize = capacity(256, 2);
+const MISSES_FOR_A_FRONT: usize = capacity(128, 2);
 
 /// Of the returns that find other keys in their slots, one in this many makes room. So a hot key soon has a
 /// slot, and a quiet one seldom takes it away.

@@ -1,10 +1,9 @@
 //! Costs that no public method shows, counted in steps.
 
-use super::{KeyedPool, KeyedPooled};
+use super::KeyedPool;
 use crate::pool::tests::with_crowd;
 use crate::steps::steps_of;
-use crate::sync::HEAVY_FENCES;
-use std::sync::Mutex;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,7 +16,8 @@ fn touch(pool: &KeyedPool<usize, ()>, key: usize) {
 
 /// At its `max_size`, with one idle object for each key.
 fn full(keys: usize) -> KeyedPool<usize, ()> {
-    let pool = KeyedPool::builder(|()| ()).max_size(keys).idle_timeout(TIMEOUT).build();
+    let pool =
+        KeyedPool::builder(|()| ()).max_size(keys).idle_timeout(TIMEOUT).manual_sweep().build();
     (0..keys).for_each(|key| touch(&pool, key));
     pool
 }
@@ -47,43 +47,32 @@ fn an_exhausted_take_does_not_grow_with_the_keys() {
 }
 
 #[test]
-fn a_warm_take_reaches_no_shard_and_a_sweep_makes_no_heavy_fence() {
-    let (pool, start) = (&full(100), Instant::now());
-    let round = || (0..100).for_each(|key| touch(pool, key));
+fn a_warm_take_and_return_need_no_shard() {
+    let pool = &KeyedPool::new(|()| ());
+    let round = || drop([(); 16].map(|()| pool.take_with(&0, || ()).unwrap()));
+    let ((go, may_go), (done, is_done)) = (mpsc::channel(), mpsc::channel());
     thread::scope(|scope| {
-        scope.spawn(|| {
-            assert!(steps_of(|| (0..2000).for_each(|_| round())) > 0);
-            assert_eq!(steps_of(round), 0);
+        scope.spawn(move || {
+            (0..100).for_each(|_| round());
+            done.send(()).unwrap();
+            may_go.recv().unwrap();
+            done.send(round()).unwrap();
         });
+        is_done.recv().unwrap();
+        let _all =
+            (pool.core.lock(), pool.core.store.shards().map(|it| it.lock()).collect::<Vec<_>>());
+        go.send(()).unwrap();
+        assert_eq!(is_done.recv_timeout(Duration::from_secs(60)), Ok(()));
     });
-    let fences = HEAVY_FENCES.get();
-    let swept: usize = (0..3).map(|periods| pool.sweep_at(start + periods * TIMEOUT)).sum();
-    assert_eq!((swept, HEAVY_FENCES.get()), (100, fences));
 }
 
 #[test]
-fn a_keys_cost_forgets_the_threads_that_have_gone() {
-    let pool = &full(1);
-    for _ in 0..200 {
-        thread::scope(|scope| _ = scope.spawn(|| (0..100).for_each(|_| touch(pool, 0))));
-    }
-    assert!(steps_of(|| (pool.stats(), touch(pool, 0))) < 100);
-}
-
-#[test]
-fn a_trim_withdraws_the_empty_magazines_of_threads_that_have_gone() {
-    let (pool, keys) = (&KeyedPool::new(|()| ()), Mutex::new(0..100));
-    let _in_use: Vec<_> = (0..100).map(|key| pool.take_with(&key, || ())).collect();
-    // Each has a key of its own, or one thread's steals would withdraw another's magazine.
-    let work = || {
-        let key = keys.lock().unwrap().next().unwrap();
-        (0..100).for_each(|_| touch(pool, key));
-        KeyedPooled::discard(pool.take_idle(&key).unwrap());
-    };
-    let cost = || steps_of(|| pool.stats());
-    with_crowd(100, work, || assert!(cost() >= 100));
-    pool.trim(usize::MAX);
-    assert!(cost() <= 20, "it still takes {} steps", cost());
+fn stats_cost_nothing_for_keys_that_once_were_hot_or_threads_that_have_gone() {
+    let pool = &KeyedPool::new(|()| ());
+    let work = || (0..20_000).for_each(|take| touch(pool, take / 40));
+    with_crowd(20, work, || assert_eq!(steps_of(|| pool.stats()), 20));
+    pool.stats();
+    assert_eq!(steps_of(|| pool.stats()), 0);
 }
 
 #[test]

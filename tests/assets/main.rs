@@ -43,6 +43,7 @@ fn cache_with(
     });
     builder
         .idle_timeout(10 * SECOND)
+        .manual_sweep()
         .on_unload(move |key, _| unloads.push(format!("-{key}")))
         .build()
 }

@@ -84,6 +84,7 @@ fn the_cache_agrees_with_a_model() {
             .on_unload(move |_, load| unloads.lock().unwrap().unloaded.push(load))
             .max_idle_weight(max_weight, move |&load| weighed.lock().unwrap().loads[load].key)
             .idle_timeout(TIMEOUT * SECOND)
+            .manual_sweep()
             .build();
         let (mut held, start, mut now) = (Vec::<Asset<usize>>::new(), Instant::now(), 0);
         let model = || model.lock().unwrap();

@@ -4,7 +4,9 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-pub const LIMIT: usize = 96 << 20;
+pub const LIMIT: usize = 90 << 20;
+/// All the memory that there is for `Scarce`.
+pub const SCARCE: usize = 1 << 20;
 
 // Each belongs to one test, since tests run at the same time.
 #[repr(align(256))]
@@ -12,13 +14,16 @@ pub struct InTurn(#[allow(dead_code, reason = "it gives the size")] u8);
 #[repr(align(512))]
 pub struct AtOnce(#[allow(dead_code, reason = "it gives the size")] u8);
 
+#[repr(align(1024))]
+pub struct Scarce(#[allow(dead_code, reason = "it gives the size")] u8);
+
 pub struct Meter {
     live: AtomicUsize,
     peak: AtomicUsize,
 }
 
-static METERS: [Meter; 2] =
-    [const { Meter { live: AtomicUsize::new(0), peak: AtomicUsize::new(0) } }; 2];
+static METERS: [Meter; 3] =
+    [const { Meter { live: AtomicUsize::new(0), peak: AtomicUsize::new(0) } }; 3];
 
 impl Meter {
     pub fn of<T>() -> &'static Self {
@@ -26,8 +31,9 @@ impl Meter {
     }
 
     fn find(layout: Layout) -> Option<&'static Self> {
-        let at =
-            [align_of::<InTurn>(), align_of::<AtOnce>()].iter().position(|&a| a == layout.align());
+        let at = [align_of::<InTurn>(), align_of::<AtOnce>(), align_of::<Scarce>()]
+            .iter()
+            .position(|&a| a == layout.align());
         Some(&METERS[at?])
     }
 
@@ -49,7 +55,9 @@ static ALLOCATOR: Metered = Metered;
 // SAFETY: a request fails, or goes to the system allocator unchanged.
 unsafe impl GlobalAlloc for Metered {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() > LIMIT {
+        let is_scarce = layout.align() == align_of::<Scarce>();
+        let most = if is_scarce { SCARCE - Meter::of::<Scarce>().live() } else { LIMIT };
+        if layout.size() > most {
             return std::ptr::null_mut();
         }
         if let Some(Meter { live, peak }) = Meter::find(layout) {

@@ -49,29 +49,20 @@ fn into_vec_leaves_the_pool() {
 }
 
 #[test]
-fn a_changed_buffer_is_filed_by_its_new_capacity() {
-    for capacity in [1, 100, 4096, 5000] {
+fn a_changed_buffer_is_kept_only_with_the_capacity_of_a_class() {
+    for (capacity, is_kept) in [(1, false), (100, false), (128, true), (5000, false), (5120, true)]
+    {
         let pool = BufferPool::<u8>::new();
         let mut buffer = pool.take(KIB);
         *buffer = Vec::with_capacity(capacity);
         buffer.push(1);
-        let address = buffer.as_ptr();
         assert_eq!(bytes(&pool), (0, KIB));
         drop(buffer);
-        assert_eq!(bytes(&pool), (capacity, capacity));
-
-        let others = [pool.take(KIB), pool.take(capacity + 1)];
-        assert!(others.iter().all(|other| other.as_ptr() != address));
-        let again = pool.take(capacity / 2 + 1);
-        assert_eq!((again.len(), again.as_ptr()), (0, address));
+        let kept = if is_kept { capacity } else { 0 };
+        assert_eq!(bytes(&pool), (kept, kept));
+        assert!(pool.take(capacity).is_empty());
+        assert_eq!(pool.stats().created, if is_kept { 1 } else { 2 });
     }
-}
-
-#[test]
-fn a_grown_buffer_serves_no_length_of_half_its_capacity() {
-    let pool = BufferPool::<u8>::new();
-    pool.take(64).reserve_exact(5000);
-    assert_eq!(pool.take(2500).capacity(), 4096);
 }
 
 #[test]
@@ -90,22 +81,6 @@ fn a_buffer_whose_vec_was_taken_counts_for_nothing() {
     let pool = BufferPool::<u8>::new();
     let vec = std::mem::take(&mut *pool.take(KIB));
     assert_eq!((vec.capacity(), bytes(&pool), pool.stats().size), (KIB, (0, 0), 0));
-}
-
-#[test]
-fn growing_every_buffer_does_not_fill_the_pool_without_end() {
-    let pool = BufferPool::<u8>::new();
-    (0..5000).for_each(|_| pool.take(0).resize(KIB, 0));
-    assert_eq!(pool.stats().idle, 33);
-}
-
-#[test]
-fn an_odd_capacity_gives_way_to_a_standard_one_in_time() {
-    let pool = BufferPool::<u8>::new();
-    pool.take(64).reserve_exact(5000);
-    let capacities: Vec<_> = (0..200).map(|_| pool.take(4500).capacity()).collect();
-    assert_eq!((capacities[0], capacities[199]), (5000, 8192));
-    assert_eq!((bytes(&pool), pool.stats().created), ((8192, 8192), 2));
 }
 
 #[test]

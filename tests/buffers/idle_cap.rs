@@ -11,11 +11,11 @@ fn keeping(bytes: usize) -> BufferPool {
 
 #[test]
 fn the_cap_is_filled_to_the_last_byte_over_all_sizes() {
-    let pool = keeping(7 * KIB + 100);
+    let pool = keeping(7 * KIB + 128);
     let mut held = [4, 2, 2, 1, 1, 1].map(|kib| pool.take(kib * KIB));
-    *held[5] = Vec::with_capacity(100);
+    *held[5] = Vec::with_capacity(128);
     drop(held);
-    assert_eq!((bytes(&pool), pool.stats().destroyed), ((7 * KIB + 100, 7 * KIB + 100), 2));
+    assert_eq!((bytes(&pool), pool.stats().destroyed), ((7 * KIB + 128, 7 * KIB + 128), 2));
 }
 
 #[test]

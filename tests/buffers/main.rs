@@ -3,6 +3,7 @@
 mod allocator;
 #[path = "../common/mod.rs"]
 mod common;
+mod growth;
 mod guard;
 mod idle_cap;
 mod random;
@@ -13,6 +14,7 @@ mod waiting;
 use magpool::BufferPool;
 
 const KIB: usize = 1024;
+const MIB: usize = KIB * KIB;
 
 /// Takes `count` buffers, and then returns them.
 fn burst(pool: &BufferPool, count: usize, len: usize) {

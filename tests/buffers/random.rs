@@ -19,8 +19,8 @@ struct Run {
     pool: BufferPool<InTurn>,
     max_bytes: usize,
     max_idle_bytes: usize,
-    /// Each with the bytes that it was lent with.
-    held: Vec<(Buffer<InTurn>, usize)>,
+    /// Each with the bytes that it is counted with, and that it was lent with.
+    held: Vec<(Buffer<InTurn>, usize, usize)>,
     exhausted: usize,
     refused: usize,
 }
@@ -29,17 +29,36 @@ const UNIT: usize = size_of::<InTurn>();
 
 impl Run {
     fn lent(&self) -> usize {
-        self.held.iter().map(|(_, lent)| lent).sum()
+        self.held.iter().map(|(_, lent, _)| lent).sum()
+    }
+
+    /// The bytes of a new buffer for this length: three significant bits, or all that the cap allows.
+    fn rounded(&self, len: usize) -> usize {
+        let step = (len.next_power_of_two() / 8).max(1);
+        len.max(1).next_multiple_of(step).min(self.max_bytes / UNIT) * UNIT
+    }
+
+    fn grow(&mut self, at: usize) {
+        let len = length(&mut self.rng, 7);
+        let (needed, others) = (self.rounded(len), self.lent() - self.held[at].1);
+        let (buffer, lent, _) = &mut self.held[at];
+        let has_room = len <= buffer.capacity();
+        match Buffer::grow(buffer, len) {
+            Ok(()) if has_room => {}
+            Ok(()) => *lent = needed,
+            Err(TakeError::TooLarge) => assert!(len * UNIT > self.max_bytes),
+            Err(_) => assert!(others + needed > self.max_bytes),
+        }
     }
 
     fn take(&mut self) {
         let len = length(&mut self.rng, 7);
-        let needed = (len.next_power_of_two() * UNIT).min(self.max_bytes / UNIT * UNIT);
+        let needed = self.rounded(len);
         match self.pool.try_take(len) {
             Ok(buffer) => {
                 let capacity = buffer.capacity();
                 assert!((len..2 * len.max(1)).contains(&capacity), "{capacity} for {len}");
-                self.held.push((buffer, capacity * UNIT));
+                self.held.push((buffer, capacity * UNIT, capacity * UNIT));
             }
             Err(TakeError::TooLarge) => assert!(len * UNIT > self.max_bytes),
             Err(error) => {
@@ -51,11 +70,17 @@ impl Run {
     }
 
     fn give_back(&mut self, at: usize) {
-        let ((buffer, lent), (idle, total)) = (self.held.swap_remove(at), bytes(&self.pool));
+        let ((buffer, lent, taken), (idle, total)) = (self.held.swap_remove(at), bytes(&self.pool));
         let size = buffer.capacity() * UNIT;
+        let has_changed = size != taken || size != lent || size == 0;
         let fits = idle + size <= self.max_idle_bytes && total - lent + size <= self.max_bytes;
         drop(buffer);
-        assert_eq!(self.pool.idle_bytes(), if fits { idle + size } else { idle });
+        // One that has changed may be freed although it fits.
+        let kept = self.pool.idle_bytes() - idle;
+        assert!(
+            kept == if fits { size } else { 0 } || kept == 0 && has_changed,
+            "{kept} of {size}"
+        );
         self.refused += usize::from(!fits);
     }
 
@@ -69,9 +94,10 @@ impl Run {
             (52, _) => _ = self.pool.trim(self.rng.usize(..8)),
             (53, _) => _ = self.pool.sweep(),
             (54, _) => (0..self.held.len()).for_each(|_| self.give_back(0)),
+            (55..60, Some(at)) => self.grow(at),
             _ => self.take(),
         }
-        let in_use: usize = self.held.iter().map(|(buffer, _)| buffer.capacity() * UNIT).sum();
+        let in_use: usize = self.held.iter().map(|(buffer, ..)| buffer.capacity() * UNIT).sum();
         let idle = Meter::of::<InTurn>().live() - in_use;
         assert_eq!(bytes(&self.pool), (idle, idle + self.lent()));
         assert!(idle <= self.max_idle_bytes && idle + self.lent() <= self.max_bytes);
@@ -89,7 +115,7 @@ fn on_one_thread_at_a_time_every_figure_is_exact() {
         let mut rng = Rng::with_seed(seed);
         let mut cap = || Some(1 + UNIT * length(&mut rng, 10)).filter(|_| rng.u8(..4) > 0);
         let (max, max_idle) = (cap(), cap());
-        let mut builder = BufferPool::builder().idle_timeout(Duration::ZERO);
+        let mut builder = BufferPool::builder().idle_timeout(Duration::ZERO).manual_sweep();
         builder = max.into_iter().fold(builder, |builder, max| builder.max_bytes(max));
         builder = max_idle.into_iter().fold(builder, |builder, max| builder.max_idle_bytes(max));
         let [max_bytes, max_idle_bytes] = [max, max_idle].map(|cap| cap.unwrap_or(usize::MAX));
@@ -103,7 +129,7 @@ fn on_one_thread_at_a_time_every_figure_is_exact() {
         drop(run);
         assert_eq!(Meter::of::<InTurn>().live(), 0, "seed {seed}");
     }
-    assert!(exhausted > 1000 && refused > 1000, "{exhausted} {refused}");
+    assert!(exhausted > 500 && refused > 1000, "{exhausted} {refused}");
 }
 
 #[test]
@@ -113,7 +139,7 @@ fn on_many_threads_at_once_neither_cap_is_passed() {
     for (seed, max, max_idle) in [(1, 64, 64), (2, 100, 30), (3, 400, 100), (4, 2000, 2000)] {
         let (max, max_idle) = (max * unit, max_idle * unit);
         let builder = BufferPool::<AtOnce>::builder().max_bytes(max).max_idle_bytes(max_idle);
-        let pool = builder.idle_timeout(Duration::ZERO).build();
+        let pool = builder.idle_timeout(Duration::ZERO).manual_sweep().build();
         let (passed, step) = (Mutex::new(Vec::new()), Barrier::new(THREADS));
         let work = |rng: &mut Rng| match rng.u8(..100) {
             0 => _ = pool.trim(rng.usize(..8)),

@@ -1,30 +1,74 @@
 //! Which buffer a length gets, and lengths that none can have.
 
-use crate::allocator::LIMIT;
-use crate::common::{SECOND, on_threads};
-use crate::{KIB, bytes};
+use crate::allocator::{LIMIT, SCARCE, Scarce};
+use crate::common::{SECOND, on_threads, wait_until};
+use crate::{KIB, MIB, bytes};
 use futures::executor::block_on;
-use magpool::{BufferPool, TakeError};
+use magpool::{Buffer, BufferPool, TakeError};
 use std::panic::catch_unwind;
+use std::sync::{Barrier, Mutex};
 
 #[test]
-fn a_capacity_is_below_twice_the_length() {
+fn a_new_capacity_is_within_a_quarter_and_a_reused_one_below_twice_the_length() {
     fn check<T: Send + 'static>() {
-        let pool = BufferPool::<T>::new();
-        for len in (0..300).chain((9..16).flat_map(|n| [(1 << n) - 1, 1 << n, (1 << n) + 1])) {
-            let buffer = pool.take(len);
-            let capacity = buffer.capacity();
-            assert!(buffer.is_empty() && capacity >= len);
-            let is_small = size_of::<T>() * capacity <= size_of::<T>().max(64);
-            assert!(capacity < 2 * len || is_small, "{capacity} for {len}");
+        let (pool, mut rng) = (BufferPool::<T>::new(), fastrand::Rng::with_seed(1));
+        let edges = (6..16).flat_map(|n| (4..8).map(move |quarter| quarter << n));
+        let mut lengths: Vec<_> = (0..300).chain(edges.flat_map(|n| [n - 1, n, n + 1])).collect();
+        rng.shuffle(&mut lengths);
+        for len in lengths {
+            let (reused, new) = (pool.take(len), BufferPool::<T>::new().take(len));
+            for capacity in [reused.capacity(), new.capacity()] {
+                let is_small = size_of::<T>() * capacity <= size_of::<T>().max(64);
+                assert!(
+                    capacity >= len && (capacity < 2 * len || is_small),
+                    "{capacity} for {len}"
+                );
+            }
+            let is_fine = size_of::<T>() * len >= KIB;
+            assert!(!is_fine || 4 * new.capacity() <= 5 * len, "{} for {len}", new.capacity());
+            assert!(reused.is_empty());
         }
         let stats = pool.stats();
-        assert!(stats.created <= 17 && stats.destroyed == 0, "{stats:?}");
+        assert!(stats.created <= 72 && stats.destroyed == 0, "{stats:?}");
     }
     check::<u8>();
     check::<[u8; 3]>();
     check::<u64>();
     check::<[u8; 100]>();
+}
+
+#[test]
+fn a_small_header_does_not_double_the_cost_of_a_block() {
+    let pool = BufferPool::<u8>::builder().max_bytes(64 * MIB).build();
+    let held: Vec<_> = (0..64).map_while(|_| pool.try_take(2 * MIB + 64).ok()).collect();
+    assert_eq!(held.len(), 25);
+}
+
+#[test]
+fn a_take_borrows_a_larger_buffer_until_its_size_is_busy() {
+    let pool = BufferPool::<u8>::new();
+    drop(pool.take(8 * KIB));
+    assert_eq!([4 * KIB + 1, 4 * KIB].map(|len| pool.take(len).capacity()), [8 * KIB, 4 * KIB]);
+    wait_until(|| (0..100).all(|_| pool.take(5 * KIB).capacity() == 5 * KIB));
+    assert_eq!(pool.stats().created, 3);
+
+    // Near a cap, speed is not worth a buffer.
+    let pool = BufferPool::<u8>::builder().max_bytes(16 * KIB).build();
+    drop(pool.take(8 * KIB));
+    assert!((0..1000).all(|_| pool.take(5 * KIB).capacity() == 8 * KIB));
+}
+
+#[test]
+fn a_slow_load_that_moves_between_threads_shares_one_buffer() {
+    let (pool, turn, all_done) = (BufferPool::<u8>::new(), Mutex::new(()), Barrier::new(100));
+    on_threads(100, |_| {
+        let turn = turn.lock().unwrap();
+        drop(pool.take(MIB));
+        std::thread::sleep(SECOND / 5000);
+        drop(turn);
+        all_done.wait();
+    });
+    assert_eq!(pool.stats().created, 1);
 }
 
 #[test]
@@ -105,9 +149,24 @@ fn absurd_lengths_on_other_threads_fail_no_ordinary_take() {
 #[test]
 fn rounding_up_is_dropped_if_the_allocator_refuses_it() {
     let pool = BufferPool::<u8>::new();
-    assert_eq!(pool.take(LIMIT).capacity(), LIMIT);
-    assert_eq!(bytes(&pool), (LIMIT, LIMIT));
-    assert_eq!((pool.take(LIMIT).capacity(), pool.stats().created), (LIMIT, 1));
+    let held = pool.take(LIMIT);
+    assert_eq!((held.capacity(), bytes(&pool)), (LIMIT, (0, LIMIT)));
+    drop(held);
+    assert_eq!(bytes(&pool), (0, 0));
+}
+
+#[test]
+fn idle_buffers_go_before_the_allocator_refuses() {
+    let (pool, unit) = (BufferPool::<Scarce>::new(), size_of::<Scarce>());
+    let burst = || drop([(); 4].map(|()| pool.take(SCARCE / 4 / unit)));
+    burst();
+    let large = pool.try_take(SCARCE / 2 / unit).unwrap();
+    assert_eq!(bytes(&pool), (0, SCARCE / 2));
+    assert_eq!(pool.try_take(SCARCE / unit).err(), Some(TakeError::OutOfMemory));
+    drop(large);
+    let mut body = pool.take(0);
+    assert_eq!(Buffer::grow(&mut body, SCARCE * 3 / 4 / unit), Ok(()));
+    assert_eq!(bytes(&pool), (0, SCARCE * 3 / 4));
 }
 
 #[test]

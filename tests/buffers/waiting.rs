@@ -28,6 +28,21 @@ fn idle_buffers_of_other_sizes_and_threads_make_room() {
 }
 
 #[test]
+fn a_take_that_cannot_be_served_frees_nothing() {
+    let pool = capped(64);
+    let held = pool.take(32 * KIB);
+    burst(&pool, 16, KIB);
+    assert_eq!(pool.try_take(48 * KIB).unwrap_err(), TakeError::Exhausted);
+    assert_eq!(pool.take_timeout(48 * KIB, SECOND / 1000).unwrap_err(), TakeError::TimedOut);
+    let returning = pool.take(KIB);
+    let mut waiter = pending(pool.take_async(48 * KIB));
+    drop(returning);
+    assert_eq!((pool.idle_bytes(), pool.stats().created), (16 * KIB, 17));
+    drop(held);
+    assert!(ready(&mut waiter).is_ok());
+}
+
+#[test]
 fn no_more_give_way_than_have_to() {
     let pool = capped(8);
     burst(&pool, 8, KIB);

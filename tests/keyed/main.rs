@@ -10,6 +10,7 @@ mod random;
 mod recency;
 mod taking;
 mod upkeep;
+mod waiting;
 
 use common::*;
 use magpool::{KeyedPool, KeyedPoolBuilder, KeyedPooled};
@@ -28,7 +29,7 @@ fn take(pool: &Keyed, key: &str, census: &Census) -> KeyedPooled<String, Object>
     object
 }
 
-/// Enough takes and returns to give the key a magazine on this thread.
+/// Enough takes and returns to put the key in this thread's front, if the pool has no cap.
 fn heat(pool: &Keyed, key: &str, census: &Census) {
-    (0..100).for_each(|_| drop(take(pool, key, census)));
+    (0..300).for_each(|_| drop(take(pool, key, census)));
 }

@@ -13,7 +13,7 @@ fn touch(pool: &Numbered, keys: isize, takes: usize) {
 
 #[test]
 fn a_quiet_key_costs_under_1_kib_however_many_threads_have_used_it() {
-    for (threads, keys, takes) in [(16, 2000, 1), (16, 300, 40), (100, 100, 1)] {
+    for (threads, keys, takes) in [(16, 2000, 1), (16, 1000, 40), (100, 100, 1)] {
         let (pool, turn, all_done) = (Numbered::new(|_| ()), Mutex::new(()), Barrier::new(threads));
         let kept = on_threads(threads, |_| {
             let ((), kept) =
@@ -36,16 +36,16 @@ fn a_trim_frees_what_a_burst_of_keys_or_objects_has_left() {
         (0..100).for_each(|_| drop(pool.take_idle(&-1)));
         drop((0..10_000).map(|_| pool.take_with(&-1, || 0)).collect::<Vec<_>>());
     });
-    // One survivor can keep a chunk of 16 KiB.
+    // One survivor can keep a chunk of 16 KiB, and this thread keeps its front.
     let (_, freed) = bytes_kept(|| pool.trim(1));
-    assert!(used + freed < 32 << 10, "{} of {used} bytes are left", used + freed);
+    assert!(used + freed < 48 << 10, "{} of {used} bytes are left", used + freed);
 }
 
 #[test]
 fn threads_that_have_gone_leave_nothing_after_a_trim() {
     let (pool, all_done) = (Numbered::new(|_| ()), Barrier::new(100));
     let hot = |_| {
-        let (held, kept) = bytes_kept(|| (touch(&pool, 1, 200), pool.take_with(&0, || 0)));
+        let (held, kept) = bytes_kept(|| (touch(&pool, 1, 300), pool.take_with(&0, || 0)));
         all_done.wait();
         kept + bytes_kept(|| drop(held)).1
     };

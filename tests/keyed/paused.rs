@@ -30,17 +30,17 @@ impl PartialEq for Key {
 
 impl Eq for Key {}
 
-/// Runs `meanwhile` while a thread with magazines for keys 0 to 9 is paused in that of key 0.
+/// Runs `meanwhile` while a thread with slots for keys 0 and 1 is paused in that of key 0.
 fn while_paused(meanwhile: impl FnOnce(&KeyedPool<Key, ()>)) {
-    let pool = &KeyedPool::builder(|()| ()).max_size(11).idle_timeout(Duration::ZERO).build();
+    let pool = &KeyedPool::builder(|()| ()).idle_timeout(Duration::ZERO).manual_sweep().build();
     let touch = |key| drop(pool.take_with(&Key(key), || ()).unwrap());
     let ((paused, is_paused), (resume, may_resume)) = (mpsc::channel(), mpsc::channel());
     thread::scope(|scope| {
         scope.spawn(move || {
-            (0..1000).for_each(|turn| touch(turn as u8 % 10));
+            (0..1000).for_each(|turn| touch(turn as u8 % 2));
             PAUSE.set(Some((paused, may_resume)));
             touch(0);
-            (0..1000).for_each(|turn| touch(turn as u8 % 10));
+            (0..1000).for_each(|turn| touch(turn as u8 % 2));
         });
         is_paused.recv().unwrap();
         meanwhile(pool);
@@ -53,7 +53,7 @@ fn while_paused(meanwhile: impl FnOnce(&KeyedPool<Key, ()>)) {
 #[test]
 fn counts_and_takes_do_not_wait_for_it() {
     while_paused(|pool| {
-        assert_eq!((pool.stats().idle, pool.stats_of(&Key(0)).unwrap().idle), (10, 1));
+        assert_eq!((pool.stats().size, pool.stats_of(&Key(0)).unwrap().size), (2, 1));
         assert!(pool.take_idle(&Key(1)).is_some());
         assert!(pool.take_with(&Key(0), || ()).is_ok());
         assert!((20..60).all(|newcomer| pool.take_with(&Key(newcomer), || ()).is_ok()));
@@ -61,9 +61,9 @@ fn counts_and_takes_do_not_wait_for_it() {
 }
 
 #[test]
-fn upkeep_reaches_its_other_magazines() {
+fn upkeep_reaches_its_other_slots() {
     while_paused(|pool| {
-        assert_eq!((pool.remove(&Key(1)), pool.sweep() + pool.sweep()), (1, 8));
+        assert_eq!(pool.sweep() + pool.sweep(), 1);
         assert_eq!(pool.keys(), [Key(0)]);
     });
 }

@@ -33,12 +33,14 @@ struct Model {
 
 impl Model {
     fn new(rng: &mut Rng) -> Self {
-        let caps = [1..12, 1..6, 0..4].map(|cap| if rng.bool() { rng.usize(cap) } else { 1000 });
+        let has_caps = rng.u8(..4) > 0;
+        let caps = [1..12, 1..6, 0..4]
+            .map(|cap| if has_caps && rng.bool() { rng.usize(cap) } else { usize::MAX });
         let destroyed = Arc::<Mutex<Vec<_>>>::default();
         let theirs = destroyed.clone();
         let builder = Ids::builder(|_| ()).on_destroy(move |_, id| theirs.lock().unwrap().push(id));
         let builder = builder.max_size(caps[0]).max_size_per_key(caps[1]).max_idle_per_key(caps[2]);
-        let (pool, now) = (builder.idle_timeout(SECOND).build(), Instant::now());
+        let (pool, now) = (builder.idle_timeout(SECOND).manual_sweep().build(), Instant::now());
         Self { pool, caps, destroyed, idle: Vec::new(), held: Vec::new(), next_id: 0, now }
     }
 
@@ -110,7 +112,7 @@ impl Model {
             0..7 => self.take(key),
             7..14 if !self.held.is_empty() => self.give_back(rng.usize(..self.held.len())),
             14..18 => {
-                for _ in 0..40 {
+                for _ in 0..100 {
                     let before = self.held.len();
                     self.take(key);
                     (before..self.held.len()).for_each(|at| self.give_back(at));
@@ -147,7 +149,7 @@ impl Model {
 
 #[test]
 fn the_pool_agrees_with_a_model_on_changing_threads() {
-    /// Each thread stays alive while the next ones run, and so keeps a rack of its own.
+    /// Each thread stays alive while the next ones run, and so keeps a front of its own.
     fn run(model: &mut Model, rng: &mut Rng, threads: usize) {
         (0..30).for_each(|_| model.step(rng));
         for _ in 0..threads {

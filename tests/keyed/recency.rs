@@ -42,6 +42,21 @@ fn a_large_pool_keeps_close_to_that_order() {
 }
 
 #[test]
+fn keys_that_once_were_hot_do_not_outlast_recent_ones() {
+    for pool in [Numbered::builder(|()| ()).max_size(1000).build(), Numbered::new(|()| ())] {
+        let old = || (0..500).for_each(|key| (0..40).for_each(|_| _ = touch(&pool, key)));
+        with_parked_thread(old, || {
+            (0..10).for_each(|_| (1000..1500).for_each(|key| _ = touch(&pool, key)));
+            (2000..2500).for_each(|key| _ = touch(&pool, key));
+            pool.trim(1000);
+        });
+        // Those that came after the clock's last tick are as young as the first of the recent ones.
+        let left = pool.keys().into_iter().filter(|&key| key < 500).count();
+        assert!(left <= 10 && pool.key_count() == 1000, "{left} old keys are left");
+    }
+}
+
+#[test]
 fn newcomers_spare_the_busy_keys() {
     for (busy, max_size) in [(8, 18), (300, 700)] {
         let pool = Numbered::builder(|()| ()).max_size(max_size).build();

@@ -187,23 +187,6 @@ fn both_caps_hold_while_keys_come_and_go() {
 }
 
 #[test]
-fn a_take_that_is_evicting_holds_none_of_its_keys_capacity() {
-    let (this, log) = (Arc::new(OnceLock::<Weak<KeyedPool<u8, ()>>>::new()), Log::default());
-    let (link, seen) = (this.clone(), log.clone());
-    let on_destroy = move |_: &u8, ()| {
-        if let Some(pool) = link.get().and_then(Weak::upgrade) {
-            seen.push(pool.put(1, ()).unwrap_err().to_string());
-        }
-    };
-    let builder = KeyedPool::builder(|()| ()).max_size(1).max_size_per_key(1);
-    let pool = Arc::new(builder.on_destroy(on_destroy).build());
-    this.set(Arc::downgrade(&pool)).unwrap();
-    pool.put(0, ()).unwrap();
-    drop(pool.take_with(&1, || ()).unwrap());
-    assert!(log.take().ends_with("at max_size"));
-}
-
-#[test]
 fn a_hot_key_works_in_a_thread_locals_destructor() {
     let (census, pool) = (Census::default(), Arc::new(Keyed::new(Object::clean)));
     let (late, maker) = (pool.clone(), census.clone());

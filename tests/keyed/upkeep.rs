@@ -4,6 +4,7 @@ use crate::common::*;
 use crate::{Keyed, builder, heat, take};
 use magpool::{KeyedEntry, KeyedPool, KeyedPooled, TakeError};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
 #[test]
@@ -54,6 +55,27 @@ fn remove_takes_the_idle_objects_now_and_the_others_as_they_return() {
 }
 
 #[test]
+fn no_old_object_is_lent_while_its_key_is_being_removed() {
+    type Named = KeyedPool<u8, &'static str>;
+    let log = Log::default();
+    let pool = Arc::new_cyclic(|pool: &std::sync::Weak<Named>| {
+        let (pool, log, first) = (pool.clone(), log.clone(), AtomicBool::new(true));
+        let meanwhile = move |_: &_, _| {
+            if let Some(pool) = pool.upgrade().filter(|_| first.swap(false, SeqCst)) {
+                pool.put(1, "new").unwrap();
+                let taken = [(); 3].map(|()| pool.take_idle(&1));
+                taken.into_iter().flatten().for_each(|object| log.push(*object));
+            }
+        };
+        Named::builder(|_| ()).on_destroy(meanwhile).build()
+    });
+    pool.prewarm(&1, 3, || "old");
+    pool.remove(&1);
+    assert_eq!((log.take().as_str(), pool.stats().size), ("new", 1));
+    assert_eq!(pool.take_idle(&1).as_deref(), Some(&"new"));
+}
+
+#[test]
 fn a_key_is_dropped_with_its_last_object_however_that_goes() {
     type Shared = KeyedPool<Arc<str>, ()>;
     let ways: [fn(&Shared); 7] = [
@@ -65,9 +87,11 @@ fn a_key_is_dropped_with_its_last_object_however_that_goes() {
         |pool| KeyedPooled::detach(pool.take_idle("level").unwrap()),
         Shared::close,
     ];
-    for (way, takes) in ways.into_iter().flat_map(|way| [(way, 1), (way, 100)]) {
-        let pool =
-            Shared::builder(|()| ()).max_size(1).idle_timeout(std::time::Duration::ZERO).build();
+    // With no cap, so many takes put the object in a front. A `put` then has no need to evict.
+    let uncapped = [0, 1, 2, 3, 5, 6].map(|way| (ways[way], 300, usize::MAX));
+    for (way, takes, cap) in ways.map(|way| (way, 1, 1)).into_iter().chain(uncapped) {
+        let builder = Shared::builder(|()| ()).max_size(cap).manual_sweep();
+        let pool = builder.idle_timeout(std::time::Duration::ZERO).build();
         let key = Arc::<str>::from("level");
         let check = || {
             way(&pool);

@@ -84,7 +84,7 @@ fn maintain_reports_a_close() {
 fn idle_timeout_shrinks_to_min_idle_and_makes_nothing_anew() {
     for (timeout, left) in [(Duration::ZERO, 2), (3600 * SECOND, 800)] {
         let script = Script::default();
-        let pool = script.builder().min_idle(2).idle_timeout(timeout).build();
+        let pool = script.builder().min_idle(2).idle_timeout(timeout).manual_sweep().build();
         let mut held = script.hold(&pool, 800);
         while !held.is_empty() {
             on_dead_thread(|| held.truncate(held.len() - 8));
@@ -100,7 +100,8 @@ fn an_object_past_max_lifetime_is_replaced_unchecked() {
         [(Duration::ZERO, "create0 create1 create2"), (3600 * SECOND, "create0 check0")];
     for (lifetime, calls) in lifetimes {
         let script = Script::default();
-        let pool = script.builder().max_size(1).min_idle(1).max_lifetime(lifetime).build();
+        let pool =
+            script.builder().max_size(1).min_idle(1).max_lifetime(lifetime).manual_sweep().build();
         (0..2).for_each(|_| drop(script.finish(pool.take(), &[Pass]).unwrap()));
         script.finish(pool.maintain(), if lifetime.is_zero() { &[Pass] } else { &[] }).unwrap();
         assert_eq!((script.calls.take().as_str(), script.census.peak()), (calls, 1));

@@ -7,7 +7,7 @@ use std::sync::{Barrier, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 fn expiring(census: &Census) -> PoolBuilder<Object> {
-    census.builder().idle_timeout(10 * SECOND)
+    census.builder().idle_timeout(10 * SECOND).manual_sweep()
 }
 
 /// Leaves 600 objects idle: in a parked thread's magazine, a dead one's, this one's and the depot.

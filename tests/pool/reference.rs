@@ -41,8 +41,12 @@ impl Run {
             |least| [usize::MAX, rng.usize(least..10), rng.usize(least..600)][rng.usize(..3)];
         let (max_size, max_idle) = (cap(1), cap(0));
         let [idle, keep_at_least] = [(); 2].map(|()| rng.usize(..=max_size.min(max_idle).min(20)));
-        let mut builder =
-            census.builder().prewarm(idle).keep_at_least(keep_at_least).idle_timeout(SECOND);
+        let mut builder = census
+            .builder()
+            .prewarm(idle)
+            .keep_at_least(keep_at_least)
+            .idle_timeout(SECOND)
+            .manual_sweep();
         let sweep_limit = [usize::MAX, rng.usize(1..50)][rng.usize(..2)];
         builder = builder.sweep_limit(sweep_limit);
         if max_size != usize::MAX {

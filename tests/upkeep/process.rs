@@ -1,0 +1,112 @@
+//! When the thread exists. Each test gets a process.
+
+use crate::common::*;
+use crate::{SHORT, Settings, TIMED, eventually, every_kind, outlast_a_visit};
+use magpool::{BufferPool, KeyedPool, Pool};
+use std::process::Command;
+use std::sync::mpsc;
+use std::{env, fs, thread};
+
+const MIB: usize = 1 << 20;
+
+fn in_own_process(test: impl FnOnce()) {
+    if env::var_os("MAGPOOL_OWN_PROCESS").is_some() {
+        return test();
+    }
+    // The host cannot start a program for another CPU by itself.
+    let emulator = env::var_os("MAGPOOL_EMULATOR");
+    let mut words = emulator.into_iter().chain([env::current_exe().unwrap().into()]);
+    let mut child = Command::new(words.next().unwrap());
+    child.args(words).args(["--exact", thread::current().name().unwrap()]);
+    let output = child.env("MAGPOOL_OWN_PROCESS", "1").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{output:?}");
+}
+
+/// A new thread counts at once, though it has yet to name itself.
+fn threads() -> usize {
+    fs::read_dir("/proc/self/task").unwrap().count()
+}
+
+/// The count with no upkeep thread. A sanitizer starts a thread of its own along with the first.
+fn baseline() -> usize {
+    on_dead_thread(|| ());
+    thread::sleep(SHORT);
+    threads()
+}
+
+#[test]
+fn the_thread_exists_only_while_something_can_expire() {
+    in_own_process(|| {
+        let before = baseline();
+        let hour = Settings { timeout: 3600 * SECOND, ..TIMED };
+        let (subjects, brief) = (every_kind(hour), every_kind(TIMED));
+        let manual = every_kind(Settings { is_manual: true, ..TIMED });
+        manual.iter().for_each(|subject| (subject.burst)(10));
+        let builder = || Pool::builder(|| 0, |_| ()).prewarm(2);
+        let _others = [builder().build(), builder().idle_timeout(SHORT).keep_at_least(2).build()];
+        let (keyed, buffers) = (KeyedPool::new(|()| ()), BufferPool::<u8>::new());
+        drop((keyed.take_with(&0, || ()), buffers.take(MIB / 2), buffers.take(MIB / 4)));
+        subjects.iter().for_each(|subject| assert_eq!(subject.stats().size, 0));
+        assert_eq!(threads(), before);
+
+        let ends: [&dyn Fn(); 3] = [
+            &|| brief.iter().for_each(|subject| (subject.burst)(10)),
+            &|| {
+                subjects.iter().for_each(|subject| (subject.burst)(10));
+                outlast_a_visit();
+                subjects.iter().for_each(|subject| assert_eq!(subject.registry.trim(0), 10));
+            },
+            &|| every_kind(hour).iter().for_each(|subject| (subject.burst)(10)),
+        ];
+        for fill_and_empty in ends {
+            fill_and_empty();
+            assert_eq!(threads(), before + 1);
+            eventually(|| threads() == before);
+        }
+    });
+}
+
+#[test]
+fn a_default_buffer_pool_gives_a_burst_back_under_a_small_load() {
+    in_own_process(|| {
+        let (before, pool) = (baseline(), BufferPool::<u8>::new());
+        drop((0..64).map(|_| pool.take(MIB)).collect::<Vec<_>>());
+        eventually(|| (drop(pool.take(4096)), threads() == before).1);
+        assert_eq!((pool.idle_bytes(), pool.stats().created), (4096, 65));
+    });
+}
+
+#[test]
+fn a_fork_waits_for_the_sweep_and_the_child_starts_its_own_thread() {
+    in_own_process(|| {
+        let ((began, has_begun), census) = (mpsc::channel(), Census::default());
+        let slow = move |_| _ = began.send(()).map(|()| thread::sleep(SHORT));
+        let pool = census.builder().idle_timeout(SHORT).on_destroy(slow).prewarm(3).build();
+        let untouched = Census::default();
+        let _parents = untouched.builder().idle_timeout(SECOND).prewarm(1).build();
+        let subjects = every_kind(Settings { timeout: SECOND, ..TIMED });
+        subjects.iter().for_each(|subject| (subject.burst)(10));
+        has_begun.recv().unwrap();
+        drop(has_begun);
+        let (alive, in_child) = (untouched.alive(), || {
+            assert_eq!(census.alive(), 0);
+            burst(&pool, 3);
+            eventually(|| census.alive() == 0 && subjects.iter().all(|it| it.stats().size == 0));
+            outlast_a_visit();
+        });
+        // SAFETY: no other thread holds a lock that the child needs, and the child exits without returning.
+        let status = unsafe {
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                let has_failed =
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(in_child)).is_err();
+                libc::_exit(i32::from(has_failed) + 2 * i32::from(untouched.alive() != alive));
+            }
+            libc::waitpid(child, &raw mut status, 0);
+            status
+        };
+        assert_eq!(status, 0);
+        eventually(|| untouched.alive() == 0);
+    });
+}
