@@ -5,6 +5,7 @@ use loom::future::block_on;
 use loom::sync::Arc;
 use loom::thread;
 use magpool::{Buffer, BufferPool, BufferPoolBuilder, TakeError};
+use std::io::Write;
 use std::task::Poll;
 
 /// The smallest class.
@@ -116,6 +117,36 @@ fn a_grown_return_races_a_take() {
 }
 
 #[test]
+fn growth_races_the_owner_of_an_idle_buffer() {
+    in_both_modes(2, |_, mode| {
+        let pool = Arc::new(builder().max_bytes(LARGE).build());
+        let mut body = pool.take(SMALL);
+        stock(&pool, mode);
+        let worker = thread::spawn(move || (Buffer::grow(&mut body, LARGE).is_ok(), body));
+        let taken = pool.try_take(SMALL);
+        let (has_grown, body) = worker.join().unwrap();
+        assert_ne!(has_grown, taken.is_ok());
+        drop((taken, body));
+        assert_all_idle(&pool, LARGE);
+    });
+}
+
+#[test]
+fn a_write_past_the_budget_races_a_warm_return() {
+    in_both_modes(2, |_, mode| {
+        let pool = Arc::new(builder().max_bytes(LARGE).build());
+        let mut body = pool.take(SMALL);
+        stock(&pool, mode);
+        let held = pool.take(SMALL);
+        let worker = thread::spawn(move || (body.write_all(&[0; LARGE]).unwrap(), body).1);
+        drop(held);
+        let body = worker.join().unwrap();
+        assert_eq!((pool.idle_bytes(), pool.total_bytes()), (0, LARGE));
+        drop(body);
+    });
+}
+
+#[test]
 fn two_sizes_race_for_the_idle_room() {
     in_both_modes(2, |_, mode| {
         let pool = Arc::new(builder().max_idle_bytes(LARGE).build());
@@ -142,7 +173,7 @@ fn close_races_a_waiter() {
     });
 }
 
-/// Loom fails a model that leaks an `Arc`, and each buffer holds the budget's.
+/// Loom fails a model that leaks an `Arc`, and each buffer holds the core's.
 #[test]
 fn a_warm_return_races_the_pools_drop() {
     in_both_modes(3, |_, mode| {

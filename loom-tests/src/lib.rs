@@ -41,6 +41,8 @@ mod manual;
 #[cfg(all(test, feature = "membarrier"))]
 mod sandbox;
 #[cfg(test)]
+mod scheduler;
+#[cfg(test)]
 mod sizing;
 #[cfg(test)]
 mod threads;
