@@ -1,13 +1,15 @@
 //! A tokio server on loopback that echoes whole messages, under a budget in bytes.
 //!
-//! A message is its length as four big-endian bytes, and then that many bytes.
+//! A message is its length as four big-endian bytes, and then that many bytes. A client that does not know
+//! the length sends four bytes of 255, and ends the message by shutting down its side.
 //!
 //! ```sh
 //! cargo run --example echo_server -- 7000
 //! printf '\0\0\0\5hello' | nc -N 127.0.0.1 7000
+//! printf '\377\377\377\377hello' | nc -N 127.0.0.1 7000
 //! ```
 
-use magpool::BufferPool;
+use magpool::{Buffer, BufferPool, TakeError};
 use std::error::Error;
 use std::io;
 use std::net::Ipv4Addr;
@@ -22,6 +24,9 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_IDLE_BYTES: usize = 2 << 20;
 /// A client that stalls in the middle of a message would otherwise keep its buffer for ever.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
+const UNKNOWN_LENGTH: u32 = u32::MAX;
+/// What a message of unknown length starts with, and reads at a time.
+const STEP: usize = 16 << 10;
 
 fn buffer_pool() -> Arc<BufferPool> {
     Arc::new(BufferPool::builder().max_bytes(MAX_BYTES).max_idle_bytes(MAX_IDLE_BYTES).build())
@@ -32,17 +37,39 @@ async fn echo(mut client: TcpStream, buffers: Arc<BufferPool>) -> io::Result<()>
     client.set_nodelay(true)?;
     while client.peek(&mut [0]).await? > 0 {
         let length = client.read_u32().await?;
-        let refused = |error| io::Error::other(format!("a message of {length} bytes: {error}"));
-        let mut body = buffers.take_async(length as usize).await.map_err(refused)?;
-        body.resize(length as usize, 0);
+        let room = if length == UNKNOWN_LENGTH { STEP } else { length as usize };
+        let mut body = buffers.take_async(room).await.map_err(|error| refused(room, error))?;
         let reply = async {
-            client.read_exact(&mut body).await?;
-            client.write_u32(length).await?;
+            if length == UNKNOWN_LENGTH {
+                read_to_end(&mut client, &mut body).await?;
+            } else {
+                body.resize(room, 0);
+                client.read_exact(&mut body).await?;
+            }
+            client.write_u32(body.len() as u32).await?;
             client.write_all(&body).await
         };
         timeout(MESSAGE_TIMEOUT, reply).await??;
     }
     Ok(())
+}
+
+/// It fails rather than waits if the budget is used up: clients that each held part of it while they waited
+/// for more could hold each other up for good.
+async fn read_to_end(client: &mut TcpStream, body: &mut Buffer) -> io::Result<()> {
+    while client.peek(&mut [0]).await? > 0 {
+        let len = body.len();
+        Buffer::grow(body, 1).map_err(|error| refused(len + 1, error))?;
+        let end = body.capacity().min(len + STEP);
+        body.resize(end, 0);
+        let count = client.read(&mut body[len..]).await?;
+        body.truncate(len + count);
+    }
+    Ok(())
+}
+
+fn refused(bytes: usize, error: TakeError) -> io::Error {
+    io::Error::other(format!("no room for a message of {bytes} bytes: {error}"))
 }
 
 async fn serve(listener: TcpListener, buffers: Arc<BufferPool>) -> io::Result<()> {
@@ -133,11 +160,34 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_message_of_unknown_length_grows_up_to_the_budget() -> io::Result<()> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let (address, buffers) = (listener.local_addr()?, buffer_pool());
+        tokio::spawn(serve(listener, Arc::clone(&buffers)));
+        for length in [0, 5, STEP + 1, MAX_BYTES, MAX_BYTES + 1] {
+            let mut message = vec![0; length];
+            fastrand::Rng::with_seed(1).fill(&mut message);
+            let mut server = TcpStream::connect(address).await?;
+            server.write_u32(UNKNOWN_LENGTH).await?;
+            let mut reply = Vec::new();
+            let exchange = async {
+                server.write_all(&message).await?;
+                server.shutdown().await?;
+                server.read_to_end(&mut reply).await
+            };
+            let is_echoed = exchange.await.is_ok() && reply.get(4..) == Some(&message);
+            assert_eq!(is_echoed, length <= MAX_BYTES, "{length} bytes");
+            assert!(until(&buffers, || buffers.stats().in_use == 0).await <= MAX_BYTES);
+        }
+        Ok(())
+    }
+
+    #[tokio::test]
     async fn a_length_above_the_budget_ends_only_its_connection() -> io::Result<()> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
         tokio::spawn(serve(listener, buffer_pool()));
-        for length in [MAX_BYTES as u32 + 1, u32::MAX] {
+        for length in [MAX_BYTES as u32 + 1, u32::MAX - 1] {
             let mut server = TcpStream::connect(address).await?;
             server.write_u32(length).await?;
             assert_eq!(server.read(&mut [0]).await?, 0);

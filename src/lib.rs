@@ -30,6 +30,10 @@
 //! | Shared, read-only data with dependencies | [`AssetCache`] |
 //! | Many pools to sweep, trim and watch | [`Registry`] |
 //!
+//! Settings that name a time, such as `idle_timeout`, act by themselves. One *upkeep thread* does that for the
+//! whole process, and runs only while some object can expire. A pool that you [sweep](Pool::sweep) yourself is
+//! left to you.
+//!
 //! # Features
 //!
 //! - `membarrier` (default): on Linux and Windows, lets a thread use its magazine with no atomic

@@ -133,6 +133,7 @@ fn main() -> std::io::Result<()> {
     page::fill("making", &tables::ratios(&group(Group::Making)))?;
     page::fill("game", &tables::ratios(&group(Group::Game)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
+    page::fill("keys", &tables::ratios(&group(Group::Keys)))?;
     page::fill("latency", &latency::table())?;
     std::fs::write(page::docs().join("performance.svg"), chart::draw(&group(Group::Core)))
 }

@@ -15,6 +15,7 @@ mod process;
 mod scaling;
 #[path = "../workloads/sources.rs"]
 mod sources;
+mod sweeps;
 mod trace;
 
 use allocator::bytes_kept;
@@ -101,13 +102,19 @@ fn main() -> io::Result<()> {
         print!("{}", measure()?);
         return Ok(());
     }
+    if arguments == [trace::AFTERWARDS] {
+        print!("{}", trace::measure_afterwards()?);
+        return Ok(());
+    }
     // `cargo test --all-targets` runs this too, unoptimized and without `--bench`.
     if !arguments.iter().any(|argument| argument == "--bench") {
         return Ok(());
     }
     page::fill("memory", &memory())?;
     page::fill("scaling", &scaling::table())?;
+    page::fill("sweeps", &sweeps::table())?;
     page::fill("trace", &trace::table()?)?;
+    page::fill("after", &(run_again(&[trace::AFTERWARDS])? + "\n"))?;
     page::fill("burst", &after_a_burst())?;
     page::fill("resident", &resident_table()?)
 }

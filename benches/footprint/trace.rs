@@ -52,7 +52,8 @@ type Measure = fn() -> io::Result<String>;
 pub const SOURCES: [(&str, Measure); 5] = [
     ("`BufferPool`", || cells(BufferPool::new())),
     ("`BufferPool`, `max_idle_bytes` 32 MiB", || {
-        cells(BufferPool::builder().max_idle_bytes(32 << 20).build())
+        // Only this thread's frees are counted.
+        cells(BufferPool::builder().max_idle_bytes(32 << 20).manual_sweep().build())
     }),
     ("zeropool", || cells(ZeroPool::new())),
     ("mimalloc", || cells(mimalloc::MiMalloc)),
@@ -64,4 +65,21 @@ pub fn table() -> io::Result<String> {
                 |---|--:|--:|--:|--:|\n";
     let row = |(name, _)| Ok(format!("| {name} | {} |\n", run_again(&[name])?));
     Ok(head.to_owned() + &SOURCES.map(row).into_iter().collect::<io::Result<String>>()?)
+}
+
+pub const AFTERWARDS: &str = "afterwards";
+
+/// What a default `BufferPool` has left once the load has ended, with no call from its user.
+pub fn measure_afterwards() -> io::Result<String> {
+    let (pool, before) = (BufferPool::new(), resident_bytes("VmRSS")?);
+    replay(&pool);
+    let mut table =
+        "| Seconds after the load | Kept, MiB | Resident, MiB |\n|--:|--:|--:|".to_owned();
+    for (seconds, wait) in [(0, 0), (10, 10), (20, 10), (40, 20)] {
+        std::thread::sleep(std::time::Duration::from_secs(wait));
+        let resident = resident_bytes("VmRSS")?.saturating_sub(before) as f64 / MIB;
+        table +=
+            &format!("\n| {seconds} | {:.1} | {resident:.1} |", pool.total_bytes() as f64 / MIB);
+    }
+    Ok(table)
 }

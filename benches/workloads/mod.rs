@@ -33,6 +33,7 @@ pub enum Group {
     Buffers,
     Making,
     Tools,
+    Keys,
     Game,
 }
 
@@ -149,14 +150,11 @@ pub fn all() -> Vec<Workload> {
         entrant("magpool", Role::Ours, tools::map_pooled),
         entrant("rayon's map_init", Role::Peer, tools::map_init),
     );
+
     for (name, load) in keys::LOADS {
-        duel(
-            name,
-            entrant("magpool", Role::Ours, move |ops| keys::keyed(load, ops)),
-            entrant("Mutex<HashMap<K, Vec<T>>>", Role::Peer, move |ops| {
-                keys::locked_map(load, ops)
-            }),
-        );
+        let ours = entrant("magpool", Role::Ours, move |ops| keys::keyed(load, ops));
+        let map = move |ops| keys::locked_map(load, ops);
+        add(Group::Keys, name, vec![ours, entrant("Mutex<HashMap<K, Vec<T>>>", Role::Peer, map)]);
     }
     list
 }

@@ -9,11 +9,41 @@ mod base {
     pub use loom::sync::atomic::AtomicU8;
     pub use loom::sync::{Mutex, MutexGuard};
 
+    /// Loom's `unpark` also wakes a thread that waits for a mutex, so here a parked thread only yields.
     pub mod thread {
-        pub use loom::thread::{Builder, Thread, current};
+        pub use loom::thread::current;
+
+        /// It stands for the builder and the handle too.
+        #[derive(Clone)]
+        pub struct Thread(Option<loom::thread::ThreadId>);
+        pub use Thread as Builder;
+
+        impl Thread {
+            pub fn new() -> Self {
+                Self(None)
+            }
+
+            pub fn name(self, _: String) -> Self {
+                self
+            }
+
+            pub fn spawn(self, run: impl FnOnce() + 'static) -> std::io::Result<Self> {
+                Ok(Self(Some(loom::thread::spawn(run).thread().id())))
+            }
+
+            pub fn thread(&self) -> &Self {
+                self
+            }
+
+            pub fn id(&self) -> loom::thread::ThreadId {
+                self.0.unwrap()
+            }
+
+            pub fn unpark(&self) {}
+        }
 
         pub fn park_timeout(_: std::time::Duration) {
-            loom::thread::park();
+            loom::thread::yield_now();
         }
     }
 

@@ -5,16 +5,34 @@
 
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
 use crate::upkeep::Upkeep;
-use foldhash::fast::FixedState;
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
 use std::mem;
 
 /// One load of one asset. A cache counts them up, so each is above its dependencies'.
 pub(super) type LoadId = u64;
 
-/// A cache's own numbers need no defence against chosen collisions.
-pub(super) type ById<V> = HashMap<LoadId, V, FixedState>;
+pub(super) type ById<V> = HashMap<LoadId, V, BuildHasherDefault<InOrder>>;
+
+/// Keeps assets that loaded together side by side in a table, since they tend to unload together too. A
+/// cache's own numbers need no defence against chosen collisions.
+#[derive(Default)]
+pub(super) struct InOrder(u64);
+
+impl Hasher for InOrder {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("an id is one number");
+    }
+
+    fn write_u64(&mut self, id: u64) {
+        // A table picks the place by the low bits, and tells neighbours apart by the top seven.
+        self.0 = id ^ (id << (usize::BITS - 7));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 /// Frees a table's memory once a burst is over.
 pub(super) fn shrink<K: Hash + Eq, V>(table: &mut HashMap<K, V, impl BuildHasher>) {

@@ -3,6 +3,7 @@
 use crate::steps::step;
 use crate::sync::Condvar;
 use crate::sync::thread::{self, ThreadId};
+use foldhash::fast::FixedState;
 use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -28,7 +29,7 @@ pub(super) enum Deadlock<K> {
 pub(super) struct Work<K> {
     jobs: HashMap<K, Progress>,
     /// Each thread's jobs, outermost first.
-    stacks: HashMap<ThreadId, Vec<(K, Cause)>>,
+    stacks: HashMap<ThreadId, Vec<(K, Cause)>, FixedState>,
     waits: HashMap<ThreadId, (K, Cause)>,
     /// Each copy of std numbers threads for itself, so all ask the copy that made the cache.
     this_thread: fn() -> ThreadId,
@@ -45,7 +46,7 @@ impl<K> Work<K> {
     pub(super) fn new() -> Self {
         Self {
             jobs: HashMap::new(),
-            stacks: HashMap::new(),
+            stacks: HashMap::default(),
             waits: HashMap::new(),
             this_thread: || thread::current().id(),
         }
