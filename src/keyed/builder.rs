@@ -4,9 +4,9 @@ use super::KeyedPool;
 use super::core::{Caps, Core, OnDestroy};
 use super::upkeep;
 use crate::error::BuildError;
-use crate::object::{HooksBuilder, Objects};
+use crate::object::HooksBuilder;
 use crate::sync::Arc;
-use crate::upkeep::{Expiry, Upkeep};
+use crate::upkeep::Expiry;
 use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
@@ -146,8 +146,8 @@ where
         BuildError::check_cap("max_size", Some(self.caps.size))?;
         BuildError::check_cap("max_size_per_key", Some(self.caps.size_per_key))?;
         self.expiry.check()?;
-        let hooks = (Objects::new(self.hooks.build(), None), self.on_destroy);
-        let core = Arc::new(Core::new(hooks, self.caps, self.overtaking, Upkeep::new(self.expiry)));
+        let (hooks, on_destroy) = (self.hooks.build(), self.on_destroy);
+        let core = Arc::new(Core::new(hooks, on_destroy, self.caps, self.overtaking, self.expiry));
         if self.expiry.idle_timeout.is_some() {
             core.upkeep.start(&core, upkeep::sweep, upkeep::next_sweep);
         }

@@ -16,13 +16,13 @@
 
 use super::front::Visit;
 use super::item::{Hashed, Hashes, Item};
-use super::shard::{Shard, Turn};
+use super::shard::{Record, Shard, Turn};
 use super::store::Store;
-use crate::object::{self, Node, Objects};
+use crate::object::{self, Hooks, Node, Objects};
 use crate::stats::{Counts, Stats};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, MutexGuard, Relaxed};
 use crate::unwind::Deferred;
-use crate::upkeep::Upkeep;
+use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{self, Queue, Woken};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -107,10 +107,11 @@ pub(super) enum Evict {
 
 impl<K, T> Core<K, T> {
     pub(super) fn new(
-        (objects, on_destroy): (Objects<T, Permit<K, T>>, Option<OnDestroy<K, T>>),
+        hooks: Hooks<T>,
+        on_destroy: Option<OnDestroy<K, T>>,
         caps: Caps,
         overtaking: Option<Duration>,
-        upkeep: Upkeep,
+        expiry: Expiry,
     ) -> Self {
         let (takers, firsts, ready) = (Queue::new(overtaking), BTreeMap::new(), BTreeMap::new());
         Self {
@@ -118,9 +119,9 @@ impl<K, T> Core<K, T> {
             is_closed: AtomicBool::new(false),
             store: Store::new(caps.size & caps.size_per_key & caps.idle_per_key == usize::MAX),
             caps,
-            objects,
+            objects: Objects::new(hooks, None),
             on_destroy,
-            upkeep,
+            upkeep: Upkeep::new(expiry),
             state: Mutex::new(State { takers, size: 0, firsts, ready }),
         }
     }
@@ -153,7 +154,9 @@ impl<K, T> Core<K, T> {
     ) -> Result<Grant<K, T>, Refusal> {
         let attempt = |state: &mut State<K, T>| {
             let mut shard = key.shard();
-            match shard.take_any(key) {
+            // An object that `remove` has yet to reach is left to it, unless its place is needed.
+            let is_full = |record: &Record<_>| record.size >= self.caps.size_per_key;
+            match shard.take_of(key, |record, it| !it.permit().is_removed() || is_full(record)) {
                 Some(object) => Ok(Grant::Object(object)),
                 None => self.reserve(state, shard, key, Evict::Any),
             }
@@ -329,7 +332,7 @@ impl<K, T> Permit<K, T> {
         let key = Arc::clone(&self.key);
         let state = key.core.lock();
         let mut shard = key.shard();
-        let Some(object) = shard.take_any(&key) else {
+        let Some(object) = shard.take_of(&key, |_, it| !it.permit().is_removed()) else {
             return Err(self);
         };
         drop(shard);

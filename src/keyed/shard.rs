@@ -94,27 +94,34 @@ impl<N: Item> Shard<N> {
         }
     }
 
-    /// The newest object of the key, if its record allows. It is also told whether that object is stale. The
-    /// error is the record, if there is one.
+    /// The newest object of the key, if `allow` says so. That is also told whether it is stale. The error is
+    /// the key's record, if there is one.
     #[inline]
     pub(super) fn take(
         &mut self,
         hash: u64,
         is: impl Fn(&N::Key) -> bool,
-        allow: impl FnOnce(&Record<N::Key>, bool) -> bool,
+        allow: impl FnOnce(&Record<N::Key>, &N, bool) -> bool,
     ) -> Result<N, Option<&mut Record<N::Key>>> {
         let record = self.records.find_mut(hash, |record| is(&record.key)).ok_or(None)?;
-        let newest = record.idle.last().map(|(turn, ())| turn);
-        let Some(turn) = newest.filter(|turn| allow(record, turn.0 < self.stale_before)) else {
+        let Some((turn, ())) = record.idle.last() else { return Err(Some(record)) };
+        let object = self.idle.remove(turn).expect("both lines have the same turns");
+        if !allow(record, &object, turn.0 < self.stale_before) {
+            self.idle.insert(turn, object);
             return Err(Some(record));
-        };
+        }
         record.idle.remove(turn);
-        Ok(self.idle.remove(turn).expect("both lines have the same turns"))
+        Ok(object)
     }
 
-    /// The newest object of the key, whoever waits for it.
-    pub(super) fn take_any(&mut self, key: &N::Key) -> Option<N> {
-        self.take(key.hashes().strong, |other| other.id() == key.id(), |_, _| true).ok()
+    /// Like `take`, for a key in hand.
+    pub(super) fn take_of(
+        &mut self,
+        key: &N::Key,
+        allow: impl FnOnce(&Record<N::Key>, &N) -> bool,
+    ) -> Option<N> {
+        let allow = |record: &_, object: &_, _| allow(record, object);
+        self.take(key.hashes().strong, |other| other.id() == key.id(), allow).ok()
     }
 
     /// The turn of an object that returned at that time, and in this period.

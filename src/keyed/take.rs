@@ -36,9 +36,10 @@ pub(super) fn check_out<K, T>(
     }
 }
 
-/// Whether no waiter has a prior claim to the key's objects.
-fn is_free<K, T>(core: &Core<K, T>, record: &Record<Key<K, T>>) -> bool {
-    !record.is_wanted && !core.is_wanted()
+/// Whether neither a waiter nor a `remove` has a prior claim to the object.
+#[inline]
+fn is_free<K, T>(core: &Core<K, T>, record: &Record<Key<K, T>>, object: &Object<K, T>) -> bool {
+    !record.is_wanted && !core.is_wanted() && !object.permit().is_removed()
 }
 
 /// Keeps its key in its shard, so that it can be asked for again without its name.
@@ -67,8 +68,10 @@ pub(super) fn look<K: Borrow<Q>, Q: Hash + Eq + ?Sized, T>(
     let hash = core.store.strong_hash(name);
     let mut shard = core.store.lock(hash);
     // A stale object comes after any in a front, so that the load uses no more than it needs.
-    let allow = |record: &Record<_>, is_stale| {
-        purpose == Purpose::Take && is_free(core, record) && !(is_stale && core.store.has_fronts())
+    let allow = |record: &_, object: &_, is_stale| {
+        purpose == Purpose::Take
+            && is_free(core, record, object)
+            && !(is_stale && core.store.has_fronts())
     };
     let record = match shard.take(hash, named(name), allow) {
         Ok(object) => return Some(Look::Idle(object)),
@@ -98,8 +101,7 @@ impl<K, T> Take<K, T> {
         }
         // The flag may have been set only for another take's look, which the lock outwaits.
         let _state = core.is_wanted().then(|| core.lock());
-        let is_key = |other: &Key<K, T>| other.id() == key.id();
-        key.shard().take(key.hashes.strong, is_key, |record, _| is_free(core, record)).ok()
+        key.shard().take_of(key, |record, object| is_free(core, record, object))
     }
 
     /// A permit for an object that could be idle now.

@@ -56,7 +56,8 @@ fn a_warm_take_and_return_need_no_shard() {
             (0..100).for_each(|_| round());
             done.send(()).unwrap();
             may_go.recv().unwrap();
-            done.send(round()).unwrap();
+            round();
+            done.send(()).unwrap();
         });
         is_done.recv().unwrap();
         let _all =

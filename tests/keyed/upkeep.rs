@@ -64,14 +64,16 @@ fn no_old_object_is_lent_while_its_key_is_being_removed() {
             if let Some(pool) = pool.upgrade().filter(|_| first.swap(false, SeqCst)) {
                 pool.put(1, "new").unwrap();
                 let taken = [(); 3].map(|()| pool.take_idle(&1));
-                taken.into_iter().flatten().for_each(|object| log.push(*object));
+                let made = pool.take_with(&1, || "made").unwrap();
+                taken.iter().flatten().chain([&made]).for_each(|object| log.push(**object));
+                KeyedPooled::detach(made);
             }
         };
         Named::builder(|_| ()).on_destroy(meanwhile).build()
     });
     pool.prewarm(&1, 3, || "old");
-    pool.remove(&1);
-    assert_eq!((log.take().as_str(), pool.stats().size), ("new", 1));
+    assert_eq!(pool.remove(&1), 3);
+    assert_eq!((log.take().as_str(), pool.stats().size), ("new made", 1));
     assert_eq!(pool.take_idle(&1).as_deref(), Some(&"new"));
 }
 
