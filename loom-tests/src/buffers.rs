@@ -7,6 +7,7 @@ use loom::thread;
 use magpool::{Buffer, BufferPool, BufferPoolBuilder, TakeError};
 use std::io::Write;
 use std::task::Poll;
+use std::time::Duration;
 
 /// The smallest class.
 const SMALL: usize = 64;
@@ -196,5 +197,18 @@ fn a_warm_and_a_refused_return_race_the_pools_drop() {
         let threads = [thread::spawn(move || drop(pool)), thread::spawn(move || drop(large))];
         drop(small);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_sweep_costs_no_take_its_bytes() {
+    model(2, |_| {
+        let pool = Arc::new(builder().max_bytes(LARGE).idle_timeout(Duration::ZERO).build());
+        stock(&pool, Mode::Shared);
+        pool.sweep();
+        let sweeper = spawn(&pool, |pool| pool.sweep());
+        drop(pool.try_take(LARGE).unwrap());
+        sweeper.join().unwrap();
+        assert_all_idle(&pool, LARGE);
     });
 }

@@ -123,7 +123,10 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         BuildError::check_cap("loader_threads", Some(self.settings.loader_threads))?;
         self.settings.expiry.check()?;
         let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings) });
-        (self.start_upkeep)(&loader);
+        let settings = &loader.inner.settings;
+        if settings.expiry.timeout().is_some() || settings.max_idle_weight.is_some() {
+            (self.start_upkeep)(&loader);
+        }
         Ok(AssetCache { loader })
     }
 

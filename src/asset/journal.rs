@@ -5,6 +5,7 @@
 
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
 use crate::upkeep::Upkeep;
+use foldhash::fast::FixedState;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
 use std::mem;
@@ -25,8 +26,10 @@ impl Hasher for InOrder {
     }
 
     fn write_u64(&mut self, id: u64) {
-        // A table picks the place by the low bits, and tells neighbours apart by the top seven.
-        self.0 = id ^ (id << (usize::BITS - 7));
+        // A table picks the place by the low bits, and tells neighbours apart by the top seven. Runs of 16 are
+        // scattered, or the assets that stay would fill one long stretch that later ones must search.
+        let run = FixedState::default().hash_one(id / 16);
+        self.0 = ((run << 4) | (id % 16)) ^ (id << (usize::BITS - 7));
     }
 
     fn finish(&self) -> u64 {

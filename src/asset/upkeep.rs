@@ -30,14 +30,14 @@ where
         loader,
         |loader, clock, limit| sweep(&loader.inner, clock, limit),
         |loader| {
-            let timeout = loader.inner.settings.expiry.idle_timeout?;
+            let timeout = loader.inner.settings.expiry.timeout()?;
             loader.inner.state.lock().shelf.time_left(timeout)
         },
     );
 }
 
 fn sweep<K: Hash + Eq + Clone, T, E>(inner: &Inner<K, T, E>, clock: Clock, limit: usize) -> usize {
-    let timeout = inner.settings.expiry.idle_timeout;
+    let timeout = inner.settings.expiry.timeout();
     let expired_before = inner.state.lock().shelf.begin_sweep(limit, clock, timeout);
     let max_weight = inner.settings.max_idle_weight.as_ref().map(|&(max, _)| max as u128);
     unload(inner, limit, |next| {

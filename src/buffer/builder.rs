@@ -92,7 +92,9 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
         let floor = if timeout.is_some() { 0 } else { DEFAULT_FLOOR };
         *timeout = timeout.or(HAS_CLOCK.then_some(DEFAULT_TIMEOUT));
         let core = Core::new(limits, floor);
-        core.upkeep().start(&core, upkeep::sweep, upkeep::next_sweep);
+        if limits.expiry.timeout().is_some() {
+            core.upkeep().start(&core, upkeep::sweep, upkeep::next_sweep);
+        }
         Ok(BufferPool { core })
     }
 

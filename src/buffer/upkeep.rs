@@ -1,6 +1,6 @@
 //! Freeing idle buffers: trim and expiry. Each finishes its work even if a waker panics.
 
-use super::core::{BlockClass, Core};
+use super::core::{BlockClass, Core, State};
 use crate::cache::Age;
 use crate::unwind::Deferred;
 use crate::upkeep::{Clock, Progress};
@@ -15,8 +15,11 @@ fn destroy<T>(
     (ages, most): (&[Age], usize),
     panics: &mut Deferred,
 ) -> usize {
-    let blocks = iter::from_fn(|| class.cache.remove(ages)).take(most);
-    blocks.map(|block| panics.run(|| core.destroy(block))).count()
+    // Under the lock, so that no take is refused for the bytes of a buffer that is on its way out.
+    let free =
+        |state: &mut State<T>| class.cache.remove(ages).map(|_| state.ledger.destroy(class.bytes));
+    // A waker can panic only after a buffer has gone.
+    iter::from_fn(|| panics.run(|| core.change(free)).unwrap_or(Some(()))).take(most).count()
 }
 
 pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {

@@ -260,8 +260,11 @@ impl<N: Pointer> Cache<N> {
         let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
         let find_room = || match own {
             Some(own) => {
-                // Stolen slots would otherwise use up the limit, and more and more room.
-                roster.alone().inspect(|own| own.close_gaps());
+                match roster.alone().filter(|_| self.room.is_limited()) {
+                    // Stolen slots would otherwise use up the limit, and more and more room.
+                    Some(own) => own.close_gaps(),
+                    None => own.skip_stolen(),
+                }
                 if own.height() == SLOTS {
                     self.spill(own, Some(&roster));
                 }
@@ -433,13 +436,15 @@ impl<N: Pointer> Cache<N> {
         self.depot.swap_generations();
     }
 
-    /// Tests up to `most` of the depot's objects of one age, each once if other threads are quiet, and
-    /// under no lock. A later call carries on with the others. After each test, `done` gets the object
-    /// if it failed, and says whether to go on. Neither may panic.
+    /// Tests up to `most` of the depot's objects of one age, each once if other threads are quiet. A later call
+    /// carries on with the others. After each test, `done` gets the object if it failed, and says whether to go
+    /// on. Neither may panic.
+    ///
+    /// A test that `is_user_code` runs under no lock. Any other has the lock, so no take misses its object.
     pub(crate) fn sift(
         &self,
         (age, most): (Age, usize),
-        mut keep: impl FnMut(&N) -> bool,
+        (mut keep, is_user_code): (impl FnMut(&N) -> bool, bool),
         mut done: impl FnMut(Option<N>) -> bool,
     ) {
         let Some(objects) = self.depot.generation(age) else { return };
@@ -451,8 +456,10 @@ impl<N: Pointer> Cache<N> {
                 break;
             }
         }
-        for object in iter::from_fn(|| objects.pop()).take(objects.singles().min(most)) {
+        for _ in 0..objects.singles().min(most) {
             step();
+            let roster = (!is_user_code).then(|| self.magazines.lock());
+            let Some(object) = objects.pop() else { break };
             let failed = if keep(&object) {
                 objects.push(object);
                 None
@@ -460,6 +467,7 @@ impl<N: Pointer> Cache<N> {
                 self.room.free(1);
                 Some(object)
             };
+            drop(roster);
             if !done(failed) {
                 break;
             }
@@ -518,6 +526,19 @@ mod tests {
     use super::*;
     use std::sync::mpsc;
     use std::time::Duration;
+
+    #[test]
+    fn slots_that_steals_have_emptied_use_up_no_room() {
+        let quota = crate::sync::Arc::new(Quota::new(1000));
+        let room = Room::Shared(quota.clone(), std::num::NonZeroUsize::MIN);
+        let cache = Cache::new(room, Demand::None, false);
+        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
+        let steal = || cache.steal(&mut cache.magazines.lock()).unwrap();
+        (0..2).for_each(|number| put(Box::new(number)));
+        // Each steal leaves a gap, which the next return covers.
+        (0..500).for_each(|_| cache.shortcut().push(steal()).unwrap_or_else(put));
+        assert!(cache.len() == 2 && quota.left() >= 990, "{} left", quota.left());
+    }
 
     #[test]
     fn returns_to_an_exact_cache_do_not_wait_for_a_visitor() {

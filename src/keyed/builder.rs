@@ -148,7 +148,7 @@ where
         self.expiry.check()?;
         let (hooks, on_destroy) = (self.hooks.build(), self.on_destroy);
         let core = Arc::new(Core::new(hooks, on_destroy, self.caps, self.overtaking, self.expiry));
-        if self.expiry.idle_timeout.is_some() {
+        if self.expiry.timeout().is_some() {
             core.upkeep.start(&core, upkeep::sweep, upkeep::next_sweep);
         }
         Ok(KeyedPool { core })

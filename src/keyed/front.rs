@@ -8,7 +8,7 @@
 //! shard, and whoever has latched every slot that it could be in then finds it in its shard.
 
 use super::item::{Hashed, Item};
-use super::latch::Latch;
+use super::latch::{Held, Latch};
 use crate::steps::step;
 use crate::sync::{Relaxed, capacity};
 use std::sync::atomic::AtomicU32;
@@ -28,7 +28,7 @@ pub(super) struct Front<N> {
     slots: [Latch<Slot<N>>; SLOTS],
 }
 
-struct Slot<N> {
+pub(super) struct Slot<N> {
     objects: Vec<N>,
     /// The time of the last return.
     used: u64,
@@ -85,7 +85,8 @@ impl<N: Item> Front<N> {
     /// Keeps the object in that slot, if it `is_welcome` under the latch. Another key's that are in its way go to `shelve`,
     /// with the time of their return.
     ///
-    /// The latch's release is its last use of the front, so the object may be all that keeps that alive.
+    /// It gives the latch, still held. The object may be all that keeps the front alive, so no call that has
+    /// borrowed the front may be running when the latch is released.
     #[inline(always)]
     pub(super) fn push(
         &self,
@@ -93,7 +94,7 @@ impl<N: Item> Front<N> {
         (object, time): (N, u64),
         is_welcome: impl FnOnce(&N) -> bool,
         shelve: impl Fn(N, u64),
-    ) -> Result<(), N> {
+    ) -> Result<Held<'_, Slot<N>>, N> {
         let (tag, _) = tag_and_slot(object.key().hashes().quick);
         let Some(mut slot) = self.slots[at].try_lock() else { return Err(object) };
         if slot.objects.last().is_some_and(|other| other.key().id() != object.key().id()) {
@@ -106,7 +107,7 @@ impl<N: Item> Front<N> {
         self.tags[at].store(tag, Relaxed);
         slot.used = time;
         slot.objects.push(object);
-        Ok(())
+        Ok(slot)
     }
 
     /// Gives the slots' objects to `shelve`, and says how many.

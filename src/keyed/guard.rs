@@ -57,11 +57,11 @@ impl<K: Hash + Eq, T> Drop for KeyedPooled<K, T> {
         // SAFETY: the field is not used again.
         let Some(object) = unsafe { ManuallyDrop::take(&mut self.0) }.check_in() else { return };
         // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that,
-        // until `push` has made its last use of this reference. A counted one would be a write that all
+        // until the latch that `push` gives is released, which is the last use of this reference. A counted one would be a write that all
         // threads share.
         let core = unsafe { &*Arc::as_ptr(&object.key().core) };
         let pushed = core.store.push(object, |object| object.permit().refusal().is_none());
-        pushed.unwrap_or_else(core::shelve_or_destroy);
+        pushed.map_or_else(core::shelve_or_destroy, drop);
     }
 }
 

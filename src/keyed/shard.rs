@@ -167,7 +167,10 @@ impl<N: Item> Shard<N> {
         let from = if self.leader.0 == spared { self.leader.1 } else { (0, 0) };
         let other = self.idle.iter_from(from).find(|(_, object)| object.key().id() != spared);
         let other = other.map(|(turn, _)| turn);
-        self.leader = (spared, other.or(self.newest()).unwrap_or(from));
+        // Only the key of the oldest object can lead, so another key's `put` leaves it be.
+        if other != self.idle.first().map(|(turn, _)| turn) {
+            self.leader = (spared, other.or(self.newest()).unwrap_or(from));
+        }
         other
     }
 

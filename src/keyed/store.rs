@@ -3,8 +3,9 @@
 //!
 //! Locks are taken in this order: the list of fronts, a slot's latch, and one shard.
 
-use super::front::{Front, Visit};
+use super::front::{Front, Slot, Visit};
 use super::item::{Hashed, Hashes, Item};
+use super::latch::Held;
 use super::shard::Shard;
 use crate::sync::{Mutex, MutexGuard, RandomState, Relaxed, capacity, local};
 use crate::threads::{PerThread, Roster};
@@ -107,7 +108,11 @@ impl<N: Item> Store<N> {
 
     /// The warm return. It only reads the clock, so that it writes nothing shared. See `Front::push`.
     #[inline(always)]
-    pub(super) fn push(&self, object: N, is_welcome: impl FnOnce(&N) -> bool) -> Result<(), N> {
+    pub(super) fn push(
+        &self,
+        object: N,
+        is_welcome: impl FnOnce(&N) -> bool,
+    ) -> Result<Held<'_, Slot<N>>, N> {
         let new_front =
             || self.add_front(self.fronts.as_ref().filter(|_| is_due(MISSES_FOR_A_FRONT))?);
         let Some(front) = self.front().or_else(new_front) else { return Err(object) };

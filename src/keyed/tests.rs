@@ -82,7 +82,7 @@ fn a_put_at_max_size_does_not_grow_with_its_keys_older_objects() {
         let pool = KeyedPool::builder(|()| ()).max_size(objects + 1000).build();
         pool.prewarm(&0, objects, || ());
         (1..=1000).for_each(|key| touch(&pool, key));
-        steps_of(|| (0..1000).for_each(|_| pool.put(0, ()).unwrap()))
+        steps_of(|| (0..1000).for_each(|turn| pool.put(turn % 2 * 5000, ()).unwrap()))
     });
     // One pass over them is shared by all the puts.
     assert!(many < 2 * few + 3 * SIZES[1], "{few} {many}");

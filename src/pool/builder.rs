@@ -190,7 +190,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
                 Source::Manual => Wants::ObjectWhileAnyExist,
             },
         };
-        if self.limits.expiry.idle_timeout.or(self.limits.max_lifetime).is_some() {
+        if self.limits.expiry.timeout().or(self.limits.max_lifetime).is_some() {
             pool.core.upkeep().start(&pool.core, upkeep::sweep, upkeep::next_sweep);
         }
         pool.make_idle(self.prewarm).map_err(BuildError::Create)?;

@@ -29,7 +29,9 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
 }
 
 pub(super) fn retain<T>(core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
-    core.upkeep().passes.run(|panics| sift(core, usize::MAX, |node| keep(&node.value), panics))
+    core.upkeep()
+        .passes
+        .run(|panics| sift(core, usize::MAX, (|node: &Node<T>| keep(&node.value), true), panics))
 }
 
 /// Destroys up to `limit` idle objects: those that are too old, and then those that have gone unused.
@@ -37,7 +39,7 @@ pub(crate) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
     core.upkeep().passes.run(|panics| {
         let mut left = limit;
         if let Some(now) = core.objects().any_too_old(|| clock.now()) {
-            left -= sift(core, left, |node| !node.is_too_old(|| now), panics);
+            left -= sift(core, left, (|node: &Node<T>| !node.is_too_old(|| now), false), panics);
         }
         core.upkeep().period.sweep(clock, || {
             let surplus = core.idle().saturating_sub(core.keep_at_least());
@@ -77,7 +79,7 @@ fn gather<T>(core: &Core<T>, panics: &mut Deferred) {
 fn sift<T>(
     core: &Core<T>,
     most: usize,
-    mut keep: impl FnMut(&Node<T>) -> bool,
+    (mut keep, is_user_code): (impl FnMut(&Node<T>) -> bool, bool),
     panics: &mut Deferred,
 ) -> usize {
     gather(core, panics);
@@ -85,7 +87,7 @@ fn sift<T>(
     for age in [Age::Stale, Age::Fresh] {
         let looks = if destroyed < most { most.saturating_mul(LOOKS_PER_OBJECT) } else { 0 };
         let test = |node: &_| panics.borrow_mut().run(|| keep(node)) == Some(true);
-        core.cache().sift((age, looks), test, |failed| {
+        core.cache().sift((age, looks), (test, is_user_code), |failed| {
             destroyed += usize::from(failed.is_some());
             let finish = || failed.map_or_else(|| core.settle_if_suspended(), Node::destroy);
             panics.borrow_mut().run(finish);

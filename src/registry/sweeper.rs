@@ -2,7 +2,7 @@
 
 use super::Registry;
 use crate::unwind;
-use crate::upkeep::{Clock, Scheduler, Task};
+use crate::upkeep::{Clock, HAS_CLOCK, Scheduler, Task};
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -25,7 +25,8 @@ impl Registry {
     /// registry is dropped. Destroy hooks run on that thread, and it outlives their panics.
     ///
     /// Pools expire without it. Use it to choose the interval, or to keep their slow destructors off the
-    /// thread that all other pools share. It is a real thread, so it has no place in a loom model.
+    /// thread that all other pools share. It is a thread like one of your own: a `fork` does not wait for
+    /// it, and it has no place in a loom model.
     ///
     /// # Errors
     ///
@@ -36,6 +37,9 @@ impl Registry {
                 ErrorKind::InvalidInput,
                 "a sweeper's interval must be above zero",
             ));
+        }
+        if !HAS_CLOCK {
+            return Err(ErrorKind::Unsupported.into());
         }
         let members = Arc::downgrade(&self.members);
         let sweep = move || {

@@ -62,6 +62,11 @@ pub(crate) struct Expiry {
 }
 
 impl Expiry {
+    /// `None` also for `Duration::MAX`, which never comes.
+    pub(crate) fn timeout(&self) -> Option<Duration> {
+        self.idle_timeout.filter(|&timeout| timeout != Duration::MAX)
+    }
+
     pub(crate) fn check<E>(&self) -> Result<(), BuildError<E>> {
         BuildError::check_cap("sweep_limit", self.sweep_limit)
     }
@@ -80,7 +85,7 @@ pub(crate) struct Upkeep {
 impl Upkeep {
     pub(crate) fn new(expiry: Expiry) -> Self {
         Self {
-            period: Period::new(expiry.idle_timeout),
+            period: Period::new(expiry.timeout()),
             passes: Nesting::default(),
             sweep_limit: expiry.sweep_limit.unwrap_or(usize::MAX),
             is_manual: expiry.is_manual || MODEL || cfg!(target_family = "wasm"),

@@ -39,10 +39,7 @@ struct State {
 
 impl Period {
     pub(crate) fn new(timeout: Option<Duration>) -> Self {
-        Self {
-            timeout: timeout.filter(|&timeout| timeout != Duration::MAX),
-            state: Mutex::new(State::default()),
-        }
+        Self { timeout, state: Mutex::new(State::default()) }
     }
 
     /// How long it is until a sweep has work, if there is a timeout.

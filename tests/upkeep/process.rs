@@ -5,6 +5,7 @@ use crate::{SHORT, Settings, TIMED, eventually, every_kind, outlast_a_visit};
 use magpool::{BufferPool, KeyedPool, Pool};
 use std::process::Command;
 use std::sync::mpsc;
+use std::time::Duration;
 use std::{env, fs, thread};
 
 const MIB: usize = 1 << 20;
@@ -47,6 +48,8 @@ fn the_thread_exists_only_while_something_can_expire() {
         let _others = [builder().build(), builder().idle_timeout(SHORT).keep_at_least(2).build()];
         let (keyed, buffers) = (KeyedPool::new(|()| ()), BufferPool::<u8>::new());
         drop((keyed.take_with(&0, || ()), buffers.take(MIB / 2), buffers.take(MIB / 4)));
+        let endless = BufferPool::<u8>::builder().idle_timeout(Duration::MAX).build();
+        drop(endless.take(MIB));
         subjects.iter().for_each(|subject| assert_eq!(subject.stats().size, 0));
         assert_eq!(threads(), before);
 
