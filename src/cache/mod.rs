@@ -537,7 +537,8 @@ mod tests {
         (0..2).for_each(|number| put(Box::new(number)));
         // Each steal leaves a gap, which the next return covers.
         (0..500).for_each(|_| cache.shortcut().push(steal()).unwrap_or_else(put));
-        assert!(cache.len() == 2 && quota.left() >= 990, "{} left", quota.left());
+        assert!(quota.left() >= 990, "{} left", quota.left());
+        assert_eq!(iter::from_fn(|| cache.take()).count(), 2);
     }
 
     #[test]

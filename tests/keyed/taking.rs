@@ -215,7 +215,7 @@ fn a_hot_key_runs_its_checks() {
 }
 
 #[test]
-fn max_idle_per_key_counts_magazines_and_takes_back_their_room() {
+fn max_idle_per_key_counts_what_every_thread_has_returned() {
     let (census, log) = (Census::default(), Log::default());
     let pool = builder(&log).max_idle_per_key(1).build();
     heat(&pool, "a", &census);
