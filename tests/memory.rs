@@ -31,7 +31,7 @@ fn a_warm_pool_allocates_nothing() {
         |b| b,
         |b| b.max_size(5000),
         |b| b.max_idle(10_000),
-        |b| b.lazy_reset().validate(|_| true).idle_timeout(3600 * SECOND),
+        |b| b.lazy_reset().validate(|_| true).idle_timeout(SECOND).manual_sweep(),
     ];
     for (set, count) in
         settings.into_iter().flat_map(|set| [1, 16, 200, 2000, 5000].map(|count| (set, count)))
@@ -221,8 +221,10 @@ fn threads_that_race_to_grow_waste_little() {
 
 #[test]
 fn warm_buffers_of_mixed_sizes_allocate_nothing() {
-    let capped = BufferPool::builder().max_bytes(64 << 20).max_idle_bytes(32 << 20).build();
-    for pool in [BufferPool::<u8>::new(), capped] {
+    // The end of a period moves buffers to the depot, which allocates.
+    let builder = || BufferPool::<u8>::builder().manual_sweep();
+    for pool in [builder().build(), builder().max_bytes(64 << 20).max_idle_bytes(32 << 20).build()]
+    {
         let mut held = Vec::with_capacity(3000);
         assert_free_once_warm(|| {
             held.extend((0..3000).map(|len| pool.take(len)));

@@ -534,11 +534,15 @@ mod tests {
         let cache = Cache::new(room, Demand::None, false);
         let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
         let steal = || cache.steal(&mut cache.magazines.lock()).unwrap();
-        (0..2).for_each(|number| put(Box::new(number)));
+        (0..3).for_each(|number| put(Box::new(number)));
         // Each steal leaves a gap, which the next return covers.
-        (0..500).for_each(|_| cache.shortcut().push(steal()).unwrap_or_else(put));
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let stolen: Vec<_> = iter::repeat_with(steal).take(rng.usize(1..3)).collect();
+            stolen.into_iter().for_each(|object| cache.shortcut().push(object).unwrap_or_else(put));
+        }
         assert!(quota.left() >= 990, "{} left", quota.left());
-        assert_eq!(iter::from_fn(|| cache.take()).count(), 2);
+        assert_eq!(iter::from_fn(|| cache.take()).count(), 3);
     }
 
     #[test]
