@@ -49,8 +49,12 @@ fn a_duplicate_name_or_a_wrong_type_loses_nothing() {
 #[test]
 fn each_pool_keeps_its_own_timeout() {
     let (census, pools) = (Census::default(), Registry::new());
-    pools.insert("slow", census.builder().prewarm(2).idle_timeout(5 * SECOND).build()).unwrap();
-    pools.register(census.builder().prewarm(1).idle_timeout(SECOND).build()).unwrap();
+    pools
+        .insert("slow", census.builder().prewarm(2).manual_sweep().idle_timeout(5 * SECOND).build())
+        .unwrap();
+    pools
+        .register(census.builder().prewarm(1).manual_sweep().idle_timeout(SECOND).build())
+        .unwrap();
     drop(pools.take::<String>());
     let start = Instant::now();
     assert_eq!([0, 1, 4, 5].map(|time| pools.sweep_at(start + time * SECOND)), [0, 1, 0, 2]);
@@ -83,7 +87,9 @@ fn it_works_in_a_thread_locals_destructor() {
 #[test]
 fn the_sweeper_survives_a_panicking_hook() {
     let (census, pools) = (Census::default(), Registry::new());
-    let fragile = || census.builder().idle_timeout(Duration::ZERO).on_destroy(|_| boom()).build();
+    let fragile = || {
+        census.builder().manual_sweep().idle_timeout(Duration::ZERO).on_destroy(|_| boom()).build()
+    };
     let both = ["a", "b"].map(|name| pools.insert(name, fragile()).unwrap());
     let _sweeper = pools.spawn_sweeper(Duration::from_millis(1)).unwrap();
     for _ in 0..3 {
@@ -112,6 +118,7 @@ fn a_hook_may_drop_the_sweeper() {
             Census::default()
                 .builder()
                 .prewarm(1)
+                .manual_sweep()
                 .idle_timeout(Duration::ZERO)
                 .on_destroy(stop)
                 .build(),
@@ -124,7 +131,9 @@ fn a_hook_may_drop_the_sweeper() {
 fn zigzag(pools: &Registry, names: [&str; 2], length: u8) {
     struct Link(#[allow(dead_code, reason = "it is only held")] Option<Asset<Link>>);
     let caches = names.map(|name| {
-        let cache = AssetCache::<u8, Link>::builder(|_, _| unreachable!()).idle_timeout(SECOND);
+        let cache = AssetCache::<u8, Link>::builder(|_, _| unreachable!())
+            .manual_sweep()
+            .idle_timeout(SECOND);
         pools.insert(name, cache.build()).unwrap()
     });
     let link = |next, key: u8| caches[usize::from(key % 2)].insert(key, Link(next), []).ok();

@@ -123,7 +123,7 @@ fn a_pass_makes_one_heavy_fence_and_none_for_its_own_magazine() {
         |pool| pool.sweep() + pool.sweep(),
     ];
     for (pass, others) in passes.into_iter().flat_map(|pass| [(pass, 0), (pass, 6)]) {
-        let pool = numbers().idle_timeout(Duration::ZERO).max_lifetime(HOUR).build();
+        let pool = numbers().manual_sweep().idle_timeout(Duration::ZERO).max_lifetime(HOUR).build();
         // No thread steals, since each has an object of its own.
         let settle = || (drop(pool.attach(0)), warm(&pool)).1;
         settle();

@@ -23,7 +23,8 @@ fn trim_takes_the_largest_first_from_every_thread() {
 
 #[test]
 fn a_sweep_frees_what_went_unused_and_nothing_early() {
-    let (pool, start) = (BufferPool::<u8>::builder().idle_timeout(SECOND).build(), Instant::now());
+    let (pool, start) =
+        (BufferPool::<u8>::builder().manual_sweep().idle_timeout(SECOND).build(), Instant::now());
     [3 * KIB, 20 * KIB].into_iter().for_each(|capacity| pool.take(64).reserve_exact(capacity));
     let first = || (burst(&pool, 5, KIB), burst(&pool, 1, 8 * KIB)).0;
     with_parked_thread(first, || {
@@ -38,7 +39,7 @@ fn a_sweep_frees_what_went_unused_and_nothing_early() {
 
 #[test]
 fn the_timeout_is_10_seconds_unless_set() {
-    let forever = BufferPool::<u8>::builder().idle_timeout(Duration::MAX).build();
+    let forever = BufferPool::<u8>::builder().manual_sweep().idle_timeout(Duration::MAX).build();
     for (pool, freed) in [(BufferPool::new(), 1), (forever, 0)] {
         let start = Instant::now();
         burst(&pool, 1, KIB);
@@ -49,8 +50,10 @@ fn the_timeout_is_10_seconds_unless_set() {
 #[test]
 fn a_surplus_of_many_sizes_expires_under_a_small_load() {
     for shrinks in [false, true] {
-        let (pool, start) =
-            (BufferPool::<u8>::builder().idle_timeout(SECOND).build(), Instant::now());
+        let (pool, start) = (
+            BufferPool::<u8>::builder().manual_sweep().idle_timeout(SECOND).build(),
+            Instant::now(),
+        );
         let message = |number: usize| {
             let len = 1000 + number * 7919 % 59_000;
             let mut buffer = pool.take(len);
@@ -70,7 +73,7 @@ fn a_surplus_of_many_sizes_expires_under_a_small_load() {
 #[test]
 fn a_registry_sweeps_and_trims_it() {
     let (registry, start) = (Registry::new(), Instant::now());
-    let pool = BufferPool::<u8>::builder().idle_timeout(SECOND).build();
+    let pool = BufferPool::<u8>::builder().manual_sweep().idle_timeout(SECOND).build();
     registry.insert("bodies", pool).unwrap();
     let pool = registry.get::<BufferPool>("bodies").unwrap();
     burst(&pool, 3, KIB);

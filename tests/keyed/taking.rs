@@ -103,7 +103,7 @@ fn zero_caps_are_named() {
 #[test]
 fn unused_keys_expire_and_trim_counts_all_keys() {
     let (census, log) = (Census::default(), Log::default());
-    let pool = builder(&log).idle_timeout(SECOND).build();
+    let pool = builder(&log).manual_sweep().idle_timeout(SECOND).build();
     drop(["a", "a", "b", "c"].map(|key| take(&pool, key, &census)));
     let start = Instant::now();
     assert_eq!(pool.sweep_at(start), 0);

@@ -136,7 +136,7 @@ fn retain_tests_each_object_once_and_outlasts_a_panic() {
 #[test]
 fn a_test_by_retain_is_no_use() {
     let (census, log, start) = (Census::default(), Log::default(), Instant::now());
-    let pool = builder(&log).idle_timeout(SECOND).build();
+    let pool = builder(&log).manual_sweep().idle_timeout(SECOND).build();
     pool.prewarm("a", 3, || census.object());
     pool.sweep_at(start);
     // The take puts a fresh object among the stale ones.
@@ -148,7 +148,7 @@ fn a_test_by_retain_is_no_use() {
 #[test]
 fn a_surplus_expires_under_a_load_that_moves_between_threads() {
     let (census, log, start) = (Census::default(), Log::default(), Instant::now());
-    let pool = builder(&log).idle_timeout(SECOND).build();
+    let pool = builder(&log).manual_sweep().idle_timeout(SECOND).build();
     heat(&pool, "a", &census);
     drop([(); 10].map(|()| take(&pool, "a", &census)));
     pool.sweep_at(start);

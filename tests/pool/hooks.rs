@@ -148,7 +148,8 @@ fn upkeep_finishes_before_a_panic_resumes() {
     ];
     for job in jobs {
         let census = Census::default();
-        let pool = census.builder().idle_timeout(SECOND).on_destroy(|_| boom()).build();
+        let pool =
+            census.builder().manual_sweep().idle_timeout(SECOND).on_destroy(|_| boom()).build();
         burst(&pool, 200);
         assert!(booms(|| job(&pool)));
         assert_eq!((census.alive(), pool.stats().size), (0, 0));
@@ -172,8 +173,13 @@ fn every_closure_may_call_the_pool() {
                 inside.store(false, SeqCst);
             }
         };
-        let pool =
-            Arc::new(spied(false, spy).max_size(max_size).idle_timeout(Duration::ZERO).build());
+        let pool = Arc::new(
+            spied(false, spy)
+                .max_size(max_size)
+                .manual_sweep()
+                .idle_timeout(Duration::ZERO)
+                .build(),
+        );
         this.set(Arc::downgrade(&pool)).unwrap();
         drop(pool.take());
         drop(pool.take_owned());

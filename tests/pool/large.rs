@@ -21,7 +21,7 @@ const TIGHT: usize = 512 << 10;
 #[test]
 fn a_pool_reuses_and_destroys_on_a_small_stack() {
     let builder = Pool::builder(page, |page| page[0] = 0).max_size(4).validate(|_| true);
-    let pool = builder.idle_timeout(Duration::ZERO).build();
+    let pool = builder.manual_sweep().idle_timeout(Duration::ZERO).build();
     with_stack(ROOMY, || assert_eq!(pool.prewarm(4), Ok(4)));
     with_stack(TIGHT, || {
         pool.take()[0] = 1;
