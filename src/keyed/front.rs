@@ -44,6 +44,8 @@ pub(super) struct Visit {
     pub(super) is_exact: bool,
 }
 
+pub(super) const ALL: Visit = Visit { only: None, is_exact: false };
+
 #[inline(always)]
 fn tag_and_slot(hash: u64) -> (u32, usize) {
     ((hash >> 32) as u32 | 1, hash as usize % SLOTS)

@@ -3,7 +3,7 @@
 //!
 //! Locks are taken in this order: the list of fronts, a slot's latch, and one shard.
 
-use super::front::{Front, Slot, Visit};
+use super::front::{ALL, Front, Slot, Visit};
 use super::item::{Hashed, Hashes, Item};
 use super::latch::Held;
 use super::shard::Shard;
@@ -126,7 +126,7 @@ impl<N: Item> Store<N> {
     #[cold]
     #[inline(never)]
     fn add_front<'a>(&self, fronts: &'a PerThread<Front<N>>) -> Option<&'a Front<N>> {
-        Some(fronts.lock().local_or(Front::new, |gone| _ = self.empty(&gone, Self::ALL))?.get())
+        Some(fronts.lock().local_or(Front::new, |gone| _ = self.empty(&gone, ALL))?.get())
     }
 
     /// For an object from a front.
@@ -138,8 +138,6 @@ impl<N: Item> Store<N> {
         assert!(shard.insert(turn, object, usize::MAX).is_ok());
     }
 
-    pub(super) const ALL: Visit = Visit { only: None, is_exact: false };
-
     fn empty(&self, front: &Front<N>, visit: Visit) -> usize {
         front.empty(visit, |object, time| self.shelve(object, time))
     }
@@ -147,7 +145,7 @@ impl<N: Item> Store<N> {
     /// The fronts, without those of threads that have gone.
     fn roster(&self) -> Option<Roster<'_, Front<N>>> {
         let mut roster = self.fronts.as_ref()?.lock();
-        roster.remove_exited(|gone| _ = self.empty(&gone, Self::ALL));
+        roster.remove_exited(|gone| _ = self.empty(&gone, ALL));
         Some(roster)
     }
 

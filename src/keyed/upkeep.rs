@@ -4,10 +4,9 @@
 //! panics, and then resumes the first panic.
 
 use super::core::{self, Core, Key, Object};
-use super::front::Visit;
+use super::front::{ALL, Visit};
 use super::item::Item;
 use super::shard::{Shard, Turn};
-use super::store::Store;
 use crate::sync::{Arc, Mutex, Relaxed};
 use crate::unwind::Deferred;
 use crate::upkeep::{Clock, Progress};
@@ -49,7 +48,7 @@ pub(super) fn remove<K, T>(core: &Core<K, T>, key: &Key<K, T>) -> usize {
 
 pub(super) fn retain<K, T>(core: &Core<K, T>, mut keep: impl FnMut(&K, &T) -> bool) -> usize {
     core.upkeep.passes.run(|panics| {
-        core.store.gather(Store::<Object<K, T>>::ALL);
+        core.store.gather(ALL);
         let mut destroyed = 0;
         for shard in core.store.shards() {
             let (mut from, last) = ((0, 0), shard.lock().newest());
@@ -76,7 +75,7 @@ pub(super) fn retain<K, T>(core: &Core<K, T>, mut keep: impl FnMut(&K, &T) -> bo
 pub(super) fn trim<K, T>(core: &Core<K, T>, keep: usize) -> usize {
     core.upkeep.passes.run(|panics| {
         let surplus = core.store.len().saturating_sub(keep);
-        core.store.gather(Store::<Object<K, T>>::ALL);
+        core.store.gather(ALL);
         destroy(iter::from_fn(|| core.store.evict(None)).take(surplus), panics)
     })
 }
@@ -92,7 +91,7 @@ pub(super) fn sweep<K, T>(core: &Arc<Core<K, T>>, clock: Clock, limit: usize) ->
                     return Progress::Unfinished;
                 }
             }
-            core.store.gather(Store::<Object<K, T>>::ALL);
+            core.store.gather(ALL);
             core.store.shards().for_each(|shard| shard.lock().age());
             Progress::Finished
         });
