@@ -127,9 +127,7 @@ where
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        let upkeep = self.loader.inner.upkeep();
-        upkeep.take_over();
-        sweep(&self.loader.inner, clock, upkeep.sweep_limit)
+        sweep(&self.loader.inner, clock, self.loader.inner.upkeep().take_over())
     }
 
     pub(crate) fn has_sweep_limit(&self) -> bool {

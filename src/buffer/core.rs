@@ -283,7 +283,6 @@ impl<T> Core<T> {
     }
 
     /// Frees an empty buffer. That can be a system call, so it comes before the lock.
-    #[allow(clippy::boxed_local, reason = "every caller has a box")]
     pub(super) fn destroy(&self, block: Box<Block<T>>) {
         let charged = bytes::<T>(block.charged);
         drop(block);

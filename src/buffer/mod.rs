@@ -201,8 +201,7 @@ impl<T> BufferPool<T> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.core.upkeep().take_over();
-        upkeep::sweep(&self.core, clock, self.core.upkeep().sweep_limit)
+        upkeep::sweep(&self.core, clock, self.core.upkeep().take_over())
     }
 
     /// Closes the pool, as dropping it does. Idle buffers are freed now, and the others as they

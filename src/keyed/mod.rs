@@ -455,8 +455,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.core.upkeep.take_over();
-        upkeep::sweep(&self.core, clock, self.core.upkeep.sweep_limit)
+        upkeep::sweep(&self.core, clock, self.core.upkeep.take_over())
     }
 
     /// Closes the pool, as dropping it does. Idle objects are destroyed now, and the others as they

@@ -462,8 +462,7 @@ impl<T, E> Pool<T, E> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.core.upkeep().take_over();
-        sweep(&self.core, clock, self.core.upkeep().sweep_limit)
+        sweep(&self.core, clock, self.core.upkeep().take_over())
     }
 
     /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.

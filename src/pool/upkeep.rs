@@ -6,10 +6,14 @@
 use super::core::{Core, Node};
 use crate::cache::Age;
 use crate::unwind::Deferred;
-use crate::upkeep::{Clock, LOOKS_PER_OBJECT, Progress};
+use crate::upkeep::{Clock, Progress};
 use std::cell::RefCell;
 use std::iter;
 use std::time::Duration;
+
+/// With a `sweep_limit`, a sweep looks at up to this many objects for each that it may destroy. A look
+/// costs a fraction of a destruction, so the limit still bounds the sweep's time.
+const LOOKS_PER_OBJECT: usize = 8;
 
 /// No one is told when an object that is past `max_lifetime` returns, so the upkeep thread looks for it
 /// this often. Each look is at all the idle objects.

@@ -43,10 +43,6 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// starting threads.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// With a `sweep_limit`, a sweep looks at up to this many objects for each that it may destroy. A look
-/// costs a fraction of a destruction, so the limit still bounds the sweep's time.
-pub(crate) const LOOKS_PER_OBJECT: usize = 8;
-
 static SCHEDULER: LazyLock<Arc<Scheduler>> = LazyLock::new(|| {
     #[cfg(unix)]
     fork::watch(|| &SCHEDULER);
@@ -76,7 +72,7 @@ impl Expiry {
 pub(crate) struct Upkeep {
     pub(crate) period: Period,
     pub(crate) passes: Nesting,
-    pub(crate) sweep_limit: usize,
+    sweep_limit: usize,
     is_manual: bool,
     /// Empty in a pool that the thread never visits.
     visits: OnceLock<Arc<Task>>,
@@ -126,9 +122,10 @@ impl Upkeep {
         self.visits.get().inspect(|task| task.hurry(PAUSE));
     }
 
-    /// Begins a sweep by the pool's owner, who does all sweeps from now on.
-    pub(crate) fn take_over(&self) {
+    /// Begins a sweep by the pool's owner, who does all sweeps from now on. Gives that sweep's limit.
+    pub(crate) fn take_over(&self) -> usize {
         self.visits.get().filter(|task| !task.is_stopped()).inspect(|task| task.stop());
+        self.sweep_limit
     }
 
     /// Keeps the thread away for good. It waits for a visit that is under way, unless a hook of that
