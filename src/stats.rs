@@ -40,6 +40,13 @@ pub struct Stats {
     pub wait_time: Duration,
     /// The waits that timed out or were cancelled.
     pub timeouts: u64,
+    /// The times that an object could not be made: errors of a factory, loader or manager, and connects
+    /// that reached `create_timeout`. A buffer pool has none.
+    pub create_failures: u64,
+    /// The idle objects that failed `validate` or a manager's `check`, or reached `check_timeout`.
+    pub check_failures: u64,
+    /// The objects that `idle_timeout` or `max_lifetime` has ended. They are in `destroyed` too.
+    pub expired: u64,
 }
 
 impl Stats {
@@ -57,12 +64,16 @@ pub(crate) struct Counts {
     pub(crate) destroyed: AtomicU64,
     pub(crate) attached: AtomicU64,
     pub(crate) detached: AtomicU64,
+    pub(crate) create_failures: AtomicU64,
+    pub(crate) check_failures: AtomicU64,
+    pub(crate) expired: AtomicU64,
 }
 
 impl Counts {
     pub(crate) fn new() -> Self {
         let [created, destroyed, attached, detached] = [0; 4].map(AtomicU64::new);
-        Self { created, destroyed, attached, detached }
+        let [create_failures, check_failures, expired] = [0; 3].map(AtomicU64::new);
+        Self { created, destroyed, attached, detached, create_failures, check_failures, expired }
     }
 
     /// The figures about waiting come from `waits`.
@@ -73,6 +84,9 @@ impl Counts {
             destroyed: self.destroyed.load(Relaxed),
             attached: self.attached.load(Relaxed),
             detached: self.detached.load(Relaxed),
+            create_failures: self.create_failures.load(Relaxed),
+            check_failures: self.check_failures.load(Relaxed),
+            expired: self.expired.load(Relaxed),
             ..waits
         }
         .with_idle(idle)

@@ -51,7 +51,8 @@ where
     pub(super) fn run(&self, key: &K) -> Result<Box<Draft<T>>, LoadError<K, E>> {
         let mut dependencies =
             Dependencies { loader: self, key, held: Vec::new(), thread: PhantomData };
-        let value = (self.load)(key, &mut dependencies)?;
+        let value = (self.load)(key, &mut dependencies)
+            .inspect_err(|_| self.inner.state.lock().shelf.totals.create_failures += 1)?;
         Ok(self.inner.draft(key, value, dependencies.held))
     }
 

@@ -184,7 +184,7 @@ impl<K: Hash + Eq, T> Shelf<K, T> {
     pub(super) fn evict(
         &mut self,
         events: usize,
-        due: impl Fn(Outlook) -> bool,
+        due: impl Fn(Outlook, &mut Stats) -> bool,
     ) -> Option<(K, Arc<Loaded<T>>)> {
         self.settle_some(events);
         loop {
@@ -193,8 +193,8 @@ impl<K: Hash + Eq, T> Shelf<K, T> {
             self.observe(id);
             if self.usage.longest_unused() == Some(next) {
                 let Usage { idle, idle_weight, .. } = self.usage;
-                let evicted =
-                    due(Outlook { idle, idle_weight, used }).then(|| self.remove(id))??;
+                let is_due = due(Outlook { idle, idle_weight, used }, &mut self.totals);
+                let evicted = is_due.then(|| self.remove(id))??;
                 self.usage.begin_unload(id);
                 self.totals.destroyed += 1;
                 return Some(evicted);

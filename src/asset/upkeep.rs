@@ -40,7 +40,8 @@ fn sweep<K: Hash + Eq + Clone, T, E>(inner: &Inner<K, T, E>, clock: Clock, limit
     let timeout = inner.settings.expiry.timeout();
     let expired_before = inner.state.lock().shelf.begin_sweep(limit, clock, timeout);
     let max_weight = inner.settings.max_idle_weight.as_ref().map(|&(max, _)| max as u128);
-    unload(inner, limit, |next| {
+    unload(inner, limit, |next, totals| {
+        totals.expired += u64::from(next.used < expired_before);
         next.used < expired_before || max_weight.is_some_and(|max| next.idle_weight > max)
     })
 }
@@ -50,7 +51,7 @@ fn sweep<K: Hash + Eq + Clone, T, E>(inner: &Inner<K, T, E>, clock: Clock, limit
 fn unload<K: Hash + Eq + Clone, T, E>(
     inner: &Inner<K, T, E>,
     limit: usize,
-    due: impl Fn(Outlook) -> bool,
+    due: impl Fn(Outlook, &mut Stats) -> bool,
 ) -> usize {
     // Under a limit, each step takes in only as many events as the last has made: one.
     let (mut left, events) = (None, if limit == usize::MAX { limit } else { 1 });
@@ -136,7 +137,7 @@ where
 
     /// Unloads unused assets until `keep` are left, the longest unused first. Says how many.
     pub fn trim(&self, keep: usize) -> usize {
-        unload(&self.loader.inner, usize::MAX, |next| next.idle > keep)
+        unload(&self.loader.inner, usize::MAX, |next, _| next.idle > keep)
     }
 
     /// The cache's counts. An asset is in use while an [`Asset`](crate::Asset) refers to it or to a

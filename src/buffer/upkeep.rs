@@ -41,7 +41,11 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
 pub(super) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
     let mut left = limit;
     Deferred::scope(|panics| {
-        core.upkeep().period.sweep(clock, || end_period(core, &mut left, panics));
+        core.upkeep().period.sweep(clock, || {
+            let progress = end_period(core, &mut left, panics);
+            core.lock().ledger.counts.expired += (limit - left) as u64;
+            progress
+        });
     });
     limit - left
 }

@@ -3,7 +3,7 @@
 use super::core::{self, Object, Permit};
 use super::item::Item;
 use crate::forward::forward;
-use crate::object::Origin;
+use crate::object::{Origin, Permit as _};
 use crate::sync::Arc;
 use std::fmt;
 use std::hash::Hash;
@@ -144,7 +144,7 @@ pub(super) fn make<K, T, E>(
     origin: Origin,
     make: impl FnOnce() -> Result<T, E>,
 ) -> Result<Object<K, T>, E> {
-    let value = make()?;
+    let value = make().inspect_err(|_| permit.count(|counts| &counts.create_failures))?;
     Ok(Object::new(permit, value, origin))
 }
 

@@ -85,8 +85,8 @@ pub(super) fn sweep<K, T>(core: &Arc<Core<K, T>>, clock: Clock, limit: usize) ->
         let mut left = limit;
         core.upkeep.period.sweep(clock, || {
             for shard in core.store.shards() {
-                left -=
-                    destroy(drain(shard, Shard::oldest_stale).take(left).map(|it| it.1), panics);
+                let stale = drain(shard, Shard::oldest_stale).take(left);
+                left -= stale.map(|(_, object)| object.expire(panics)).count();
                 if left == 0 && shard.lock().oldest_stale().is_some() {
                     return Progress::Unfinished;
                 }

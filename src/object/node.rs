@@ -8,7 +8,7 @@ use super::hooks::{Hooks, Rejected};
 use super::lifetime::{Birth, Lifetimes};
 use crate::cache::Pointer;
 use crate::stats::Counts;
-use crate::sync::{Mutex, Relaxed};
+use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::unwind::{self, Deferred, Payload};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
@@ -82,6 +82,11 @@ pub(crate) unsafe trait Permit<T>: Sized {
         None
     }
 
+    /// Adds one to a total.
+    fn count(&self, total: impl Fn(&Counts) -> &AtomicU64) {
+        count(self, |counts| total(counts).fetch_add(1, Relaxed));
+    }
+
     fn on_destroy<'a>(&'a self) -> Option<impl FnOnce(T)>
     where
         T: 'a,
@@ -148,10 +153,7 @@ impl<T, P: Permit<T>> Node<T, P> {
     #[inline(never)]
     pub(crate) fn new(permit: P, value: T, origin: Origin) -> Self {
         let Objects { lifetimes, chunks, .. } = permit.objects();
-        count(&permit, |counts| match origin {
-            Origin::Attached => counts.attached.fetch_add(1, Relaxed),
-            _ => counts.created.fetch_add(1, Relaxed),
-        });
+        permit.count(|it| if origin == Origin::Attached { &it.attached } else { &it.created });
         let birth = lifetimes.as_ref().map(|all| all.begin());
         let cell = chunks.lock().allocate();
         // SAFETY: the cell is new. It has the layout that `Objects::new` chose.
@@ -212,12 +214,14 @@ impl<T, P: Permit<T>> Node<T, P> {
     #[inline(always)]
     fn run_checks(&mut self) -> Option<Rejected> {
         if self.permit.objects().lifetimes.is_some() && self.is_too_old(Instant::now) {
+            self.permit.count(|counts| &counts.expired);
             return Some(Rejected(Box::new(None)));
         }
         let Parts { value, permit, is_unused, .. } = &mut **self;
         let Hooks { validate, lazy_reset, .. } = &permit.objects().hooks;
         let mut reset = |value| lazy_reset.as_ref().filter(|_| !mem::take(is_unused))?.run(value);
-        validate.as_ref().and_then(|validate| validate.run(value)).or_else(|| reset(value))
+        let failed = validate.as_ref().and_then(|validate| validate.run(value));
+        failed.inspect(|_| permit.count(|counts| &counts.check_failures)).or_else(|| reset(value))
     }
 
     /// A take has no other way to fail, so a panic here goes on even while the thread is unwinding.
@@ -274,6 +278,12 @@ impl<T, P: Permit<T>> Node<T, P> {
         panics.run(|| drop(permit));
     }
 
+    /// Like `destroy_deferring`, for an object whose time is up.
+    pub(crate) fn expire(self, panics: &mut Deferred) {
+        self.permit.count(|counts| &counts.expired);
+        self.destroy_deferring(panics);
+    }
+
     /// Destroys an object that has failed a check, perhaps by this panic, so that another can be made.
     #[cold]
     pub(crate) fn destroy_for_permit(self, panic: Option<Payload>) -> P {
@@ -285,7 +295,7 @@ impl<T, P: Permit<T>> Node<T, P> {
 
     /// Gives the object to `on_destroy`, or drops it where it lies. Never panics.
     pub(crate) fn destroy_value(self, panics: &mut Deferred) -> P {
-        count(&self.permit, |counts| counts.destroyed.fetch_add(1, Relaxed));
+        self.permit.count(|counts| &counts.destroyed);
         let dispose = |permit: &P, value: NonNull<T>| match permit.on_destroy() {
             // SAFETY: `end` leaves the object to this closure.
             Some(on_destroy) => unsafe { pass_to(on_destroy, value) },
@@ -298,7 +308,7 @@ impl<T, P: Permit<T>> Node<T, P> {
     }
 
     pub(crate) fn detach(self) -> T {
-        count(&self.permit, |counts| counts.detached.fetch_add(1, Relaxed));
+        self.permit.count(|counts| &counts.detached);
         self.into_value()
     }
 

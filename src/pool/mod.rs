@@ -25,6 +25,7 @@ pub(crate) use upkeep::sweep;
 
 use crate::cache::Destination;
 use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
+use crate::object::Permit as _;
 use crate::reset::Reset;
 use crate::stats::Stats;
 use crate::upkeep::Clock;
@@ -227,7 +228,8 @@ impl<T, E> Pool<T, E> {
         permit: Permit<T>,
         spend: impl FnOnce(Permit<T>, T) -> Node<T>,
     ) -> Result<Node<T>, E> {
-        Ok(spend(permit, (self.create)()?))
+        let value = (self.create)().inspect_err(|_| permit.count(|it| &it.create_failures))?;
+        Ok(spend(permit, value))
     }
 
     /// Takes an idle object, or makes one. At `max_size` it waits for its turn, counted from the

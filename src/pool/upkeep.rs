@@ -33,9 +33,8 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
 }
 
 pub(super) fn retain<T>(core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
-    core.upkeep()
-        .passes
-        .run(|panics| sift(core, usize::MAX, (|node: &Node<T>| keep(&node.value), true), panics))
+    let test = (|node: &Node<T>| keep(&node.value), true);
+    core.upkeep().passes.run(|panics| sift(core, usize::MAX, test, Node::destroy_deferring, panics))
 }
 
 /// Destroys up to `limit` idle objects: those that are too old, and then those that have gone unused.
@@ -43,12 +42,14 @@ pub(crate) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
     core.upkeep().passes.run(|panics| {
         let mut left = limit;
         if let Some(now) = core.objects().any_too_old(|| clock.now()) {
-            left -= sift(core, left, (|node: &Node<T>| !node.is_too_old(|| now), false), panics);
+            let is_young = |node: &Node<T>| !node.is_too_old(|| now);
+            left -= sift(core, left, (is_young, false), Node::expire, panics);
         }
         core.upkeep().period.sweep(clock, || {
             let surplus = core.idle().saturating_sub(core.keep_at_least());
             let is_cut_short = surplus > left;
-            left -= destroy(core, &[Age::Stale], surplus.min(left), panics);
+            let stale = remove(core, &[Age::Stale]).take(surplus.min(left));
+            left -= stale.map(|node| node.expire(panics)).count();
             if is_cut_short && core.cache().has_stale() {
                 return Progress::Unfinished;
             }
@@ -70,8 +71,11 @@ pub(super) fn next_sweep<T>(core: &Core<T>) -> Option<Duration> {
 
 /// Destroys up to `most` of the depot's objects of these ages, and says how many.
 fn destroy<T>(core: &Core<T>, ages: &[Age], most: usize, panics: &mut Deferred) -> usize {
-    let nodes = iter::from_fn(|| core.cache().remove(ages)).take(most);
-    nodes.map(|node| node.destroy_deferring(panics)).count()
+    remove(core, ages).take(most).map(|node| node.destroy_deferring(panics)).count()
+}
+
+fn remove<T>(core: &Core<T>, ages: &[Age]) -> impl Iterator<Item = Node<T>> {
+    iter::from_fn(|| core.cache().remove(ages))
 }
 
 fn gather<T>(core: &Core<T>, panics: &mut Deferred) {
@@ -84,6 +88,7 @@ fn sift<T>(
     core: &Core<T>,
     most: usize,
     (mut keep, is_user_code): (impl FnMut(&Node<T>) -> bool, bool),
+    destroy: fn(Node<T>, &mut Deferred),
     panics: &mut Deferred,
 ) -> usize {
     gather(core, panics);
@@ -93,8 +98,10 @@ fn sift<T>(
         let test = |node: &_| panics.borrow_mut().run(|| keep(node)) == Some(true);
         core.cache().sift((age, looks), (test, is_user_code), |failed| {
             destroyed += usize::from(failed.is_some());
-            let finish = || failed.map_or_else(|| core.settle_if_suspended(), Node::destroy);
-            panics.borrow_mut().run(finish);
+            match failed {
+                Some(node) => destroy(node, &mut panics.borrow_mut()),
+                None => _ = panics.borrow_mut().run(|| core.settle_if_suspended()),
+            }
             destroyed < most
         });
     }

@@ -16,6 +16,7 @@ fn every_kind_of_pool_gives_each_burst_back_whatever_its_sweep_limit() {
         subjects.iter().for_each(|subject| (subject.burst)(5000));
         for subject in &subjects {
             eventually(|| subject.stats().size == 0);
+            eventually(|| subject.stats().expired == 5000 * bursts);
             assert_eq!(subject.stats().destroyed, 5000 * bursts, "{}", subject.name);
         }
     }

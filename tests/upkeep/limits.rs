@@ -15,6 +15,11 @@ fn each_sweep_destroys_up_to_the_limit_until_all_are_gone() {
         let mut swept: Vec<_> = (1..15).map(sweep).collect();
         swept.retain(|&count| count > 0);
         assert_eq!(swept, [&[100; 10][..], &[50]].concat(), "{}", subject.name);
+
+        (subject.burst)(10);
+        subject.registry.trim(0);
+        let stats = subject.stats();
+        assert_eq!((stats.expired, stats.destroyed), (1050, 1060), "{}", subject.name);
     }
 }
 
