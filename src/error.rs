@@ -18,7 +18,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 pub enum TakeError<E = Infallible> {
     /// The pool is at its cap, and every object is in use.
     Exhausted,
-    /// No object came free in time.
+    /// No object came free, or could be made, in time.
     TimedOut,
     /// The pool has been closed.
     Closed,
@@ -47,9 +47,10 @@ impl<E: Display> Display for TakeError<E> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
-            Self::TimedOut => {
-                f.write_str("timed out waiting for one of the pool's objects to come free")
-            }
+            Self::TimedOut => f.write_str(
+                "timed out waiting for one of the pool's objects to come free, or for a new one \
+                 (a ManagedPool built with track_holders() lists who has them in holders())",
+            ),
             Self::Closed => f.write_str("the pool is closed"),
             Self::Create(error) => write!(f, "could not create an object: {error}"),
             Self::TooLarge => f.write_str("the size is above max_bytes, or too large for a Vec"),
@@ -76,7 +77,7 @@ impl<E: Error + 'static> Error for TakeError<E> {
 #[non_exhaustive]
 pub enum BuildError<E = Infallible> {
     /// A cap on size is zero, so no take could succeed; or `sweep_limit` or `loader_threads` is, so no
-    /// sweep or request could.
+    /// sweep or request could; or `create_timeout` or `check_timeout` is.
     #[non_exhaustive]
     ZeroCap {
         /// The builder method that set it.

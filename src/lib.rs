@@ -41,6 +41,10 @@
 //!   [`avoid_membarrier`].
 //! - `rayon`: the `par` module, `Pool::par_for_each` and `LiveMut::par_retain`.
 //! - `bytes`: `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut`.
+//! - `tokio`: a [`ManagedPool`] spawns its own [`run`](ManagedPool::run), which keeps `min_idle`.
+//! - `bb8`, `deadpool`: `Bb8` and `Deadpool`, which make a [`Manager`] of any driver for those pools. Both turn
+//!   on `tokio`.
+//! - `r2d2`: `Pool::r2d2_builder`, which does the like for blocking drivers.
 //! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
 //!   model-check your own code over it. Either switch alone changes nothing.
 //!
@@ -92,7 +96,11 @@ pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, LiveMut, LivePart, Ref, RefMut};
 pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
-pub use managed::{Managed, ManagedPool, ManagedPoolBuilder, Manager};
+#[cfg(feature = "bb8")]
+pub use managed::Bb8;
+#[cfg(feature = "deadpool")]
+pub use managed::Deadpool;
+pub use managed::{Holder, Managed, ManagedPool, ManagedPoolBuilder, Manager};
 pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use reset::Reset;

@@ -40,6 +40,10 @@ impl<O: Copy + Ord, V> Line<O, V> {
         entries.filter_map(|(turn, value)| (step(), Some((*turn, value.as_ref()?))).1)
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.entries.iter_mut().filter_map(|(_, value)| value.as_mut())
+    }
+
     /// Where the turn is, or else where it belongs.
     fn search(&self, turn: O) -> Result<usize, usize> {
         match self.entries.front() {

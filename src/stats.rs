@@ -76,6 +76,12 @@ impl Counts {
         Self { created, destroyed, attached, detached, create_failures, check_failures, expired }
     }
 
+    /// How many objects have been made, and are still the pool's.
+    pub(crate) fn alive(&self) -> u64 {
+        let gone = self.destroyed.load(Relaxed) + self.detached.load(Relaxed);
+        self.created.load(Relaxed).saturating_sub(gone)
+    }
+
     /// The figures about waiting come from `waits`.
     pub(crate) fn stats(&self, size: usize, idle: usize, waits: Stats) -> Stats {
         Stats {

@@ -1,74 +1,171 @@
 //! A managed pool's settings.
 
+use super::holders::Holders;
 use super::manager::Manager;
-use super::{ManagedPool, Shared};
-use crate::error::{BuildError, NoFactory};
+use super::shared::{OnError, Settings, Shared, Slot};
+use super::{ManagedPool, Owner, upkeep};
+use crate::error::{BuildError, NoFactory, TakeError};
 use crate::pool::{Pool, PoolBuilder};
 use crate::sync;
+use crate::upkeep::HAS_TIMERS;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The settings of a [`ManagedPool`]. All are off by default, and setting one again replaces it.
+/// The settings of a [`ManagedPool`]. Setting one again replaces it, and `Duration::MAX` turns a time off.
+///
+/// | Setting | Default |
+/// |---|---|
+/// | [`max_size`](Self::max_size) | 16, or `min_idle` if that is larger |
+/// | [`min_idle`](Self::min_idle) | 0 |
+/// | [`wait_timeout`](Self::wait_timeout) | 30 seconds |
+/// | [`create_timeout`](Self::create_timeout) | 30 seconds |
+/// | [`check_timeout`](Self::check_timeout) | 5 seconds |
+/// | [`idle_timeout`](Self::idle_timeout) | 10 minutes |
+/// | [`max_lifetime`](Self::max_lifetime) | none |
 #[must_use]
 pub struct ManagedPoolBuilder<M: Manager> {
     manager: M,
-    pool: PoolBuilder<M::Object, NoFactory>,
-    min_idle: usize,
+    pool: PoolBuilder<Slot<M>, NoFactory>,
+    max_size: Option<usize>,
+    settings: Settings,
+    on_create_error: Option<OnError<M>>,
+    tracks_holders: bool,
 }
 
 impl<M: Manager> ManagedPoolBuilder<M> {
     pub(super) fn new(manager: M) -> Self {
-        Self { manager, pool: Pool::manual_builder(|_| ()), min_idle: 0 }
+        let pool = Pool::manual_builder(|_| ()).for_connections();
+        let settings = Settings {
+            min_idle: 0,
+            wait_timeout: Duration::from_secs(30),
+            create_timeout: Duration::from_secs(30),
+            check_timeout: Duration::from_secs(5),
+            expiry: pool.limits.expiry,
+        };
+        Self {
+            manager,
+            pool,
+            max_size: None,
+            settings,
+            on_create_error: None,
+            tracks_holders: false,
+        }
     }
 
     /// Caps the objects that exist: idle, in use, being made, checked or destroyed. Takes at the cap
-    /// are served in arrival order. Without it, a take that finds nothing idle always makes an object.
-    pub fn max_size(self, objects: usize) -> Self {
-        Self { pool: self.pool.max_size(objects), ..self }
+    /// are served in arrival order. `usize::MAX` is no cap.
+    pub fn max_size(mut self, objects: usize) -> Self {
+        self.max_size = Some(objects);
+        self
     }
 
-    /// Has [`maintain`](ManagedPool::maintain) make objects until this many are idle, and keeps
-    /// `idle_timeout` from going below that.
-    pub fn min_idle(self, objects: usize) -> Self {
-        Self { min_idle: objects, ..self }
+    /// Has [`run`](ManagedPool::run) and [`maintain`](ManagedPool::maintain) make objects until this many are
+    /// idle, and keeps `idle_timeout` from going below that.
+    pub fn min_idle(mut self, objects: usize) -> Self {
+        self.settings.min_idle = objects;
+        self
     }
 
-    /// Retires objects at this age. A take that meets one destroys it unchecked, and so does the upkeep
-    /// thread if it is idle. Each take then reads the clock, before its check.
-    pub fn max_lifetime(self, age: Duration) -> Self {
+    /// Limits a whole [`take`](ManagedPool::take): its wait, its checks and its connects. A take can
+    /// overrun it by a thirty-second part.
+    pub fn wait_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.wait_timeout = timeout;
+        self
+    }
+
+    /// Ends a [`create`](Manager::create) that has lasted this long. It counts as a failure, with the error
+    /// [`TimedOut`](TakeError::TimedOut).
+    pub fn create_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.create_timeout = timeout;
+        self
+    }
+
+    /// Ends a [`check`](Manager::check) that has lasted this long, and destroys its object. So a connection
+    /// that hangs is replaced, and so is one that is still busy with a query that its holder gave up on.
+    pub fn check_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.check_timeout = timeout;
+        self
+    }
+
+    /// Retires objects at this age, or up to a tenth earlier, at random, so that those that were made together
+    /// do not go together. A take that meets one destroys it unchecked, and so does a sweep if it is idle.
+    /// Each take then reads the clock, before its check.
+    pub fn max_lifetime(mut self, age: Duration) -> Self {
+        self.pool.limits.lifetime_spread = age / 10;
         Self { pool: self.pool.max_lifetime(age), ..self }
     }
 
     /// Destroys the objects that have not been needed for this long, as in
     /// [a `Pool`](crate::PoolBuilder::idle_timeout).
-    pub fn idle_timeout(self, timeout: Duration) -> Self {
-        Self { pool: self.pool.idle_timeout(timeout), ..self }
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.expiry.idle_timeout = Some(timeout);
+        self
     }
 
-    /// Keeps the upkeep thread away, so that idle objects expire only in
-    /// [`maintain`](ManagedPool::maintain). Use it if their `Drop` needs the runtime.
-    pub fn manual_sweep(self) -> Self {
-        Self { pool: self.pool.manual_sweep(), ..self }
+    /// Keeps the upkeep thread away, and the pool from spawning its own `run`. Idle objects then expire only
+    /// in your calls of [`run`](ManagedPool::run), [`maintain`](ManagedPool::maintain) and
+    /// [`sweep`](ManagedPool::sweep).
+    pub fn manual_sweep(mut self) -> Self {
+        self.settings.expiry.is_manual = true;
+        self
     }
 
-    /// Builds the pool, which is empty until a take or [`maintain`](ManagedPool::maintain). It needs
-    /// no executor.
+    /// Sees each connect that fails, also one whose error no take gets. The error is
+    /// [`Create`](TakeError::Create), or [`TimedOut`](TakeError::TimedOut) at `create_timeout`.
+    ///
+    /// ```
+    /// use magpool::{ManagedPool, Manager};
+    ///
+    /// fn logged<M: Manager<Error = std::io::Error>>(manager: M) -> ManagedPool<M> {
+    ///     ManagedPool::builder(manager).on_create_error(|error| eprintln!("database: {error}")).build()
+    /// }
+    /// ```
+    pub fn on_create_error(
+        mut self,
+        hook: impl Fn(&TakeError<M::Error>) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_create_error = Some(Box::new(hook));
+        self
+    }
+
+    /// Has the pool note where and when each guard was taken, for [`holders`](ManagedPool::holders). Each take
+    /// and return then locks a list, and each take reads the clock.
+    pub fn track_holders(mut self) -> Self {
+        self.tracks_holders = true;
+        self
+    }
+
+    /// Builds the pool, which begins empty. It needs no executor.
     ///
     /// # Errors
     ///
-    /// If `max_size` is zero, or `min_idle` is above it.
+    /// If `max_size`, `create_timeout` or `check_timeout` is zero, or `min_idle` is above `max_size`.
     pub fn try_build(self) -> Result<ManagedPool<M>, BuildError> {
-        let Self { manager, mut pool, min_idle } = self;
-        BuildError::check_cap("max_size", pool.limits.max_size)?;
-        BuildError::check_fits(("min_idle", min_idle), ("max_size", pool.limits.max_size))?;
+        let Self { manager, mut pool, max_size, mut settings, on_create_error, .. } = self;
+        let Settings { min_idle, wait_timeout, create_timeout, check_timeout, expiry } =
+            &mut settings;
+        let max_size = max_size.or(pool.limits.max_size.max(Some(*min_idle)));
+        BuildError::check_cap("max_size", max_size)?;
+        BuildError::check_cap("create_timeout", create_timeout.is_zero().then_some(0))?;
+        BuildError::check_cap("check_timeout", check_timeout.is_zero().then_some(0))?;
+        BuildError::check_fits(("min_idle", *min_idle), ("max_size", max_size))?;
+        if !HAS_TIMERS {
+            [*wait_timeout, *create_timeout, *check_timeout] = [Duration::MAX; 3];
+        }
 
-        // Guards need it too, and can outlive the pool.
-        let manager = Arc::new(manager);
-        let judge = Arc::clone(&manager);
-        pool.hooks.test_instead_of_reset(move |object| !judge.is_broken(object));
-        let pool = pool.keep_at_least(min_idle).build();
-        Ok(ManagedPool { shared: sync::Arc::new(Shared { pool, manager, min_idle }) })
+        (pool.limits.max_size, pool.limits.expiry) = (max_size, *expiry);
+        pool.hooks.test_instead_of_reset(Slot::on_return);
+        let is_timed = pool.limits.is_timed();
+        let pool = pool.keep_at_least(*min_idle).on_destroy(|mut slot| slot.on_remove()).assemble();
+        let holders = self.tracks_holders.then(Holders::new);
+        let shared =
+            Arc::new(Shared::new(manager, pool.core.clone(), settings, on_create_error, holders));
+        if is_timed {
+            upkeep::start(&shared);
+        }
+        upkeep::spawn_run(&shared);
+        Ok(ManagedPool(sync::Arc::new(Owner { pool, shared })))
     }
 
     /// Builds the pool.
@@ -85,8 +182,9 @@ impl<M: Manager> ManagedPoolBuilder<M> {
 impl<M: Manager> fmt::Debug for ManagedPoolBuilder<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ManagedPoolBuilder")
-            .field("min_idle", &self.min_idle)
-            .field("pool", &self.pool)
+            .field("max_size", &self.max_size)
+            .field("max_lifetime", &self.pool.limits.max_lifetime)
+            .field("settings", &self.settings)
             .finish_non_exhaustive()
     }
 }

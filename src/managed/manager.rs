@@ -1,12 +1,17 @@
 //! What a user tells a managed pool about its objects.
 
+use crate::upkeep::HAS_CLOCK;
 use std::future;
+use std::time::Instant;
 
 /// Makes and tests the objects of a [`ManagedPool`](crate::ManagedPool).
 ///
-/// Write `create` and `check` as `async fn`s. They run inside the future that needs them, under no
-/// lock, and are cancelled with it. If a method panics, its object is destroyed, its place under
-/// `max_size` is freed, and the panic goes on to the caller.
+/// Write `create` and `check` as `async fn`s. They run under no lock, inside the take that needs them.
+/// If that is cancelled, another take or [`run`](crate::ManagedPool::run) carries them on. If a method
+/// panics, its object is destroyed, its place under `max_size` is freed, and the panic goes on to whoever
+/// was polling it.
+///
+/// A driver that was written for bb8 or deadpool needs no manager of its own: see the features of those names.
 ///
 /// ```
 /// use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
@@ -48,5 +53,41 @@ pub trait Manager: Send + Sync + 'static {
     fn is_broken(&self, object: &Self::Object) -> bool {
         let _ = object;
         false
+    }
+
+    /// Runs at each return, in the guard's `Drop`, so it should not block. False destroys the object. By
+    /// default it asks [`is_broken`](Self::is_broken). Write it instead of that if you need `&mut`.
+    fn on_return(&self, object: &mut Self::Object) -> bool {
+        !self.is_broken(object)
+    }
+
+    /// Runs just before an object is destroyed or detached, for whatever reason.
+    fn on_remove(&self, object: &mut Self::Object) {
+        let _ = object;
+    }
+
+    /// What the pool calls for a check. No other crate can name `History`, and so none can replace it.
+    #[doc(hidden)]
+    fn check_with_history(
+        &self,
+        object: &mut Self::Object,
+        _: &mut History,
+    ) -> impl Future<Output = bool> + Send {
+        self.check(object)
+    }
+}
+
+/// What deadpool's drivers are told about an object. Only their adapter keeps it up to date.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "deadpool"), allow(dead_code))]
+pub struct History {
+    pub(super) created: Option<Instant>,
+    pub(super) checked: Option<Instant>,
+    pub(super) checks: usize,
+}
+
+impl History {
+    pub(super) fn new() -> Self {
+        Self { created: HAS_CLOCK.then(Instant::now), checked: None, checks: 0 }
     }
 }

@@ -115,9 +115,9 @@ impl<T: 'static> HooksBuilder<T> {
     /// Like `keep_if` with a reset that does nothing, in one indirect call.
     pub(crate) fn test_instead_of_reset(
         &mut self,
-        keep: impl Fn(&T) -> bool + Send + Sync + 'static,
+        keep: impl Fn(&mut T) -> bool + Send + Sync + 'static,
     ) {
-        self.reset = check(move |value| keep(value));
+        self.reset = check(keep);
     }
 
     pub(crate) fn build(self) -> Hooks<T> {

@@ -1,32 +1,50 @@
 //! When each object was made, for a pool with `max_lifetime`.
 
-use crate::sync::Mutex;
+use crate::sync::{Mutex, RandomState};
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
-/// Nanoseconds since the pool was built. No two of a pool's objects have the same.
+/// Nanoseconds since the pool was built, plus a random part of the spread. No two of a pool's objects have
+/// the same.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Birth(u64);
 
-pub(super) struct Lifetimes {
+pub(crate) struct Lifetimes {
+    /// The shortest lifetime.
     max: Duration,
+    /// In nanoseconds.
+    spread: u64,
     epoch: Instant,
     /// Lets a sweep see at a glance that no object is too old.
     births: Mutex<BTreeSet<Birth>>,
 }
 
 impl Lifetimes {
-    pub(super) fn new(max: Duration) -> Self {
-        Self { max, epoch: Instant::now(), births: Mutex::new(BTreeSet::new()) }
+    /// Each lifetime is `max`, less a random part of `spread`.
+    pub(crate) fn new(max: Duration, spread: Duration) -> Self {
+        // The limit is centuries, and leaves room for the sums.
+        let spread = spread.as_nanos().min((u64::MAX / 2).into()) as u64;
+        Self {
+            max: max - Duration::from_nanos(spread),
+            spread,
+            epoch: Instant::now(),
+            births: Mutex::new(BTreeSet::new()),
+        }
     }
 
     pub(super) fn begin(&self) -> Birth {
         let now = self.epoch.elapsed().as_nanos() as u64;
         let mut births = self.births.lock();
-        // A coarse clock gives the same time twice.
-        let birth = Birth(births.last().map_or(now, |last| now.max(last.0 + 1)));
-        births.insert(birth);
-        birth
+        let mut birth = match self.spread {
+            // A coarse clock gives the same time twice.
+            0 => births.last().map_or(now, |last| now.max(last.0 + 1)),
+            spread => now + RandomState::default().hash_one(now) % spread,
+        };
+        while !births.insert(Birth(birth)) {
+            birth += 1;
+        }
+        Birth(birth)
     }
 
     pub(super) fn end(&self, birth: Birth) {

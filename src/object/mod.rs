@@ -16,4 +16,5 @@ mod node;
 
 pub(crate) use hooks::{Action, Hooks, HooksBuilder, Rejected};
 pub(crate) use ledger::Ledger;
+pub(crate) use lifetime::Lifetimes;
 pub(crate) use node::{Node, Objects, Origin, Permit};

@@ -32,15 +32,15 @@ pub(crate) struct Objects<T, P> {
 }
 
 impl<T, P> Objects<T, P> {
-    pub(crate) fn new(hooks: Hooks<T>, max_lifetime: Option<Duration>) -> Self {
-        let chunks = match max_lifetime {
+    pub(crate) fn new(hooks: Hooks<T>, lifetimes: Option<Lifetimes>) -> Self {
+        let chunks = match lifetimes {
             Some(_) => Chunks::of::<Dated<T, P>>(),
             None => Chunks::of::<Parts<T, P>>(),
         };
         Self {
-            has_checks: hooks.run_at_take() || max_lifetime.is_some(),
+            has_checks: hooks.run_at_take() || lifetimes.is_some(),
             hooks,
-            lifetimes: max_lifetime.map(|max| Box::new(Lifetimes::new(max))),
+            lifetimes: lifetimes.map(Box::new),
             counts: Counts::new(),
             chunks: Mutex::new(chunks),
             permits: PhantomData,

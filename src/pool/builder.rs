@@ -5,6 +5,7 @@ use super::upkeep;
 use super::{Factory, Pool};
 use crate::error::{BuildError, NoFactory};
 use crate::object::HooksBuilder;
+use crate::upkeep::HAS_CLOCK;
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
@@ -61,6 +62,13 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
             limits: Limits::default(),
             prewarm: 0,
         }
+    }
+
+    /// The defaults of a pool of connections. Six processes with that cap fit in PostgreSQL's default of 100
+    /// connections. The timeout is that of bb8 and r2d2.
+    pub(crate) fn for_connections(self) -> Self {
+        let timeout = if HAS_CLOCK { Duration::from_secs(600) } else { Duration::MAX };
+        self.max_size(16).idle_timeout(timeout)
     }
 
     /// Caps the objects that exist: idle, in use, being made or being destroyed. It reserves no
@@ -182,19 +190,25 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// or if the factory fails while prewarming.
     pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
         self.check()?;
-        let pool = Pool {
+        let (is_timed, prewarm) = (self.limits.is_timed(), self.prewarm);
+        let pool = self.assemble();
+        if is_timed {
+            pool.core.upkeep().start(&pool.core, upkeep::sweep, upkeep::next_sweep);
+        }
+        pool.make_idle(prewarm).map_err(BuildError::Create)?;
+        Ok(pool)
+    }
+
+    /// An empty pool, with no visits of the upkeep thread.
+    pub(crate) fn assemble(self) -> Pool<T, E> {
+        Pool {
             core: Core::new(self.hooks.build(), self.limits, self.source != Source::Infallible),
             create: self.create,
             wants: match self.source {
                 Source::Infallible | Source::Fallible => Wants::ObjectOrPermit,
                 Source::Manual => Wants::ObjectWhileAnyExist,
             },
-        };
-        if self.limits.expiry.timeout().or(self.limits.max_lifetime).is_some() {
-            pool.core.upkeep().start(&pool.core, upkeep::sweep, upkeep::next_sweep);
         }
-        pool.make_idle(self.prewarm).map_err(BuildError::Create)?;
-        Ok(pool)
     }
 
     fn check(&self) -> Result<(), BuildError<E>> {

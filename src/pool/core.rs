@@ -17,11 +17,11 @@ use super::watchers::Watchers;
 use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
 use crate::error::{ResizeError, TakeError};
 use crate::handle::Table;
-use crate::object::{self, Hooks, Ledger, Objects, Origin};
+use crate::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
 use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::threads::ExitJob;
-use crate::unwind::Deferred;
+use crate::unwind::{self, Deferred};
 use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{self, Queue, Supply, Woken};
 use std::mem::ManuallyDrop;
@@ -82,9 +82,18 @@ pub(crate) struct Limits {
     pub(crate) max_size: Option<usize>,
     pub(crate) max_idle: Option<usize>,
     pub(crate) max_lifetime: Option<Duration>,
+    /// How much earlier a lifetime may end, at random.
+    pub(crate) lifetime_spread: Duration,
     pub(crate) overtaking: Option<Duration>,
     pub(crate) keep_at_least: usize,
     pub(crate) expiry: Expiry,
+}
+
+impl Limits {
+    /// Whether objects can expire.
+    pub(crate) fn is_timed(&self) -> bool {
+        self.expiry.timeout().or(self.max_lifetime).is_some()
+    }
 }
 
 /// What a take can use.
@@ -142,7 +151,8 @@ impl<T> State<T> {
 impl<T: Send + 'static> Core<T> {
     /// `may_wait` says whether a take can wait even below `max_size`.
     pub(crate) fn new(hooks: Hooks<T>, limits: Limits, may_wait: bool) -> Self {
-        let Limits { max_size, max_idle, max_lifetime, overtaking, keep_at_least, expiry } = limits;
+        let Limits { max_size, max_idle, max_lifetime, overtaking, keep_at_least, expiry, .. } =
+            limits;
         let demand = match (max_size, may_wait) {
             (Some(_), _) => Demand::Exact,
             (None, true) => Demand::Waiters,
@@ -150,7 +160,10 @@ impl<T: Send + 'static> Core<T> {
         };
         let room = max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own);
         let state = State { takers: Queue::new(overtaking), ledger: Ledger::new(max_size) };
-        let objects = Objects::new(hooks, max_lifetime);
+        let objects = Objects::new(
+            hooks,
+            max_lifetime.map(|max| Lifetimes::new(max, limits.lifetime_spread)),
+        );
         Self(Arc::new(Shared {
             cache: Cache::new(room, demand, objects.has_checks),
             objects,
@@ -251,7 +264,7 @@ impl<T> Core<T> {
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
-    pub(super) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
+    pub(crate) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
         let state = self.lock();
         !state.ledger.is_over_limit() && state.can_use_permit(wants, has_waited)
     }
@@ -279,7 +292,7 @@ impl<T> Core<T> {
     }
 
     /// The slow part of a return. The hooks have run.
-    pub(super) fn store_or_destroy(&self, node: Node<T>) {
+    pub(crate) fn store_or_destroy(&self, node: Node<T>) {
         self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
     }
 
@@ -354,6 +367,21 @@ impl<T> Core<T> {
         });
     }
 
+    /// Wakes the oldest take that waits for an object or a permit, so that it looks for other work.
+    pub(crate) fn nudge(&self) {
+        let mut woken = Woken::default();
+        self.lock().takers.nudge(Self::line(Wants::ObjectOrPermit), &mut woken);
+        Deferred::scope(|panics| woken.wake(panics));
+    }
+
+    /// Wakes the takes that have waited so long, and says how soon the next will have. It never panics.
+    pub(crate) fn wake_overdue(&self, limit: Duration) -> Option<Duration> {
+        let mut woken = Woken::default();
+        let next = self.lock().takers.wake_overdue(limit, &mut woken);
+        unwind::ignore(|| Deferred::scope(|panics| woken.wake(panics)));
+        next
+    }
+
     pub(crate) fn max_size(&self) -> Option<usize> {
         self.lock().ledger.max_size()
     }
@@ -379,7 +407,7 @@ impl<T> Core<T> {
 
     /// Dismisses the waiters, and destroys the idle and handle-held objects. It takes each lot out of the
     /// pool before destroying any, so a hook that closes the pool again finds nothing to do.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);

@@ -21,7 +21,7 @@ pub use guard::{OwnedPooled, Pooled};
 
 pub(crate) use self::core::{Core, Grant, Node, Permit, Wants};
 pub(crate) use request::Request;
-pub(crate) use upkeep::sweep;
+pub(crate) use upkeep::{next_sweep, retain, sweep};
 
 use crate::cache::Destination;
 use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
@@ -33,9 +33,8 @@ use crate::wait::{self, Caller};
 use builder::Source;
 use std::convert::Infallible;
 use std::fmt;
-use std::future::{self, poll_fn};
+use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -115,6 +114,35 @@ impl<T: Send + 'static, E> Pool<T, E> {
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> PoolBuilder<T, E> {
         PoolBuilder::new(Source::Fallible, Box::new(create), reset)
+    }
+}
+
+#[cfg(feature = "r2d2")]
+impl<T: Send + 'static, E> Pool<T, E> {
+    /// Starts on a pool of the connections of a driver that was written for r2d2.
+    ///
+    /// `connect` is the factory, `is_valid` is [`validate`](PoolBuilder::validate), and `has_broken` tests each
+    /// return. As in a [`ManagedPool`](crate::ManagedPool), `max_size` begins at 16 and `idle_timeout` at 10
+    /// minutes. The driver's calls run on the taker's thread, and no timeout interrupts them.
+    ///
+    /// ```
+    /// use magpool::Pool;
+    /// use std::time::Duration;
+    ///
+    /// fn ping<M: r2d2::ManageConnection>(driver: M) -> Result<(), Box<dyn std::error::Error>> {
+    ///     let pool = Pool::r2d2_builder(driver).prewarm(2).try_build()?;
+    ///     let _connection = pool.take_timeout(Duration::from_secs(30))?;
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn r2d2_builder(
+        manager: impl r2d2::ManageConnection<Connection = T, Error = E>,
+    ) -> PoolBuilder<T, E> {
+        let manager = std::sync::Arc::new(manager);
+        let [maker, checker] = [manager.clone(), manager.clone()];
+        let mut builder = Self::fallible_builder(move || maker.connect(), |_| ());
+        builder.hooks.test_instead_of_reset(move |connection| !manager.has_broken(connection));
+        builder.for_connections().validate(move |connection| checker.is_valid(connection).is_ok())
     }
 }
 
@@ -206,7 +234,8 @@ impl<T, E> Pool<T, E> {
         if let Some(node) = Pooled::take_warm(&self.core).map(Pooled::into_node) {
             return Ok(Grant::Object(node));
         }
-        Request::new(&self.core, wants).until(Pin::new(&mut future::pending::<()>())).await
+        let mut request = Request::new(&self.core, wants);
+        poll_fn(|context| request.poll(Caller::Task(context.waker()))).await
     }
 
     /// Runs the factory if the take has only a permit.

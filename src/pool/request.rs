@@ -4,8 +4,6 @@
 use super::core::{Core, Grant, Node, Permit, Wants};
 use crate::error::TakeError;
 use crate::wait::{self, Caller, Ticket};
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -39,16 +37,16 @@ impl<'a, T> Request<'a, T> {
         })
     }
 
-    /// Waits until the timer resolves.
-    pub(crate) async fn until(
-        &mut self,
-        mut timer: Pin<&mut impl Future>,
-    ) -> Result<Grant<T>, TakeError> {
-        poll_fn(|context| match self.poll(Caller::Task(context.waker())) {
-            Poll::Pending => timer.as_mut().poll(context).map(|_| Err(TakeError::TimedOut)),
-            ready => ready,
-        })
-        .await
+    /// Changes what it can use, and keeps its turn.
+    pub(crate) fn want(&mut self, wants: Wants) {
+        if std::mem::replace(&mut self.wants, wants) != wants {
+            self.ticket.ask_for(wants);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ticket(&mut self) -> &mut Ticket<'a, Core<T>> {
+        &mut self.ticket
     }
 
     /// Destroys an object that has failed the caller's own check. The request can then go on.
@@ -57,7 +55,7 @@ impl<'a, T> Request<'a, T> {
     }
 
     /// Gives an object that has passed its checks, or a permit to make one.
-    fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Grant<T>, TakeError>> {
+    pub(crate) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Grant<T>, TakeError>> {
         loop {
             let grant = match self.spare.take() {
                 Some(spare) => self.replace(spare, caller),

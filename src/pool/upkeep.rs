@@ -32,7 +32,7 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
     })
 }
 
-pub(super) fn retain<T>(core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
+pub(crate) fn retain<T>(core: &Core<T>, mut keep: impl FnMut(&T) -> bool) -> usize {
     let test = (|node: &Node<T>| keep(&node.value), true);
     core.upkeep().passes.run(|panics| sift(core, usize::MAX, test, Node::destroy_deferring, panics))
 }
@@ -63,7 +63,7 @@ pub(crate) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
 }
 
 /// How long the upkeep thread waits after a sweep.
-pub(super) fn next_sweep<T>(core: &Core<T>) -> Option<Duration> {
+pub(crate) fn next_sweep<T>(core: &Core<T>) -> Option<Duration> {
     let lifetime = core.objects().lifetime_left();
     let lifetime = lifetime.map(|left| if left.is_zero() { LOOK_AGAIN } else { left });
     core.upkeep().period.time_left().into_iter().chain(lifetime).min().filter(|_| core.can_expire())

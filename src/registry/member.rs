@@ -4,6 +4,7 @@ use super::WrongType;
 use crate::asset::AssetCache;
 use crate::buffer::BufferPool;
 use crate::keyed::KeyedPool;
+use crate::managed::{ManagedPool, Manager};
 use crate::pool::Pool;
 use crate::stats::Stats;
 use crate::upkeep::Clock;
@@ -12,7 +13,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 /// What a [`Registry`](crate::Registry) can hold by name: a [`Pool`], a [`BufferPool`], a
-/// [`KeyedPool`] or an [`AssetCache`]. No other type can implement it.
+/// [`KeyedPool`], a [`ManagedPool`] or an [`AssetCache`]. No other type can implement it.
 ///
 /// ```
 /// use magpool::{Pool, Registrable, Registry};
@@ -68,6 +69,7 @@ macro_rules! registrable {
 registrable!(<T, E> Pool<T, E>, |_| Rank::Pool, where T: Send);
 registrable!(<T> BufferPool<T>, |_| Rank::Pool, where T: Send);
 registrable!(<K, T> KeyedPool<K, T>, |_| Rank::Pool, where K: Hash + Eq + Send + Sync, T: Send);
+registrable!(<M> ManagedPool<M>, |_| Rank::Pool, where M: Manager);
 registrable!(
     <K, T, E> AssetCache<K, T, E>, |cache: &Self| if cache.has_sweep_limit() { Rank::LimitedCache } else { Rank::Cache },
     where K: Hash + Eq + Clone + Send + Sync, T: Send + Sync

@@ -1,6 +1,6 @@
-//! Runs a pool's sweeps when they are due, and knows no kind of pool.
+//! Runs a pool's sweeps and timers when they are due, and knows no kind of pool.
 //!
-//! One thread serves the process. A pool *books* a visit when it gains something that can expire, which
+//! One thread sweeps for the process. A pool *books* a visit when it gains something that can expire, which
 //! is always on a slow path. Each visit then says when the next is due. One that finds nothing to wait for
 //! books no other, and the thread ends when it has no bookings left.
 //!
@@ -10,9 +10,11 @@
 #[cfg(unix)]
 #[allow(unsafe_code)]
 mod fork;
+mod moment;
 mod period;
 mod scheduler;
 
+pub(crate) use moment::{HAS_CLOCK, Moment, earlier};
 pub(crate) use period::{Clock, Period, Progress};
 pub(crate) use scheduler::{Scheduler, Task};
 
@@ -30,8 +32,8 @@ mod base {
     pub(super) use std::thread;
 }
 
-/// The only target whose std panics when it is asked the time.
-pub(crate) const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+/// Whether a [`Timer`] can work at all. A model must not depend on the clock.
+pub(crate) const HAS_TIMERS: bool = HAS_CLOCK && !MODEL;
 
 /// A new pool is left alone for this long, which gives its owner the time to sweep it first.
 const GRACE: Duration = Duration::from_secs(1);
@@ -43,11 +45,38 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// starting threads.
 const LINGER: Duration = Duration::from_secs(1);
 
-static SCHEDULER: LazyLock<Arc<Scheduler>> = LazyLock::new(|| {
+/// One for sweeps, and one for timers, which must not wait behind a user's destructor.
+static SCHEDULERS: LazyLock<[Arc<Scheduler>; 2]> = LazyLock::new(|| {
     #[cfg(unix)]
-    fork::watch(|| &SCHEDULER);
-    Scheduler::new("magpool-upkeep", LINGER)
+    fork::watch(|| &SCHEDULERS);
+    ["magpool-upkeep", "magpool-timer"].map(|name| Scheduler::new(name, LINGER))
 });
+
+/// A job for the timer thread. It may only wake tasks, and says how long it is until its next run, if it needs one.
+pub(crate) struct Timer(Option<Arc<Task>>);
+
+impl Timer {
+    pub(crate) fn new(job: impl Fn() -> Option<Duration> + Send + 'static) -> Self {
+        Self(HAS_TIMERS.then(|| Task::new(&SCHEDULERS[1], Instant::now(), job)))
+    }
+
+    /// Has the job run after this long at the latest. False if there is no thread to be had.
+    pub(crate) fn book(&self, wait: Duration) -> bool {
+        self.0.as_ref().is_some_and(|task| task.try_book(wait).is_ok())
+    }
+
+    /// If so, the job will run, and see all that was done under any lock that it takes.
+    #[inline]
+    pub(crate) fn is_booked(&self) -> bool {
+        self.0.as_ref().is_some_and(|task| task.is_booked())
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Task::cancel);
+    }
+}
 
 /// The settings that every builder with a timeout has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -106,7 +135,7 @@ impl Upkeep {
                 unwind::ignore(|| _ = sweep(&core, Clock::System, usize::MAX));
                 next(&core).map(|wait| wait.max(PAUSE))
             };
-            self.visits.get_or_init(|| Task::new(&SCHEDULER, Instant::now() + GRACE, visit));
+            self.visits.get_or_init(|| Task::new(&SCHEDULERS[0], Instant::now() + GRACE, visit));
         }
     }
 
@@ -126,6 +155,10 @@ impl Upkeep {
     pub(crate) fn take_over(&self) -> usize {
         self.visits.get().filter(|task| !task.is_stopped()).inspect(|task| task.stop());
         self.sweep_limit
+    }
+
+    pub(crate) fn is_taken_over(&self) -> bool {
+        self.visits.get().is_some_and(|task| task.is_stopped())
     }
 
     /// Keeps the thread away for good. It waits for a visit that is under way, unless a hook of that

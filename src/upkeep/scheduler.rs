@@ -141,14 +141,19 @@ impl Scheduler {
         }
     }
 
-    /// Waits for the task that is running, and keeps all threads out of the scheduler.
+    /// Waits for the task that is running, and lets no other begin. `hold` must follow.
     #[cfg(unix)]
-    pub(super) fn pause(&self) -> Paused<'_> {
+    pub(super) fn pause(&self) {
         let mut state = lock(&self.state);
         state.pauses += 1;
         let running = state.running.clone().filter(|_| !state.is_own_thread());
         drop(state);
         running.inspect(|task| drop(lock(&task.job)));
+    }
+
+    /// Keeps all threads out of the scheduler.
+    #[cfg(unix)]
+    pub(super) fn hold(&self) -> Paused<'_> {
         Paused(lock(&self.state))
     }
 }
@@ -190,7 +195,7 @@ impl Task {
     /// Has the task run after this long, unless it is booked. With no thread to be had, it does nothing.
     #[inline]
     pub(crate) fn book(self: &Arc<Self>, wait: Duration) {
-        if self.status.load(Relaxed) < BOOKED {
+        if !self.is_booked() {
             _ = self.try_book(wait);
         }
     }
@@ -222,17 +227,29 @@ impl Task {
         Ok(())
     }
 
+    /// True also once it has been stopped, since it then needs no booking.
+    #[inline]
+    pub(crate) fn is_booked(&self) -> bool {
+        self.status.load(Relaxed) >= BOOKED
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.status.load(Relaxed) == STOPPED
     }
 
-    /// Ends the task, and drops its job. It waits for a run that is under way, unless that is the caller.
-    pub(crate) fn stop(self: &Arc<Self>) {
+    /// Ends the task. A run that is under way goes on.
+    pub(crate) fn cancel(self: &Arc<Self>) {
         let mut state = lock(&self.scheduler.state);
         self.status.store(STOPPED, Relaxed);
         if state.cancel(self).is_some() && state.booked.is_empty() {
             state.wake();
         }
+    }
+
+    /// Ends the task, and drops its job. It waits for a run that is under way, unless that is the caller.
+    pub(crate) fn stop(self: &Arc<Self>) {
+        self.cancel();
+        let state = lock(&self.scheduler.state);
         let is_running = state.running.as_ref().is_some_and(|task| Arc::ptr_eq(task, self));
         if !(is_running && state.is_own_thread()) {
             drop(state);

@@ -23,9 +23,9 @@ pub(crate) use queue::{Place, Queue, Woken};
 use crate::error::TakeError;
 use crate::sync::{MutexGuard, thread};
 use crate::unwind;
+use crate::upkeep::Moment;
 use queue::Collected;
 use std::task::Poll;
-use std::time::Instant;
 
 /// A pool, as the takes that may wait see it.
 pub(crate) trait Supply {
@@ -83,7 +83,7 @@ pub(crate) struct Ticket<'a, S: Supply> {
     /// It was served with no wait, and so before all that wait now.
     is_ahead: bool,
     /// When its present stay in the queue began.
-    queued_at: Option<Instant>,
+    queued_at: Option<Moment>,
 }
 
 enum Attempt<G> {
@@ -99,6 +99,30 @@ impl<'a, S: Supply> Ticket<'a, S> {
 
     pub(crate) fn has_waited(&self) -> bool {
         self.place.is_some()
+    }
+
+    /// When its present stay in the queue began, if it is there.
+    pub(crate) fn queued_at(&self) -> Option<Moment> {
+        self.queued_at
+    }
+
+    /// Changes what it asks for, and keeps its turn. What it has been served already stays.
+    pub(crate) fn ask_for(&mut self, ask: S::Ask) {
+        self.ask = ask;
+        let Some(place) = &mut self.place else { return };
+        let old = std::mem::replace(place, place.in_line(S::line(ask)));
+        if self.queued_at.is_some() {
+            let mut state = self.supply.lock();
+            S::queue(&mut state).change(old, *place, ask);
+            self.supply.unlock(state);
+        }
+    }
+
+    /// Leaves the queue because the take has no more need of it, which does not count as a timeout.
+    pub(crate) fn withdraw(&mut self) {
+        if let Some((place, queued_at)) = self.place.zip(self.queued_at.take()) {
+            self.leave(place, queued_at, false);
+        }
     }
 
     /// For a take whose grant has turned out to be of no use, before it polls again.
@@ -118,20 +142,20 @@ impl<'a, S: Supply> Ticket<'a, S> {
     fn join(&mut self, caller: Caller<'_>) -> Poll<Result<S::Grant, TakeError>> {
         let mut began = None;
         // Most takes get something at once. So the first try has no way to wait, which would cost a waker
-        // and a read of the clock, and some targets have no clock.
+        // and a read of the clock.
         if caller.may_sleep() || !self.supply.seems_exhausted() || !caller.can_wait() {
             match self.attempt(caller, None)? {
                 Attempt::Granted(grant) => return Poll::Ready(Ok(grant)),
                 Attempt::Nothing { .. } if !caller.can_wait() => return Poll::Pending,
                 Attempt::Nothing { is_strict: false } if caller.may_sleep() && !self.is_ahead => {
-                    began = Some(Instant::now());
+                    began = Some(Moment::now());
                     caller.start_clock();
                     thread::yield_now();
                 }
                 Attempt::Nothing { .. } => {}
             }
         }
-        let now = Instant::now();
+        let now = Moment::now();
         if let Attempt::Granted(grant) =
             self.attempt(caller, caller.wake().map(|wake| (wake, now)))?
         {
@@ -146,7 +170,7 @@ impl<'a, S: Supply> Ticket<'a, S> {
     fn attempt(
         &mut self,
         caller: Caller<'_>,
-        wait: Option<(Wake, Instant)>,
+        wait: Option<(Wake, Moment)>,
     ) -> Result<Attempt<S::Grant>, TakeError> {
         let (supply, ask) = (self.supply, self.ask);
         // A waker is user code. It is dropped outside the lock, and its panic must not lose the grant.
@@ -176,7 +200,7 @@ impl<'a, S: Supply> Ticket<'a, S> {
     fn collect(
         &mut self,
         place: Place,
-        queued_at: Instant,
+        queued_at: Moment,
         caller: Caller<'_>,
     ) -> Poll<Result<S::Grant, TakeError>> {
         let (mut wake, waited) = (caller.wake(), queued_at.elapsed());
@@ -193,10 +217,10 @@ impl<'a, S: Supply> Ticket<'a, S> {
     }
 
     #[cold]
-    fn leave(&self, place: Place, queued_at: Instant) {
+    fn leave(&self, place: Place, queued_at: Moment, has_given_up: bool) {
         let waited = queued_at.elapsed();
         let mut state = self.supply.lock();
-        let (wake, grant) = S::queue(&mut state).cancel(place, waited);
+        let (wake, grant) = S::queue(&mut state).cancel(place, waited, has_given_up);
         unwind::Deferred::scope(|panics| {
             panics.run(|| self.supply.unlock(state));
             panics.run(|| grant.map(|grant| self.supply.give_back(grant)));
@@ -209,7 +233,7 @@ impl<S: Supply> Drop for Ticket<'_, S> {
     #[inline]
     fn drop(&mut self) {
         if let Some((place, queued_at)) = self.place.zip(self.queued_at) {
-            self.leave(place, queued_at);
+            self.leave(place, queued_at, true);
         }
     }
 }

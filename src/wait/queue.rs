@@ -5,9 +5,10 @@ use crate::line::Line;
 use crate::stats::Stats;
 use crate::sync::MODEL;
 use crate::unwind::Deferred;
+use crate::upkeep::{Moment, earlier};
 use std::collections::BTreeMap;
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a waiter can be overtaken by default. It is Go's figure: long enough for many hand-overs,
 /// and short next to the time that a busy system leaves a thread waiting for a core.
@@ -24,6 +25,12 @@ pub(crate) struct Place {
     /// must wait after all. Among those, the latest comes first.
     turn: i64,
     line: usize,
+}
+
+impl Place {
+    pub(super) fn in_line(self, line: usize) -> Self {
+        Self { line, ..self }
+    }
 }
 
 struct Lines<W> {
@@ -68,7 +75,7 @@ impl<W> Lines<W> {
 /// A waiter asks for an `A`.
 struct Waiter<A> {
     ask: A,
-    since: Instant,
+    since: Moment,
     /// `None` once it has been woken.
     wake: Option<Wake>,
 }
@@ -136,7 +143,7 @@ impl<A: Copy, G> Queue<A, G> {
         Place { line, turn: if is_ahead { -1 } else { 1 } * self.waits as i64 }
     }
 
-    pub(super) fn add(&mut self, place: Place, ask: A, wake: Wake, since: Instant) {
+    pub(super) fn add(&mut self, place: Place, ask: A, wake: Wake, since: Moment) {
         self.waiting.insert(place, Waiter { ask, since, wake: Some(wake) });
     }
 
@@ -146,6 +153,33 @@ impl<A: Copy, G> Queue<A, G> {
             self.waiting.remove(Place { line, turn }).expect("the place is a waiter's");
         woken.add(waiter.wake.take());
         self.served.insert(turn, Served { line, waiter, grant });
+    }
+
+    /// Moves a take to another line, whether it waits or has been served.
+    pub(super) fn change(&mut self, from: Place, to: Place, ask: A) {
+        if let Some(waiter) = self.waiting.remove(from) {
+            self.waiting.insert(to, Waiter { ask, ..waiter });
+        } else if let Some(served) = self.served.get_mut(from.turn) {
+            (served.line, served.waiter.ask) = (to.line, ask);
+        }
+    }
+
+    /// Wakes a line's oldest waiter without serving it.
+    pub(crate) fn nudge(&mut self, line: usize, woken: &mut Woken) {
+        let oldest = self.waiting.get_mut(line).and_then(|line| line.values_mut().next());
+        woken.add(oldest.and_then(|waiter| waiter.wake.take()));
+    }
+
+    /// Wakes those in the fixed lines that have waited so long, and says how soon the next will have.
+    pub(crate) fn wake_overdue(&mut self, limit: Duration, woken: &mut Woken) -> Option<Duration> {
+        let (now, mut next) = (Moment::now(), None);
+        for waiter in self.waiting.fixed.iter_mut().flat_map(Line::values_mut) {
+            match limit.saturating_sub(now.since(waiter.since)) {
+                Duration::ZERO => woken.add(waiter.wake.take()),
+                left => next = earlier(next, Some(left)),
+            }
+        }
+        next
     }
 
     /// Ends every wait, and gives what had yet to be collected.
@@ -184,7 +218,7 @@ impl<A: Copy, G> Queue<A, G> {
         let (turn, youngest) = self.served.last().filter(|(_, served)| will_do(&served.grant))?;
         let passed = self.waiting.fixed.iter().chain(self.waiting.others.get(&youngest.line));
         let firsts = passed.filter_map(Line::first).map(|(_, waiter)| waiter.since);
-        let since = firsts.fold(youngest.waiter.since, Instant::min);
+        let since = firsts.fold(youngest.waiter.since, Moment::min);
         let served = (since.elapsed() < patience).then(|| self.served.remove(turn))??;
         self.waiting.insert(Place { turn, line: served.line }, served.waiter);
         Some(served.grant)
@@ -209,12 +243,17 @@ impl<A: Copy, G> Queue<A, G> {
         served.map_or(Collected::Dismissed, |served| Collected::Grant(served.grant))
     }
 
-    /// Removes a take that gives up, and gives what it had.
-    pub(super) fn cancel(&mut self, place: Place, waited: Duration) -> (Option<Wake>, Option<G>) {
+    /// Removes a take, and gives what it had.
+    pub(super) fn cancel(
+        &mut self,
+        place: Place,
+        waited: Duration,
+        has_given_up: bool,
+    ) -> (Option<Wake>, Option<G>) {
         self.wait_time = self.wait_time.saturating_add(waited);
         let waiter = self.waiting.remove(place);
         let served = self.served.remove(place.turn);
-        self.timeouts += u64::from(waiter.is_some() || served.is_some());
+        self.timeouts += u64::from(has_given_up && (waiter.is_some() || served.is_some()));
         (waiter.and_then(|waiter| waiter.wake), served.map(|served| served.grant))
     }
 }

@@ -1,0 +1,87 @@
+//! Managers for the drivers of other async pools.
+
+use super::manager::Manager;
+
+/// The [`Manager`] for a driver that was written for bb8.
+///
+/// `is_valid` is the check, and `has_broken` tests each return. Guards deref to the driver's own connection.
+///
+/// ```
+/// use magpool::{Bb8, ManagedPool};
+///
+/// fn pool<D: bb8::ManageConnection>(driver: D) -> ManagedPool<Bb8<D>> {
+///     ManagedPool::builder(Bb8(driver)).min_idle(2).build()
+/// }
+/// ```
+#[cfg(feature = "bb8")]
+#[derive(Clone, Debug)]
+pub struct Bb8<D>(pub D);
+
+#[cfg(feature = "bb8")]
+impl<D: bb8::ManageConnection> Manager for Bb8<D> {
+    type Object = D::Connection;
+    type Error = D::Error;
+
+    fn create(&self) -> impl Future<Output = Result<D::Connection, D::Error>> + Send {
+        self.0.connect()
+    }
+
+    async fn check(&self, connection: &mut D::Connection) -> bool {
+        self.0.is_valid(connection).await.is_ok()
+    }
+
+    fn on_return(&self, connection: &mut D::Connection) -> bool {
+        !self.0.has_broken(connection)
+    }
+}
+
+/// The [`Manager`] for a driver that was written for deadpool's managed pool.
+///
+/// `recycle` is the check, and gets the object's `Metrics` as deadpool keeps them. `detach` runs before an
+/// object is destroyed or detached. Guards deref to the driver's own type.
+///
+/// ```
+/// use magpool::{Deadpool, ManagedPool};
+///
+/// fn pool<D: deadpool::managed::Manager + 'static>(driver: D) -> ManagedPool<Deadpool<D>> {
+///     ManagedPool::builder(Deadpool(driver)).min_idle(2).build()
+/// }
+/// ```
+#[cfg(feature = "deadpool")]
+#[derive(Clone, Debug)]
+pub struct Deadpool<D>(pub D);
+
+#[cfg(feature = "deadpool")]
+impl<D: deadpool::managed::Manager + 'static> Manager for Deadpool<D> {
+    type Object = D::Type;
+    type Error = D::Error;
+
+    fn create(&self) -> impl Future<Output = Result<D::Type, D::Error>> + Send {
+        self.0.create()
+    }
+
+    async fn check(&self, object: &mut D::Type) -> bool {
+        self.0.recycle(object, &Default::default()).await.is_ok()
+    }
+
+    fn on_remove(&self, object: &mut D::Type) {
+        self.0.detach(object);
+    }
+
+    // There, `Metrics` has no times.
+    #[cfg(not(target_arch = "wasm32"))]
+    async fn check_with_history(
+        &self,
+        object: &mut D::Type,
+        history: &mut super::manager::History,
+    ) -> bool {
+        let metrics = deadpool::managed::Metrics {
+            created: history.created.expect("this target has a clock"),
+            recycled: history.checked,
+            recycle_count: history.checks,
+        };
+        let is_sound = self.0.recycle(object, &metrics).await.is_ok();
+        (history.checked, history.checks) = (Some(std::time::Instant::now()), history.checks + 1);
+        is_sound
+    }
+}

@@ -1,0 +1,136 @@
+//! Waking a task at a time, or when something has changed, on any executor.
+//!
+//! An alarm passes a wake-up on to the task that has last `set` it. The wake-up can come from the timer
+//! thread, from a `ring` of the alarm's group, or from a future that is polled with the alarm's own waker.
+//!
+//! Its owner calls `reset`, looks at whatever it waits for, and then calls `set`. A ring between the two is
+//! remembered, and `set` passes it on.
+//!
+//! An alarm keeps its booking with the timer thread when it is reset. The thread then finds it set for a
+//! later time, or not at all. So an alarm that is used again and again locks nothing that others share.
+
+use crate::sync::Mutex;
+use crate::unwind::{self, Deferred};
+use crate::upkeep::{Moment, Timer};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+/// Alarms that ring together. As a waker, it rings them.
+pub(super) struct Group(Mutex<BTreeMap<usize, Arc<Bell>>>);
+
+impl Group {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::new(BTreeMap::new())))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    /// Rings them all, even if a waker panics.
+    pub(super) fn ring(&self) {
+        let bells: Vec<_> = self.0.lock().values().cloned().collect();
+        Deferred::scope(|panics| bells.into_iter().for_each(|it| _ = panics.run(|| it.wake())));
+    }
+}
+
+impl Wake for Group {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+}
+
+struct Bell(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// It is user code, so it is cloned, woken and dropped outside the lock.
+    waker: Option<Waker>,
+    has_rung: bool,
+    /// The last time that it was set for. If the timer is booked, that is for no later.
+    at: Option<Moment>,
+}
+
+impl Bell {
+    /// The timer's job.
+    fn wake_if_due(&self) -> Option<Duration> {
+        let mut state = self.0.lock();
+        let left = state.at.filter(|_| state.waker.is_some())?.since(Moment::now());
+        let waker = state.waker.take_if(|_| left.is_zero());
+        drop(state);
+        waker.map_or(Some(left), |waker| (unwind::ignore(|| waker.wake()), None).1)
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut state = self.0.lock();
+        state.has_rung = true;
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+pub(super) struct Alarm {
+    bell: Arc<Bell>,
+    timer: Timer,
+    group: Arc<Group>,
+}
+
+impl Alarm {
+    pub(super) fn new(group: &Arc<Group>) -> Self {
+        let bell = Arc::new(Bell(Mutex::new(State::default())));
+        group.0.lock().insert(Arc::as_ptr(&bell).addr(), Arc::clone(&bell));
+        let timed = Arc::clone(&bell);
+        Self { bell, timer: Timer::new(move || timed.wake_if_due()), group: Arc::clone(group) }
+    }
+
+    /// A waker that rings this alarm.
+    pub(super) fn waker(&self) -> Waker {
+        Arc::clone(&self.bell).into()
+    }
+
+    /// Says whether it had rung. The coming of its time does not count.
+    pub(super) fn reset(&self) -> bool {
+        let mut state = self.bell.0.lock();
+        let (waker, has_rung) = (state.waker.take(), std::mem::take(&mut state.has_rung));
+        drop((state, waker));
+        has_rung
+    }
+
+    pub(super) fn has_rung(&self) -> bool {
+        self.bell.0.lock().has_rung
+    }
+
+    /// Has the next ring wake the task, or else the coming of that time. False if no timer can be had.
+    pub(super) fn set(&self, waker: &Waker, at: Option<Moment>) -> bool {
+        let waker = waker.clone();
+        let mut state = self.bell.0.lock();
+        if state.has_rung {
+            drop(state);
+            waker.wake();
+            return true;
+        }
+        let (old, was_at) = (state.waker.replace(waker), std::mem::replace(&mut state.at, at));
+        drop((state, old));
+        at.is_none_or(|at| {
+            let is_covered = was_at.is_some_and(|was_at| was_at <= at) && self.timer.is_booked();
+            is_covered || self.timer.book(at.since(Moment::now()))
+        })
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        self.group.0.lock().remove(&Arc::as_ptr(&self.bell).addr());
+        // A future's leftover waker can keep the bell, which must not keep a task.
+        self.reset();
+    }
+}
