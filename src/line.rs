@@ -80,15 +80,22 @@ impl<O: Copy + Ord, V> Line<O, V> {
 
     #[inline]
     pub(crate) fn remove(&mut self, turn: O) -> Option<V> {
-        let value = match self.entries.back() {
-            Some((last, _)) if *last == turn => self.entries.pop_back()?.1?,
-            _ => self.search(turn).ok().and_then(|at| self.entries[at].1.take())?,
+        let value = if self.entries.front()?.0 == turn {
+            self.entries.pop_front()?.1?
+        } else if self.entries.back()?.0 == turn {
+            self.entries.pop_back()?.1?
+        } else {
+            self.search(turn).ok().and_then(|at| self.entries[at].1.take())?
         };
         self.len -= 1;
-        if self.entries.len() > self.len || self.entries.capacity() > KEPT {
+        if self.entries.len() > self.len || self.is_too_roomy() {
             self.tidy();
         }
         Some(value)
+    }
+
+    fn is_too_roomy(&self) -> bool {
+        self.entries.capacity() > KEPT + 4 * self.entries.len()
     }
 
     fn tidy(&mut self) {
@@ -102,7 +109,7 @@ impl<O: Copy + Ord, V> Line<O, V> {
         if self.entries.len() > KEPT + 2 * self.len {
             self.entries.retain(|(_, value)| (step(), value.is_some()).1);
         }
-        if self.entries.capacity() > KEPT + 4 * self.entries.len() {
+        if self.is_too_roomy() {
             self.entries.shrink_to(KEPT.max(2 * self.entries.len()));
         }
     }

@@ -1,5 +1,7 @@
 //! Async pools on tokio's multi-thread runtime, with a manager that does no work.
 
+#![expect(deprecated, reason = "fastpool is no longer maintained, and still a peer")]
+
 use super::{Entrant, Role, entrant};
 use deadpool::managed::{Metrics, QueueMode, RecycleResult};
 use fastpool::{ObjectStatus, QueueStrategy, bounded};

@@ -14,6 +14,7 @@ use crate::error::TakeError;
 use crate::object::Permit as _;
 use crate::sync::Relaxed;
 use crate::upkeep::{HAS_TIMERS, Moment, earlier};
+use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
@@ -46,6 +47,13 @@ struct Connect<M: Manager> {
     future: Boxed<Result<M::Object, M::Error>>,
     dial: Dial<M>,
     permit: Permit<M>,
+}
+
+/// What has come of the first poll of a check. It is the warm path's, and so fits in two registers.
+pub(super) enum Begun<M: Manager> {
+    Passed(Node<M>),
+    Pending(Box<Job<M>>),
+    Rejected(Node<M>),
 }
 
 /// What has come of polling a job.
@@ -84,32 +92,32 @@ impl<M: Manager> Job<M> {
     }
 
     /// Begins a check, and polls it once. If it is pending, `watch` it.
-    #[inline]
-    pub(super) fn check(mut node: Node<M>) -> Step<M> {
+    #[inline(always)]
+    pub(super) fn check(mut node: Node<M>) -> Begun<M> {
         let mut job = node.value.job().take().expect("an idle object has its job");
         if !job.is_wanted() {
-            return Step::Rejected(node);
+            return Begun::Rejected(node);
         }
         match job.check.begin(node, &mut Context::from_waker(&job.waker)) {
-            Poll::Ready((node, is_sound)) => job.end_check(node, is_sound),
+            Poll::Ready((node, is_sound)) => {
+                job.stow(node, is_sound).map_or_else(Begun::Rejected, Begun::Passed)
+            }
             Poll::Pending => {
                 job.began = None;
-                Step::Pending(job)
+                Begun::Pending(job)
             }
         }
     }
 
-    #[inline]
-    fn end_check(mut self: Box<Self>, mut node: Node<M>, is_sound: bool) -> Step<M> {
+    /// Ends a call, and puts the job into its object. The error is an object that must be destroyed.
+    #[inline(always)]
+    fn stow(self: Box<Self>, mut node: Node<M>, is_sound: bool) -> Result<Node<M>, Node<M>> {
         if !is_sound {
             node.permit().count(|counts| &counts.check_failures);
         }
-        if !(is_sound && self.is_wanted()) {
-            return Step::Rejected(node);
-        }
-        let is_stale = std::mem::take(&mut self.was_neglected);
+        let is_usable = is_sound && self.is_wanted();
         *node.value.job() = Some(self);
-        Step::Done { node, is_stale, dial: None }
+        if is_usable { Ok(node) } else { Err(node) }
     }
 
     /// Polls the call. If it is still pending, `watch` it. A panic drops the job.
@@ -122,7 +130,11 @@ impl<M: Manager> Job<M> {
         let context = &mut Context::from_waker(&self.waker);
         let Some(connect) = &mut self.connect else {
             return match self.check.poll(context) {
-                Poll::Ready((node, is_sound)) => self.end_check(node, is_sound),
+                Poll::Ready((node, is_sound)) => {
+                    let is_stale = mem::take(&mut self.was_neglected);
+                    let done = |node| Step::Done { node, is_stale, dial: None };
+                    self.stow(node, is_sound).map_or_else(Step::Rejected, done)
+                }
                 Poll::Pending => Step::Pending(self),
             };
         };
@@ -158,10 +170,10 @@ impl<M: Manager> Job<M> {
         let (shared, generation) = (Arc::clone(&self.shared), self.generation);
         let (history, job) = (History::new(), Mutex::new(None));
         let node = permit.create(Slot { object, shared, generation, history, holder: None, job });
-        match self.end_check(node, true) {
-            Step::Done { node, is_stale, .. } => Step::Done { node, is_stale, dial: Some(dial) },
-            Step::Rejected(node) => Step::Failed(node.destroy_for_permit(None), None),
-            _ => unreachable!("a check ends in one of those two"),
+        let is_stale = mem::take(&mut self.was_neglected);
+        match self.stow(node, true) {
+            Ok(node) => Step::Done { node, is_stale, dial: Some(dial) },
+            Err(node) => Step::Failed(node.destroy_for_permit(None), None),
         }
     }
 

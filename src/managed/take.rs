@@ -7,7 +7,7 @@
 use super::alarm::Alarm;
 use super::backlog::{Jobs, Role, Turn};
 use super::guard::Managed;
-use super::job::{Job, Step};
+use super::job::{Begun, Job, Step};
 use super::manager::Manager;
 use super::shared::{Error, Node, Permit, Shared, Slot};
 use super::{Owner, upkeep};
@@ -38,15 +38,28 @@ pub(super) async fn take<M: Manager>(
         }
         Managed(OwnedPooled::new(node))
     };
-    let mut step = match Pooled::take_warm(core).map(Pooled::into_node).map(Job::check) {
-        Some(Step::Done { node, .. }) => return Ok(lend(node)),
-        step => step,
+    let mut begun = match Pooled::take_warm(core).map(Pooled::into_node).map(Job::check) {
+        Some(Begun::Passed(node)) => return Ok(lend(node)),
+        begun => begun,
     };
-    let limit = limit.unwrap_or(shared.settings.wait_timeout);
-    let hands = Hands { shared, check: None, work: None };
-    let request = Request::new(core, Wants::ObjectOrPermit);
-    let (mut take, mut timer) = (Take { request, hands, limit, began: None }, pin!(timer));
-    poll_fn(move |context| take.poll(step.take(), timer.as_mut(), context)).await.map(lend)
+    let mut take = Take {
+        request: Request::new(core, Wants::ObjectOrPermit),
+        hands: Hands { shared, check: None, work: None },
+        limit: limit.unwrap_or(shared.settings.wait_timeout),
+        began: None,
+    };
+    let mut timer = pin!(timer);
+    loop {
+        begun = match begun {
+            Some(Begun::Passed(node)) => return Ok(lend(node)),
+            Some(Begun::Pending(job)) => {
+                let mut first = Some(job);
+                poll_fn(|context| take.poll_check(first.take(), context.waker())).await?
+            }
+            Some(Begun::Rejected(node)) => take.reject(node),
+            None => Some(poll_fn(|context| take.poll_seek(timer.as_mut(), context)).await?),
+        };
+    }
 }
 
 // In this order, so that a take has left the queue before it nudges another.
@@ -72,6 +85,8 @@ struct Work<M: Manager> {
     /// A place in which it will connect once the gate lets it.
     permit: Option<Permit<M>>,
     at_gate: Option<Alarm>,
+    /// A check of its own that it has given up on.
+    abandoned: Option<Box<Job<M>>>,
     /// For the take's limit.
     alarm: Option<Alarm>,
     /// From its own last connect.
@@ -80,145 +95,160 @@ struct Work<M: Manager> {
     may_be_final: bool,
 }
 
-/// What a take does next.
-enum Next<M: Manager> {
-    Use(Step<M>),
-    Wait,
-    Fail(Error<M>),
-}
+/// An object, and whether it needs a check.
+type Found<M> = (Node<M>, bool);
 
 impl<M: Manager> Take<'_, M> {
-    /// `step` is from a check that has just begun.
-    fn poll(
+    /// Gives what comes next, where `None` is to seek another object. `first` has just had its first poll.
+    #[inline]
+    fn poll_check(
         &mut self,
-        step: Option<Step<M>>,
-        timer: Pin<&mut impl Future>,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<Node<M>, Error<M>>> {
-        let (waker, mut now) = (context.waker(), None);
-        let mut step = step.or_else(|| self.hands.check.take().map(Job::poll));
-        loop {
-            let (has_checked, mut abandoned) = (step.is_some(), None);
-            match step.take() {
-                Some(Step::Done { node, is_stale: false, .. }) => return Poll::Ready(Ok(node)),
-                Some(Step::Done { node, .. }) => step = Some(Job::check(node)),
-                Some(Step::Pending(job)) => {
-                    let now = *now.insert(Moment::now());
-                    let deadline = self.began.get_or_insert(now).plus(self.limit);
-                    match job.watch(waker, now, deadline) {
-                        Step::Pending(job) => break self.hands.check = Some(job),
-                        ended => step = Some(ended),
-                    }
-                }
-                Some(Step::Rejected(node)) => self.request.reject(node),
-                Some(Step::Abandoned(job)) => abandoned = Some(job),
-                Some(Step::Failed(..)) | None => {}
-            }
-            if step.is_none() {
-                if has_checked {
-                    self.request.ticket().keep_turn();
-                }
-                match self.seek(abandoned, waker, &mut now) {
-                    Next::Use(next) => step = Some(next),
-                    Next::Wait => break,
-                    Next::Fail(error) => return Poll::Ready(Err(error)),
-                }
+        first: Option<Box<Job<M>>>,
+        waker: &Waker,
+    ) -> Poll<Result<Option<Begun<M>>, Error<M>>> {
+        let mut step = match first {
+            Some(job) => Step::Pending(job),
+            None => self.hands.check.take().expect("it is checking").poll(),
+        };
+        if let Step::Pending(job) = step {
+            let now = Moment::now();
+            let deadline = self.began.get_or_insert(now).plus(self.limit);
+            step = job.watch(waker, now, deadline);
+            if let Step::Pending(job) = step {
+                self.hands.check = Some(job);
+                self.hands.pass_nudge_on();
+                let is_late = deadline.is_some_and(|deadline| deadline <= now);
+                return if is_late { Poll::Ready(Err(self.last_error())) } else { Poll::Pending };
             }
         }
-        self.hands.pass_nudge_on();
-        let work = self.hands.work.as_ref();
-        let is_waiting = self.hands.check.is_none() && work.is_none_or(|it| it.connect.is_none());
-        if self.is_late(now, waker) || (is_waiting && timer.poll(context).is_ready()) {
-            let error = self.hands.work.as_mut().and_then(|work| work.error.take());
-            return Poll::Ready(Err(error.unwrap_or(TakeError::TimedOut)));
+        Poll::Ready(Ok(match step {
+            Step::Done { node, .. } => Some(Begun::Passed(node)),
+            Step::Rejected(node) => self.reject(node),
+            Step::Abandoned(job) => {
+                self.request.ticket().keep_turn();
+                self.hands.work().abandoned = Some(job);
+                None
+            }
+            Step::Pending(_) | Step::Failed(..) => unreachable!("a check has ended"),
+        }))
+    }
+
+    fn reject(&mut self, node: Node<M>) -> Option<Begun<M>> {
+        self.request.ticket().keep_turn();
+        self.request.reject(node);
+        None
+    }
+
+    /// Waits and works for an object, and begins its check if it needs one.
+    #[inline]
+    fn poll_seek(
+        &mut self,
+        timer: Pin<&mut impl Future>,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Begun<M>, Error<M>>> {
+        let (shared, waker, is_new) = (self.hands.shared, context.waker(), self.began.is_none());
+        let found = match self.request.poll(Caller::Task(waker)) {
+            // The usual cases in a busy pool, which is at its cap with nothing parked.
+            Poll::Ready(Ok(Grant::Object(node))) if self.hands.work.is_none() => Some((node, true)),
+            Poll::Pending if self.hands.work.is_none() && !shared.backlog.has_parked() => None,
+            grant => self.work(grant, waker)?,
+        };
+        if let Some((node, needs_check)) = found {
+            return Poll::Ready(Ok(if needs_check {
+                Job::check(node)
+            } else {
+                Begun::Passed(node)
+            }));
+        }
+        let is_connecting = self.hands.work.as_ref().is_some_and(|work| work.connect.is_some());
+        if self.is_late(is_new, waker) || (!is_connecting && timer.poll(context).is_ready()) {
+            return Poll::Ready(Err(self.last_error()));
         }
         Poll::Pending
     }
 
-    /// Looks for an object in the queue, and then in its work. After `Wait`, it is in the queue.
-    fn seek(
+    /// Goes on from what the queue has said. After `None`, the take is in the queue.
+    #[cold]
+    fn work(
         &mut self,
-        mut abandoned: Option<Box<Job<M>>>,
+        mut grant: Poll<Result<Grant<Slot<M>>, TakeError>>,
         waker: &Waker,
-        now: &mut Option<Moment>,
-    ) -> Next<M> {
-        let (shared, mut has_worked) = (self.hands.shared, false);
+    ) -> Result<Option<Found<M>>, Error<M>> {
+        let (shared, mut has_place) = (self.hands.shared, false);
+        // Only now that it has asked, so that no later take gets the place.
+        self.hands.work().abandoned = None;
         loop {
-            let was_queued = self.request.ticket().queued_at().is_some();
-            let grant = self.request.poll(Caller::Task(waker));
-            // Only now, so that no later take gets its place.
-            drop(abandoned.take());
-            let queued_at = self.request.ticket().queued_at();
-            self.began = self.began.or(queued_at);
-            match grant {
-                Poll::Ready(Ok(Grant::Object(node))) => {
-                    self.stand_down();
-                    return Next::Use(Job::check(node));
-                }
-                Poll::Ready(Ok(Grant::Permit(permit))) => {
+            let (work, is_queued) = (self.hands.work(), grant.is_pending());
+            match grant.map_err(TakeError::widen)? {
+                Poll::Ready(Grant::Object(node)) => return Ok(Some(self.stand_down((node, true)))),
+                Poll::Ready(Grant::Permit(permit)) => {
                     upkeep::spawn_run(shared);
-                    let work = self.hands.work();
                     work.permit = Some(permit).filter(|_| work.connect.is_none());
                 }
-                Poll::Ready(Err(error)) => return Next::Fail(error.widen()),
-                Poll::Pending if was_queued => {}
-                Poll::Pending => *now = queued_at,
+                Poll::Pending => {}
             }
-            if !has_worked && (self.hands.work.is_some() || shared.backlog.has_parked()) {
-                let next = self.hands.work().advance(shared, waker);
-                if !matches!(next, Next::Wait) {
-                    self.request.ticket().withdraw();
-                    self.stand_down();
-                    return next;
-                }
+            // One with no place looks again once it is in the queue, or it could miss a job that is parked.
+            if !has_place && let Some(found) = work.advance(shared, waker).transpose() {
+                self.request.ticket().withdraw();
+                return Ok(Some(self.stand_down(found?)));
             }
-            // Until it is in the queue, it can miss a job that is parked.
-            let has_place = self.hands.work.as_ref().is_some_and(|work| work.has_place());
-            has_worked = has_place;
+            has_place = work.connect.is_some() || work.permit.is_some();
             self.request.want(if has_place { Wants::Object } else { Wants::ObjectOrPermit });
-            if queued_at.is_some() {
-                return Next::Wait;
+            if is_queued {
+                self.hands.pass_nudge_on();
+                return Ok(None);
             }
+            grant = self.request.poll(Caller::Task(waker));
         }
     }
 
     /// Gives up its work, for an object that may yet fail its check.
-    fn stand_down(&mut self) {
+    fn stand_down(&mut self, found: Found<M>) -> Found<M> {
         self.request.want(Wants::ObjectOrPermit);
         self.hands.park_work();
+        found
     }
 
-    /// If not, it has the task woken when it is.
-    fn is_late(&mut self, now: Option<Moment>, waker: &Waker) -> bool {
-        let Some(deadline) = self.began.and_then(|began| began.plus(self.limit)) else {
-            return false;
-        };
-        let shared = self.hands.shared;
-        match self.request.ticket().queued_at() {
-            // Its check's alarm is set.
-            None => {}
-            since if since == self.began => {
-                _ = shared.queue_timer.is_booked() || shared.queue_timer.book(self.limit);
-            }
-            Some(_) => {
-                let alarm =
-                    self.hands.work().alarm.get_or_insert_with(|| Alarm::new(&shared.alarms));
-                alarm.reset();
-                alarm.set(waker, Some(deadline));
-            }
+    /// For a take in the queue. If it is not late, this has the task woken when it is.
+    #[inline]
+    fn is_late(&mut self, is_new: bool, waker: &Waker) -> bool {
+        let (shared, queued_at) = (self.hands.shared, self.request.ticket().queued_at());
+        self.began = self.began.or(queued_at);
+        let Some(began) = self.began.filter(|_| self.limit != Duration::MAX) else { return false };
+        if self.began == queued_at {
+            _ = shared.queue_timer.is_booked() || shared.queue_timer.book(self.limit);
+        } else {
+            let alarm = self.hands.work().alarm.get_or_insert_with(|| Alarm::new(&shared.alarms));
+            alarm.reset();
+            alarm.set(waker, began.plus(self.limit));
         }
-        deadline <= now.unwrap_or_else(Moment::now)
+        self.limit <= if is_new { Duration::ZERO } else { began.elapsed() }
+    }
+
+    fn last_error(&mut self) -> Error<M> {
+        self.hands.work.as_mut().and_then(|work| work.error.take()).unwrap_or(TakeError::TimedOut)
     }
 }
 
 impl<M: Manager> Hands<'_, M> {
     fn work(&mut self) -> &mut Work<M> {
         self.work.get_or_insert_with(|| {
-            let (connect, checks, permit, at_gate, alarm, error, may_be_final) = Default::default();
-            Box::new(Work { connect, checks, permit, at_gate, alarm, error, may_be_final })
+            let (connect, checks, permit, at_gate) = Default::default();
+            let (abandoned, alarm, error, may_be_final) = Default::default();
+            Box::new(Work {
+                connect,
+                checks,
+                permit,
+                at_gate,
+                abandoned,
+                alarm,
+                error,
+                may_be_final,
+            })
         })
     }
 
+    #[cold]
     fn park_work(&mut self) {
         if let Some(work) = &mut self.work {
             let jobs = work.connect.take().into_iter().chain(work.checks.drain(..));
@@ -241,24 +271,26 @@ impl<M: Manager> Drop for Hands<'_, M> {
         if let Some(check) = self.check.take() {
             self.shared.backlog.park(self.shared, [check]);
         }
-        self.park_work();
+        if self.work.is_some() {
+            self.park_work();
+        }
         self.pass_nudge_on();
     }
 }
 
 impl<M: Manager> Work<M> {
-    fn has_place(&self) -> bool {
-        self.connect.is_some() || self.permit.is_some()
-    }
-
     /// Adopts what it can, and polls each job once.
-    fn advance(&mut self, shared: &Arc<Shared<M>>, waker: &Waker) -> Next<M> {
+    fn advance(
+        &mut self,
+        shared: &Arc<Shared<M>>,
+        waker: &Waker,
+    ) -> Result<Option<Found<M>>, Error<M>> {
         // Before a connect, so that the pool does not grow beside checks that have passed.
         shared.backlog.adopt_checks(&mut self.checks);
         for _ in 0..self.checks.len() {
             match self.checks.pop_front().map(|job| job.attend(waker)) {
                 Some(Step::Pending(job)) => self.checks.push_back(job),
-                Some(done @ Step::Done { .. }) => return Next::Use(done),
+                Some(Step::Done { node, is_stale, .. }) => return Ok(Some((node, is_stale))),
                 _ => {}
             }
         }
@@ -266,18 +298,19 @@ impl<M: Manager> Work<M> {
             let job = match self.connect.take().map_or_else(|| self.turn(shared, waker), Turn::Go) {
                 Turn::Go(job) => job,
                 Turn::Stop if self.may_be_final => {
-                    return Next::Fail(self.error.take().expect("it was set with the flag"));
+                    return Err(self.error.take().expect("it was set with the flag"));
                 }
-                Turn::Stop | Turn::Wait(_) => return Next::Wait,
+                Turn::Stop | Turn::Wait(_) => return Ok(None),
             };
             match job.attend(waker) {
-                Step::Pending(job) => return (self.connect = Some(job), Next::Wait).1,
+                Step::Pending(job) => return (self.connect = Some(job), Ok(None)).1,
                 Step::Failed(permit, error) => {
                     self.permit = Some(permit);
                     self.may_be_final |= error.is_some();
                     self.error = error.or(self.error.take());
                 }
-                done => return Next::Use(done),
+                Step::Done { node, is_stale, .. } => return Ok(Some((node, is_stale))),
+                Step::Rejected(_) | Step::Abandoned(_) => unreachable!("it is a connect"),
             }
         }
     }

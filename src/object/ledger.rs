@@ -47,9 +47,13 @@ impl Ledger {
         self.is_closed && self.size == 0
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        self.size < self.limit()
+    }
+
     /// Counts one more permit, if the limit allows.
     pub(crate) fn reserve(&mut self) -> bool {
-        let has_room = self.size < self.limit();
+        let has_room = self.has_room();
         self.size += usize::from(has_room);
         has_room
     }

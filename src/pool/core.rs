@@ -136,14 +136,11 @@ impl<T> State<T> {
 
     /// Gives an object to a pool that `needs_objects`: to the oldest waiter, unless it is a surplus.
     fn offer(&mut self, node: Node<T>, afterwards: &mut Afterwards<T>) {
-        match self.takers.oldest().filter(|_| !self.ledger.has_surplus()) {
-            Some((place, _)) => {
-                self.takers.serve(place, Grant::Object(node), &mut afterwards.woken)
-            }
-            None => {
-                self.ledger.condemn();
-                afterwards.condemned.push(node);
-            }
+        if self.ledger.has_surplus() {
+            self.ledger.condemn();
+            afterwards.condemned.push(node);
+        } else {
+            afterwards.woken.add(self.takers.serve_oldest(Grant::Object(node)));
         }
     }
 }
@@ -278,9 +275,16 @@ impl<T> Core<T> {
             && let mut state = self.lock()
             && state.needs_objects()
         {
-            let mut afterwards = Afterwards::default();
-            state.offer(node, &mut afterwards);
-            self.unlock_and_finish(state, afterwards);
+            if state.ledger.has_surplus() {
+                let mut afterwards = Afterwards::default();
+                state.offer(node, &mut afterwards);
+                self.unlock_and_finish(state, afterwards);
+            } else {
+                // A hand-over frees no permit, so `unlock` wakes no one else, and cannot panic.
+                let wake = state.takers.serve_oldest(Grant::Object(node));
+                self.unlock(state);
+                wake.into_iter().for_each(|wake| unwind::guarded(|| wake.wake()));
+            }
             return Ok(());
         }
         let stored = self.cache().put(node, to, Effort::Usual).or_else(|node| {
@@ -454,8 +458,12 @@ impl<T> Supply for Core<T> {
         &mut state.takers
     }
 
+    #[inline]
     fn unlock(&self, state: MutexGuard<'_, State<T>>) {
-        self.unlock_and_finish(state, Afterwards::default());
+        // While takes wait at the cap, there is no permit to give, and the cache stays suspended.
+        if state.ledger.has_room() || state.takers.is_empty() {
+            self.unlock_and_finish(state, Afterwards::default());
+        }
     }
 
     fn find(&self, _: Wants) -> Option<Grant<T>> {
@@ -466,6 +474,7 @@ impl<T> Supply for Core<T> {
         self.cache().is_suspended() && !self.is_closed()
     }
 
+    #[inline]
     fn claim(
         &self,
         state: &mut State<T>,
@@ -476,7 +485,9 @@ impl<T> Supply for Core<T> {
             return Err(TakeError::Closed);
         }
         // The search can disturb every thread, so it is only for takes that cannot make an object.
-        if wants == Wants::ObjectOrPermit
+        let has_room = state.ledger.has_room();
+        if has_room
+            && wants == Wants::ObjectOrPermit
             && let Some(permit) = self.reserve_in(state)
         {
             return Ok(Some(Grant::Permit(permit)));
@@ -487,7 +498,8 @@ impl<T> Supply for Core<T> {
                 return Ok(Some(Grant::Object(node)));
             }
         }
-        let permit = state.can_use_permit(wants, has_waited).then(|| self.reserve_in(state));
+        let permit =
+            (has_room && state.can_use_permit(wants, has_waited)).then(|| self.reserve_in(state));
         Ok(permit.flatten().map(Grant::Permit))
     }
 

@@ -197,14 +197,21 @@ impl<'a, S: Supply> Ticket<'a, S> {
         Ok(Attempt::Nothing { is_strict: patience.is_none() })
     }
 
+    #[inline]
     fn collect(
         &mut self,
         place: Place,
         queued_at: Moment,
         caller: Caller<'_>,
     ) -> Poll<Result<S::Grant, TakeError>> {
-        let (mut wake, waited) = (caller.wake(), queued_at.elapsed());
-        let collected = S::queue(&mut self.supply.lock()).collect(place, &mut wake, waited);
+        let waited = queued_at.elapsed();
+        let collect = |wake: &mut _| S::queue(&mut self.supply.lock()).collect(place, wake, waited);
+        // A take is nearly always polled because it has been served, and then needs no new waker.
+        let (mut collected, mut wake) = (collect(&mut None), None);
+        if let Collected::NotYet = collected {
+            wake = caller.wake();
+            collected = collect(&mut wake);
+        }
         let result = match collected {
             Collected::NotYet => return Poll::Pending,
             Collected::Grant(grant) => Ok(grant),

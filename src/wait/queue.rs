@@ -48,6 +48,7 @@ impl<W> Lines<W> {
         self.fixed.get_mut(line).or_else(|| self.others.get_mut(&line))
     }
 
+    #[inline]
     fn insert(&mut self, Place { turn, line }: Place, waiter: W) {
         let line = self.fixed.get_mut(line).unwrap_or_else(|| self.others.entry(line).or_default());
         line.insert(turn, waiter);
@@ -83,8 +84,18 @@ struct Waiter<A> {
 /// One that has been given a `G`, and has yet to collect it.
 struct Served<A, G> {
     line: usize,
-    waiter: Waiter<A>,
+    ask: A,
+    since: Moment,
     grant: G,
+}
+
+impl<A, G> Served<A, G> {
+    /// Has it wait in its old place again. It has been woken already.
+    fn take_back(self, turn: i64, waiting: &mut Lines<Waiter<A>>) -> G {
+        let Self { line, ask, since, grant } = self;
+        waiting.insert(Place { turn, line }, Waiter { ask, since, wake: None });
+        grant
+    }
 }
 
 // In this order, so that a hand-over writes to few cache lines, the first of them shared with the lock.
@@ -131,9 +142,18 @@ impl<A: Copy, G> Queue<A, G> {
         self.waiting.get(line)?.first().map(|(turn, _)| Place { line, turn })
     }
 
+    #[inline]
+    fn oldest_place(&self) -> Option<Place> {
+        // Usually they are all in the first line.
+        if self.waiting.fixed[0].len() == self.waiting.len {
+            return self.oldest_in(0);
+        }
+        (0..LINES).filter_map(|line| self.oldest_in(line)).min()
+    }
+
     /// The oldest waiter in the fixed lines, and what it asks for.
     pub(crate) fn oldest(&self) -> Option<(Place, A)> {
-        let place = (0..LINES).filter_map(|line| self.oldest_in(line)).min()?;
+        let place = self.oldest_place()?;
         Some((place, self.waiting.get(place.line)?.first()?.1.ask))
     }
 
@@ -143,16 +163,31 @@ impl<A: Copy, G> Queue<A, G> {
         Place { line, turn: if is_ahead { -1 } else { 1 } * self.waits as i64 }
     }
 
+    #[inline]
     pub(super) fn add(&mut self, place: Place, ask: A, wake: Wake, since: Moment) {
         self.waiting.insert(place, Waiter { ask, since, wake: Some(wake) });
     }
 
     /// The place is that of a waiter.
-    pub(crate) fn serve(&mut self, Place { line, turn }: Place, grant: G, woken: &mut Woken) {
-        let mut waiter =
-            self.waiting.remove(Place { line, turn }).expect("the place is a waiter's");
-        woken.add(waiter.wake.take());
-        self.served.insert(turn, Served { line, waiter, grant });
+    pub(crate) fn serve(&mut self, place: Place, grant: G, woken: &mut Woken) {
+        let waiter = self.waiting.remove(place).expect("the place is a waiter's");
+        woken.add(self.hand(place, waiter, grant));
+    }
+
+    /// Serves the oldest waiter in the fixed lines, which must have one.
+    #[inline]
+    pub(crate) fn serve_oldest(&mut self, grant: G) -> Option<Wake> {
+        let place = self.oldest_place().expect("a take waits");
+        let waiter = self.waiting.fixed[place.line].remove(place.turn).expect("that is its place");
+        self.waiting.len -= 1;
+        self.hand(place, waiter, grant)
+    }
+
+    #[inline]
+    fn hand(&mut self, Place { line, turn }: Place, waiter: Waiter<A>, grant: G) -> Option<Wake> {
+        let Waiter { ask, since, wake } = waiter;
+        self.served.insert(turn, Served { line, ask, since, grant });
+        wake
     }
 
     /// Moves a take to another line, whether it waits or has been served.
@@ -160,7 +195,7 @@ impl<A: Copy, G> Queue<A, G> {
         if let Some(waiter) = self.waiting.remove(from) {
             self.waiting.insert(to, Waiter { ask, ..waiter });
         } else if let Some(served) = self.served.get_mut(from.turn) {
-            (served.line, served.waiter.ask) = (to.line, ask);
+            (served.line, served.ask) = (to.line, ask);
         }
     }
 
@@ -193,8 +228,7 @@ impl<A: Copy, G> Queue<A, G> {
         let mut grants = Vec::new();
         for (turn, served) in self.served.take_all().rev() {
             if which(&served.grant) {
-                self.waiting.insert(Place { turn, line: served.line }, served.waiter);
-                grants.push(served.grant);
+                grants.push(served.take_back(turn, &mut self.waiting));
             } else {
                 self.served.insert(turn, served);
             }
@@ -218,13 +252,13 @@ impl<A: Copy, G> Queue<A, G> {
         let (turn, youngest) = self.served.last().filter(|(_, served)| will_do(&served.grant))?;
         let passed = self.waiting.fixed.iter().chain(self.waiting.others.get(&youngest.line));
         let firsts = passed.filter_map(Line::first).map(|(_, waiter)| waiter.since);
-        let since = firsts.fold(youngest.waiter.since, Moment::min);
+        let since = firsts.fold(youngest.since, Moment::min);
         let served = (since.elapsed() < patience).then(|| self.served.remove(turn))??;
-        self.waiting.insert(Place { turn, line: served.line }, served.waiter);
-        Some(served.grant)
+        Some(served.take_back(turn, &mut self.waiting))
     }
 
-    /// If the take must go on waiting, this swaps `wake` with its old one.
+    /// If the take must go on waiting, this swaps `wake`, if there is one, with its old one.
+    #[inline]
     pub(super) fn collect(
         &mut self,
         place: Place,
@@ -236,7 +270,9 @@ impl<A: Copy, G> Queue<A, G> {
             && let Some(waiter) =
                 self.waiting.get_mut(place.line).and_then(|line| line.get_mut(place.turn))
         {
-            mem::swap(&mut waiter.wake, wake);
+            if wake.is_some() {
+                mem::swap(&mut waiter.wake, wake);
+            }
             return Collected::NotYet;
         }
         self.wait_time = self.wait_time.saturating_add(waited);
@@ -264,7 +300,7 @@ impl<A: Copy, G> Queue<A, G> {
 pub(crate) struct Woken(Option<Wake>, Vec<Wake>);
 
 impl Woken {
-    fn add(&mut self, wake: Option<Wake>) {
+    pub(crate) fn add(&mut self, wake: Option<Wake>) {
         match self.0 {
             None => self.0 = wake,
             Some(_) => self.1.extend(wake),
@@ -274,6 +310,8 @@ impl Woken {
     /// Wakes them all, even if one panics.
     #[inline]
     pub(crate) fn wake(self, panics: &mut Deferred) {
-        self.0.into_iter().chain(self.1).for_each(|wake| _ = panics.run(|| wake.wake()));
+        let Some(first) = self.0 else { return };
+        panics.run(|| first.wake());
+        self.1.into_iter().for_each(|wake| _ = panics.run(|| wake.wake()));
     }
 }
