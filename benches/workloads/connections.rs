@@ -159,7 +159,8 @@ async fn work(pool: impl AsyncPool, takes: u64, yields: bool) {
 }
 
 async fn race(pool: &impl AsyncPool, load: Load, ops: u64) -> Duration {
-    let (takes, start) = (ops.div_ceil(load.tasks), Instant::now());
+    // With fewer takes to a task, the time would be that of spawning them.
+    let (takes, start) = (ops.div_ceil(load.tasks).max(8), Instant::now());
     // Otherwise tokio would make the peers, which use its primitives, yield every 128 takes.
     let task = |_| coop::unconstrained(work(pool.clone(), takes, load.yields));
     (0..load.tasks).map(task).collect::<JoinSet<_>>().join_all().await;

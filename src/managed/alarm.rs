@@ -13,6 +13,7 @@ use crate::sync::Mutex;
 use crate::unwind::{self, Deferred};
 use crate::upkeep::{Moment, Timer};
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -49,18 +50,36 @@ struct State {
     /// It is user code, so it is cloned, woken and dropped outside the lock.
     waker: Option<Waker>,
     has_rung: bool,
-    /// The last time that it was set for. If the timer is booked, that is for no later.
-    at: Option<Moment>,
+    /// What it was last set for. If the timer is booked, that is for no later.
+    due: Due,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Due {
+    #[default]
+    Never,
+    At(Moment),
+    /// At the timer's next run.
+    Soon,
+    /// That has come, at this time.
+    Came(Moment),
 }
 
 impl Bell {
     /// The timer's job.
     fn wake_if_due(&self) -> Option<Duration> {
         let mut state = self.0.lock();
-        let left = state.at.filter(|_| state.waker.is_some())?.since(Moment::now());
-        let waker = state.waker.take_if(|_| left.is_zero());
+        let now = state.waker.as_ref().map(|_| Moment::now())?;
+        match state.due {
+            Due::At(at) if now < at => return Some(at.since(now)),
+            Due::At(_) => {}
+            Due::Soon => state.due = Due::Came(now),
+            Due::Never | Due::Came(_) => return None,
+        }
+        let waker = state.waker.take();
         drop(state);
-        waker.map_or(Some(left), |waker| (unwind::ignore(|| waker.wake()), None).1)
+        unwind::ignore(|| waker.into_iter().for_each(Waker::wake));
+        None
     }
 }
 
@@ -100,7 +119,7 @@ impl Alarm {
     /// Says whether it had rung. The coming of its time does not count.
     pub(super) fn reset(&self) -> bool {
         let mut state = self.bell.0.lock();
-        let (waker, has_rung) = (state.waker.take(), std::mem::take(&mut state.has_rung));
+        let (waker, has_rung) = (state.waker.take(), mem::take(&mut state.has_rung));
         drop((state, waker));
         has_rung
     }
@@ -111,19 +130,42 @@ impl Alarm {
 
     /// Has the next ring wake the task, or else the coming of that time. False if no timer can be had.
     pub(super) fn set(&self, waker: &Waker, at: Option<Moment>) -> bool {
+        match (self.replace(waker, at.map_or(Due::Never, Due::At)), at) {
+            (None, _) | (_, None) => true,
+            (Some(Due::At(was_at)), Some(at)) if was_at <= at && self.timer.is_booked() => true,
+            (_, Some(at)) => self.timer.book(at.since(Moment::now())),
+        }
+    }
+
+    /// Like `set`, for some time within this long, which must be the same at each call. It reads no clock.
+    #[inline]
+    pub(super) fn set_soon(&self, waker: &Waker, within: Duration) {
+        match self.replace(waker, Due::Soon) {
+            None => {}
+            Some(Due::Soon) if self.timer.is_booked() => {}
+            Some(_) => _ = self.timer.book(within),
+        }
+    }
+
+    /// When the time of the last `set_soon` came, if it has.
+    pub(super) fn came_at(&self) -> Option<Moment> {
+        if let Due::Came(at) = self.bell.0.lock().due { Some(at) } else { None }
+    }
+
+    /// Gives what it was set for. If it has rung, it wakes the task instead.
+    #[inline]
+    fn replace(&self, waker: &Waker, due: Due) -> Option<Due> {
         let waker = waker.clone();
         let mut state = self.bell.0.lock();
         if state.has_rung {
+            state.due = Due::Never;
             drop(state);
             waker.wake();
-            return true;
+            return None;
         }
-        let (old, was_at) = (state.waker.replace(waker), std::mem::replace(&mut state.at, at));
+        let (old, was) = (state.waker.replace(waker), mem::replace(&mut state.due, due));
         drop((state, old));
-        at.is_none_or(|at| {
-            let is_covered = was_at.is_some_and(|was_at| was_at <= at) && self.timer.is_booked();
-            is_covered || self.timer.book(at.since(Moment::now()))
-        })
+        Some(was)
     }
 }
 

@@ -68,7 +68,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     }
 
     /// Limits a whole [`take`](ManagedPool::take): its wait, its checks and its connects. A take can
-    /// overrun it by a thirty-second part.
+    /// overrun it by a few percent.
     pub fn wait_timeout(mut self, timeout: Duration) -> Self {
         self.settings.wait_timeout = timeout;
         self

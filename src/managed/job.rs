@@ -31,7 +31,7 @@ pub(super) struct Job<M: Manager> {
     waker: Waker,
     shared: Arc<Shared<M>>,
     generation: u64,
-    /// When the present call was first pending. Most checks end without a read of the clock.
+    /// `None` until the present call has lasted long enough to be timed.
     began: Option<Moment>,
     /// Set from when it is parked until its next poll.
     parked_at: Option<Moment>,
@@ -91,7 +91,7 @@ impl<M: Manager> Job<M> {
         })
     }
 
-    /// Begins a check, and polls it once. If it is pending, `watch` it.
+    /// Begins a check, and polls it once. If it is pending, call `watch_first`.
     #[inline(always)]
     pub(super) fn check(mut node: Node<M>) -> Begun<M> {
         let mut job = node.value.job().take().expect("an idle object has its job");
@@ -185,7 +185,7 @@ impl<M: Manager> Job<M> {
         now: Moment,
         also: Option<Moment>,
     ) -> Step<M> {
-        self.began.get_or_insert(now);
+        self.began(now);
         let limit = self.limit();
         if limit.is_some_and(|limit| limit <= now) {
             let has_hung = !self.was_neglected;
@@ -195,10 +195,22 @@ impl<M: Manager> Job<M> {
         Step::Pending(self)
     }
 
+    /// Like `watch`, after a check's first poll. Most checks end at their second, so this leaves the clock to
+    /// the timer thread: if the check lasts a tick, that thread notes the time, and wakes the task.
+    #[inline]
+    pub(super) fn watch_first(&self, waker: &Waker) {
+        self.alarm.set_soon(waker, self.shared.tick);
+    }
+
+    /// When the present call began, to within a tick.
+    pub(super) fn began(&mut self, now: Moment) -> Moment {
+        *self.began.get_or_insert_with(|| self.alarm.came_at().unwrap_or(now))
+    }
+
     /// Prepares it to stand with no one polling it. The waker is woken when it needs a poll.
     pub(super) fn park(&mut self, waker: &Waker) {
         let now = Moment::now();
-        self.began.get_or_insert(now);
+        self.began(now);
         self.parked_at.get_or_insert(now);
         self.was_parked = true;
         self.alarm.set(waker, self.limit());

@@ -1,7 +1,7 @@
 //! [`ManagedPool`]: a manual pool, and a manager that fills it.
 //!
 //! The core keeps the objects, the cap and the queue. What this adds is that a connect or a check belongs to
-//! the pool, and outlives the take that began it. Read `job`, then `backlog`, then `take`.
+//! the pool, and outlives the take that began it. Read `job`, then `backlog`, then `take` and `work`.
 
 #[cfg(any(feature = "bb8", feature = "deadpool"))]
 mod adapters;
@@ -15,6 +15,7 @@ mod manager;
 mod shared;
 mod take;
 mod upkeep;
+mod work;
 
 #[cfg(feature = "bb8")]
 pub use adapters::Bb8;
@@ -33,7 +34,7 @@ use crate::upkeep::Clock;
 use shared::{Shared, Slot};
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{fmt, future};
 
 /// A pool of objects that are made and checked asynchronously, such as connections.
@@ -109,7 +110,7 @@ impl<M: Manager> ManagedPool<M> {
     #[inline]
     #[track_caller]
     pub fn take(&self) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> + Send {
-        take::take(&self.0, None, future::pending::<()>(), Location::caller())
+        take::take(&self.0, true, future::pending::<()>(), Location::caller())
     }
 
     /// Like [`take`](Self::take), with `timer` in place of `wait_timeout`. The timer is polled only while the
@@ -133,7 +134,7 @@ impl<M: Manager> ManagedPool<M> {
         &self,
         timer: impl Future,
     ) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> {
-        take::take(&self.0, Some(Duration::MAX), timer, Location::caller())
+        take::take(&self.0, false, timer, Location::caller())
     }
 
     /// Destroys what has expired, and then makes objects side by side until `min_idle` are idle or the pool is at

@@ -18,6 +18,10 @@ pub(super) type Permit<M> = pool::Permit<Slot<M>>;
 pub(super) type Error<M> = TakeError<<M as Manager>::Error>;
 pub(super) type OnError<M> = Box<dyn Fn(&Error<M>) + Send + Sync>;
 
+/// A limit is kept to within one of this many parts. That spares most checks a read of the clock, and bounds how
+/// often the timer thread goes through the waiters.
+const TICKS: u32 = 32;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
     pub(super) min_idle: usize,
@@ -41,6 +45,8 @@ pub(super) struct Shared<M: Manager> {
     pub(super) alarms: Arc<Group>,
     /// Wakes the takes that have been in the queue for `wait_timeout`, so that they need no timer each.
     pub(super) queue_timer: Timer,
+    /// How long a check can be pending before anyone reads the clock.
+    pub(super) tick: Duration,
 }
 
 impl<M: Manager> Shared<M> {
@@ -51,10 +57,8 @@ impl<M: Manager> Shared<M> {
         on_create_error: Option<OnError<M>>,
         holders: Option<Holders>,
     ) -> Self {
-        /// Each look is at all the waiters. So a take may be late by this part of its limit.
-        const MOST_LOOKS: u32 = 32;
         let (queue, limit) = (core.clone(), settings.wait_timeout);
-        let wake_overdue = move || Some(queue.wake_overdue(limit)?.max(limit / MOST_LOOKS));
+        let wake_overdue = move || Some(queue.wake_overdue(limit)?.max(limit / TICKS));
         Self {
             manager,
             core,
@@ -64,6 +68,7 @@ impl<M: Manager> Shared<M> {
             on_create_error,
             backlog: Backlog::new(),
             alarms: Group::new(),
+            tick: limit.min(settings.check_timeout) / TICKS,
             queue_timer: Timer::new(wake_overdue),
         }
     }
