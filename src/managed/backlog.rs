@@ -96,16 +96,16 @@ impl<M: Manager> Backlog<M> {
         self.has_parked.store(state.connects.len() + state.checks.len() > 0, Relaxed);
     }
 
-    /// Leaves the jobs to others, or ends those that the pool does not want. It never panics, since its
-    /// callers are destructors or have an object in hand.
+    /// Leaves the jobs to others, or ends those that the pool does not want or has no room for. It never panics,
+    /// since its callers are destructors or have an object in hand.
     pub(super) fn park(&self, shared: &Shared<M>, jobs: impl IntoIterator<Item = Box<Job<M>>>) {
         let (runners, mut has_any) = (Waker::from(Arc::clone(&self.runners)), false);
         let mut is_due = false;
         for mut job in jobs {
             unwind::ignore(|| job.park(&runners));
             let mut state = self.state.lock();
-            // Under the lock, so that `start_over` misses none.
-            if !job.is_wanted() {
+            // Under the lock, so that neither `start_over` nor `set_max_size` misses any.
+            if !job.is_wanted() || shared.core.is_over_limit() {
                 drop(state);
                 unwind::ignore(|| drop(job));
                 continue;

@@ -214,7 +214,11 @@ impl<M: Manager> ManagedPool<M> {
     ///
     /// If `objects` is zero.
     pub fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
-        self.0.pool.set_max_size(objects)
+        let Owner { pool, shared } = &*self.0;
+        pool.set_max_size(objects)?;
+        // Parking ends the surplus, which would otherwise serve takes beyond the new cap.
+        shared.backlog.park(shared, shared.backlog.remove(|_| true));
+        Ok(())
     }
 
     /// Destroys the idle objects that fail the test, and says how many. A test does not count as a use.

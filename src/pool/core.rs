@@ -260,6 +260,11 @@ impl<T> Core<T> {
         self.unlock(state);
     }
 
+    /// Whether it has more objects and permits than a lowered `max_size` allows.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.lock().ledger.is_over_limit()
+    }
+
     /// Whether a take that has a permit in hand may make an object with it.
     pub(crate) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
         let state = self.lock();

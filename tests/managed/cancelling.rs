@@ -1,39 +1,98 @@
 //! Dropping a take at each point where it can be pending.
 
-use crate::common::{OnWake, booms, counting_waker, pending, poll};
+use crate::common::{SECOND, booms, counting_waker, pending, poll};
 use crate::script::Answer::{self, Fail, Panic, Pass};
-use crate::script::Script;
+use crate::script::{Script, drive};
 use magpool::{Managed, TakeError};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
 #[test]
-fn an_object_that_hangs_costs_one_take() {
-    let script = Script::default();
-    let pool = script.pool(1);
-    drop(script.hold(&pool, 1));
-    drop(pending(pool.take()));
-    assert_eq!(script.census.alive(), 0);
-    assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 1);
-    assert_eq!(script.calls.take(), "check0 create1");
+fn a_cancelled_call_keeps_its_place_and_the_next_take_finishes_it() {
+    for (idle, call) in [(0, "create0"), (1, "check0")] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        drop(script.hold(&pool, idle));
+        (0..100).for_each(|_| drop(pending(pool.take())));
+        assert_eq!((pool.stats().in_use, script.open()), (1, vec![0]));
+        assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 0);
+        assert_eq!(script.calls.take(), call);
+    }
 }
 
 #[test]
-fn a_cancelled_call_has_let_go_of_its_object_before_the_next_waiter_wakes() {
+fn a_cancel_wakes_a_waiter_and_the_answer_then_wakes_that_one() {
     for idle in [0, 1] {
         let script = Script::default();
         let pool = script.pool(1);
         drop(script.hold(&pool, idle));
-        let (census, (count, wakes)) = (script.census.clone(), counting_waker());
-        let on_wake = move || (assert_eq!(census.alive(), 0), count.wake_by_ref()).1;
-        let waker = Arc::new(OnWake(on_wake)).into();
-
+        let (waker, wakes) = counting_waker();
         let (busy, mut waiter) = (pending(pool.take()), Box::pin(pool.take()));
-        assert!(waiter.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        let mut poll = || waiter.as_mut().poll(&mut Context::from_waker(&waker));
+        assert!(poll().is_pending());
         drop(busy);
-        assert_eq!(wakes.load(SeqCst), 1);
-        assert_eq!(script.finish(waiter, &[Pass]).unwrap().id, 1);
+        assert!(wakes.swap(0, SeqCst) > 0 && poll().is_pending());
+        assert!(script.reply(0, Pass) && wakes.load(SeqCst) > 0);
+        assert!(matches!(poll(), Poll::Ready(Ok(held)) if held.id == 0));
+    }
+}
+
+#[test]
+fn a_parked_connect_is_finished_before_another_begins() {
+    let script = Script::default();
+    let pool = script.pool(8);
+    (0..100).for_each(|_| drop(pending(pool.take())));
+    assert_eq!((script.calls.take().as_str(), pool.stats().size), ("create0", 1));
+}
+
+#[test]
+fn a_parked_check_that_hangs_holds_up_no_take_while_there_is_room() {
+    let script = Script::default();
+    let pool = script.pool(2);
+    drop(script.hold(&pool, 1));
+    drop(pending(pool.take()));
+    let take = pending(pool.take());
+    assert!(script.reply(1, Pass));
+    assert_eq!((script.finish(take, &[]).unwrap().id, script.open()), (1, vec![0]));
+}
+
+#[test]
+fn calls_that_were_left_serve_no_take_beyond_a_lowered_cap() {
+    let script = Script::default();
+    let pool = script.pool(4);
+    let _held = script.hold(&pool, 1);
+    let [first, second, third] = [(); 3].map(|()| pending(pool.take()));
+    drop((first, second));
+    pool.set_max_size(3).unwrap();
+    assert_eq!(script.open(), [2, 3]);
+    pool.set_max_size(1).unwrap();
+    drop(third);
+    assert_eq!((script.open(), pool.stats().size), (vec![], 1));
+}
+
+#[test]
+fn the_failure_of_a_connect_that_was_left_fails_no_take() {
+    let script = Script::default();
+    let pool = script.pool(1);
+    drop(pending(pool.take()));
+    script.prepare(&[Fail, Pass]);
+    assert_eq!(drive(pool.take()).unwrap().id, 1);
+    assert_eq!(pool.stats().create_failures, 1);
+}
+
+#[test]
+fn an_answer_that_has_lain_unread_for_a_second_is_not_trusted() {
+    let pools = [(0, "create0 check0"), (1, "check0 check0")].map(|(idle, calls)| {
+        let pool = Script::default().pool(1);
+        drop(pool.manager().hold(&pool, idle));
+        drop(pending(pool.take()));
+        assert!(pool.manager().reply(0, Pass));
+        (pool, calls)
+    });
+    std::thread::sleep(SECOND);
+    for (pool, calls) in pools {
+        assert_eq!(pool.manager().finish(pool.take(), &[Pass]).unwrap().id, 0);
+        assert_eq!(pool.manager().calls.take(), calls);
     }
 }
 
@@ -65,7 +124,9 @@ enum Start {
 enum Upset {
     Nothing,
     Rival,
+    Return,
     Shrink,
+    Retire,
     Close,
 }
 
@@ -92,6 +153,8 @@ fn run(start: Start, answers: &[Answer], upset: Upset) -> bool {
             _ if step < answers.len() => {}
             Upset::Nothing => {}
             Upset::Rival => rivals.extend([(); 2].map(|()| pending(pool.take()))),
+            Upset::Return => held.clear(),
+            Upset::Retire => pool.retire_all(),
             Upset::Shrink => pool.set_max_size(1).unwrap(),
             Upset::Close => pool.close(),
         }
@@ -100,14 +163,17 @@ fn run(start: Start, answers: &[Answer], upset: Upset) -> bool {
         script.prepare(&[]);
     }
 
-    let is_in_call = !panicked && outcome.is_pending() && pool.stats().waiting == 0;
+    let is_in_call = !panicked && outcome.is_pending() && !script.open().is_empty();
     if let Poll::Ready(result) = &outcome {
         assert_eq!(matches!(result, Err(TakeError::Closed)), upset == Upset::Close);
-        assert_eq!(result.is_ok(), upset != Upset::Close && answers.last() == Some(&Pass));
     }
-    assert_eq!(panicked, answers.last() == Some(&Panic));
+    if upset == Upset::Nothing {
+        assert_eq!(matches!(outcome, Poll::Ready(Ok(_))), answers.last() == Some(&Pass));
+        assert_eq!(panicked, answers.last() == Some(&Panic));
+    }
     drop((take, outcome, held));
-    rivals.into_iter().for_each(|rival| drop(script.finish(rival, &[Pass]).unwrap()));
+    script.prepare(&[Pass; 8]);
+    rivals.into_iter().for_each(|rival| drop(drive(rival).unwrap()));
     script.audit(&pool);
     assert!(script.census.peak() <= 2);
     is_in_call
@@ -116,7 +182,7 @@ fn run(start: Start, answers: &[Answer], upset: Upset) -> bool {
 /// Tries each upset, and then each longer list of answers. Says how many lists that makes.
 fn explore(start: Start, answers: &[Answer]) -> usize {
     println!("{start:?} {answers:?}");
-    for upset in [Upset::Rival, Upset::Shrink, Upset::Close] {
+    for upset in [Upset::Rival, Upset::Return, Upset::Shrink, Upset::Retire, Upset::Close] {
         run(start, answers, upset);
     }
     let next: &[_] = if run(start, answers, Upset::Nothing) { &[Pass, Fail, Panic] } else { &[] };

@@ -4,7 +4,10 @@
 mod common;
 
 mod cancelling;
+mod operating;
+mod outages;
 mod random;
+mod running;
 mod runtime;
 mod script;
 mod taking;

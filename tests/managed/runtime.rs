@@ -1,6 +1,7 @@
 //! Managed pools on real executors.
 
 use crate::common::{Boom, Census, Object, SECOND, boom};
+use crate::script::BRIEF;
 use magpool::{Managed, ManagedPool, Manager, TakeError};
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -50,7 +51,8 @@ async fn within<F: Future>(turns: usize, future: F) -> Option<F::Output> {
 async fn a_flaky_manager_and_impatient_tasks_never_break_the_cap() {
     let census = Census::default();
     let manager = Flaky(census.clone(), Mutex::new(fastrand::Rng::with_seed(1)));
-    let pool = ManagedPool::builder(manager).max_size(8).min_idle(2).build();
+    let pool = ManagedPool::builder(manager).max_size(8).min_idle(2);
+    let pool = pool.create_timeout(BRIEF / 10).check_timeout(BRIEF / 10).build();
     let job = |pool: ManagedPool<Flaky>, number: usize| async move {
         if number.is_multiple_of(16) {
             pool.set_max_size(8 - number / 16 % 4).unwrap();
@@ -74,7 +76,9 @@ async fn a_flaky_manager_and_impatient_tasks_never_break_the_cap() {
     }
     let stats = pool.stats();
     assert!(served > 0 && stats.timeouts > 0 && stats.destroyed > 0, "{served} {stats:?}");
-    assert_eq!((stats.size, stats.in_use, stats.waiting), (census.alive(), 0, 0));
+    pool.close();
+    tokio::time::timeout(60 * SECOND, pool.drained()).await.unwrap();
+    assert_eq!((census.alive(), pool.stats().size, stats.waiting), (0, 0, 0));
     assert!(census.peak() <= 8);
 }
 
@@ -107,7 +111,7 @@ fn spawn_user<M: Manager>(tasks: &mut JoinSet<()>, pool: ManagedPool<M>, work: f
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn twenty_thousand_tasks_share_one_object() {
-    let pool = ManagedPool::builder(Counters).max_size(1).build();
+    let pool = ManagedPool::builder(Counters).max_size(1).wait_timeout(600 * SECOND).build();
     let (held, mut tasks) = (pool.take().await.unwrap(), JoinSet::new());
     (0..20_000).for_each(|_| spawn_user(&mut tasks, pool.clone(), |n| n.set(n.get() + 1)));
     let run = async {

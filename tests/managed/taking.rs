@@ -1,9 +1,12 @@
 //! Takes, their order, and guards.
 
-use crate::common::{booms, pending, poll, ready};
+use crate::common::{booms, counting_waker, pending, poll, ready, wait_until};
 use crate::script::Answer::{Fail, Panic, Pass};
-use crate::script::{Refused, Script};
+use crate::script::Script;
 use magpool::{Managed, TakeError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Context;
 
 #[test]
 fn a_new_object_is_not_checked_and_a_reused_one_is() {
@@ -69,22 +72,34 @@ fn a_failed_check_in_a_shrinking_pool_makes_nothing_and_keeps_its_turn() {
 }
 
 #[test]
-fn a_failed_create_fails_only_its_own_take() {
-    let script = Script::default();
-    let pool = script.pool(1);
-    let [first, second] = [(); 2].map(|()| pending(pool.take()));
-    assert_eq!(script.finish(first, &[Fail]).unwrap_err(), TakeError::Create(Refused));
-    assert_eq!(script.finish(second, &[Pass]).unwrap().id, 1);
-}
-
-#[test]
 fn a_create_that_hangs_holds_up_no_other_take() {
     let script = Script::default();
     let pool = script.pool(2);
     let _hung = pending(pool.take());
-    for _ in 0..2 {
-        assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 1);
-    }
+    assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 1);
+}
+
+#[test]
+fn a_take_that_is_connecting_accepts_a_return_and_leaves_its_connect_to_the_next() {
+    let script = Script::default();
+    let pool = script.pool(4);
+    let held = script.hold(&pool, 1);
+    let take = pending(pool.take());
+    assert_eq!((pool.stats().waiting, pool.stats().in_use), (1, 2));
+    drop(held);
+    let held = script.finish(take, &[Pass]).unwrap();
+    assert_eq!((held.id, script.finish(pool.take(), &[Pass]).unwrap().id), (0, 1));
+    assert_eq!(script.calls.take(), "create1 check0");
+}
+
+#[test]
+fn a_burst_gets_sixteen_objects_by_default() {
+    let script = Script::default();
+    let pool = script.builder().build();
+    let takes: Vec<_> = (0..200).map(|_| pending(pool.take())).collect();
+    assert_eq!((script.open().len(), pool.stats().waiting), (16, 200));
+    takes.into_iter().for_each(|take| drop(script.finish(take, &[Pass]).unwrap()));
+    assert_eq!(script.census.created(), 16);
 }
 
 #[test]
@@ -131,21 +146,57 @@ fn the_last_clone_closes_the_pool_and_a_guard_outlives_it() {
 }
 
 #[test]
-fn close_ends_waits_at_once_and_calls_when_they_finish() {
-    for (idle, answer) in [(0, Pass), (0, Fail), (1, Pass), (1, Fail)] {
+fn close_ends_every_take_and_call_at_once() {
+    for (idle, is_parked) in [(0, false), (0, true), (1, false), (1, true)] {
         let script = Script::default();
         let pool = script.pool(1);
         drop(script.hold(&pool, idle));
-        let [busy, mut waiter] = [(); 2].map(|()| pending(pool.take()));
+        let (waker, wakes) = counting_waker();
+        let context = &mut Context::from_waker(&waker);
+        let mut takes = vec![Box::pin(pool.take()), Box::pin(pool.take())];
+        takes.iter_mut().for_each(|take| assert!(take.as_mut().poll(context).is_pending()));
+        takes.retain(|_| !is_parked);
         script.calls.take();
+        wakes.store(0, SeqCst);
 
         pool.close();
-        assert_eq!(ready(&mut waiter).unwrap_err(), TakeError::Closed);
-        assert_eq!(script.finish(pool.take(), &[]).unwrap_err(), TakeError::Closed);
-        let mut drained = pending(pool.drained());
-        assert_eq!(script.finish(busy, &[answer]).unwrap_err(), TakeError::Closed);
-        ready(&mut drained);
+        assert!(wakes.load(SeqCst) >= takes.len());
+        takes.push(Box::pin(pool.take()));
+        takes.iter_mut().for_each(|take| assert_eq!(ready(take).unwrap_err(), TakeError::Closed));
         assert_eq!(script.calls.take(), "");
         script.audit(&pool);
     }
+}
+
+#[test]
+fn the_last_clone_ends_parked_calls_and_frees_the_manager() {
+    let script = Script::default();
+    let witness = Arc::new(());
+    let held = Arc::clone(&witness);
+    let pool = script.builder().on_create_error(move |_| _ = Arc::clone(&held)).build();
+    drop(script.hold(&pool, 1));
+    drop([(); 2].map(|()| pending(pool.take())));
+    assert_eq!(script.open(), [0, 1]);
+    drop(pool);
+    assert_eq!((script.open(), script.census.alive()), (vec![], 0));
+    wait_until(|| Arc::strong_count(&witness) == 1);
+}
+
+#[test]
+fn on_remove_sees_each_object_once_however_it_goes() {
+    let script = Script::default();
+    let pool = script.pool(7);
+    let mut held = script.hold(&pool, 7);
+    Managed::discard(held.remove(0));
+    drop(Managed::detach(held.remove(0)));
+    held.remove(0).dirty = true;
+    drop(held.remove(0));
+    assert_eq!(pool.trim(0), 1);
+    drop(held.remove(0));
+    assert!(script.answer(&mut Box::pin(pool.take()), &[Fail]).is_pending());
+    drop(held.remove(0));
+    drop(pending(pool.take()));
+    pool.close();
+    drop(held);
+    assert_eq!(script.removed.take(), "0 1 2 3 4 5 6");
 }

@@ -1,13 +1,113 @@
-//! `take_until`, on a clock of ticks.
+//! The limits on a take, a connect and a check, and `take_until` on a clock of ticks.
 
 use crate::common::{pending, poll};
 use crate::script::Answer::{Fail, Pass};
-use crate::script::Script;
+use crate::script::{BRIEF, Refused, Script, drive};
 use magpool::{ManagedPool, Manager, TakeError};
 use std::convert::Infallible;
 use std::future::{self, poll_fn};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::task::Poll;
+use std::time::{Duration, Instant};
+
+/// Drives a take to its error, which must not come before `BRIEF`.
+fn error_after_brief<T, E>(take: impl Future<Output = Result<T, E>>) -> Option<E> {
+    let start = Instant::now();
+    let error = drive(take).err();
+    assert!(start.elapsed() >= BRIEF);
+    error
+}
+
+#[test]
+fn wait_timeout_covers_a_wait_a_connect_and_a_check() {
+    for (idle, held, open) in [(0, 1, 0), (0, 0, 1), (1, 0, 1)] {
+        let script = Script::default();
+        let pool = script.builder().max_size(1).wait_timeout(BRIEF).build();
+        drop(script.hold(&pool, idle));
+        let held = script.hold(&pool, held);
+        for _ in 0..2 {
+            assert_eq!(error_after_brief(pool.take()), Some(TakeError::TimedOut));
+            assert_eq!(script.open().len(), open, "the call must outlive the take");
+        }
+        drop(held);
+        assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 0);
+    }
+}
+
+#[test]
+fn each_of_many_waiters_times_out_and_none_early() {
+    let script = Script::default();
+    let pool = script.builder().max_size(1).wait_timeout(BRIEF).build();
+    let _held = script.hold(&pool, 1);
+    let take = || async {
+        let start = Instant::now();
+        pool.take().await.is_err() && start.elapsed() >= BRIEF
+    };
+    assert!(drive(futures::future::join_all((0..5000).map(|_| take()))).into_iter().all(|it| it));
+    assert_eq!((pool.stats().timeouts, pool.stats().waiting), (5000, 0));
+}
+
+#[test]
+fn a_timeout_says_how_to_find_the_holders() {
+    let message = TakeError::<Infallible>::TimedOut.to_string();
+    assert!(message.contains("track_holders()") && message.contains(" holders()"), "{message}");
+}
+
+#[test]
+fn take_until_replaces_wait_timeout() {
+    let script = Script::default();
+    let pool = script.builder().max_size(1).wait_timeout(Duration::ZERO).build();
+    let held = script.hold(&pool, 1);
+    assert_eq!(script.finish(pool.take(), &[]).unwrap_err(), TakeError::TimedOut);
+    let take = pending(pool.take_until(future::pending::<()>()));
+    drop(held);
+    assert!(script.finish(take, &[Pass]).is_ok());
+}
+
+#[test]
+fn a_check_that_hangs_is_ended_and_its_object_replaced() {
+    for is_adopted in [false, true] {
+        let script = Script::default();
+        let pool = script.builder().max_size(1).check_timeout(BRIEF).manual_sweep().build();
+        drop(script.hold(&pool, 1));
+        let start = Instant::now();
+        drop(is_adopted.then(|| pending(pool.take())));
+        assert_eq!(drive(script.passing(1, pool.take())).unwrap().id, 1);
+        assert!(start.elapsed() >= BRIEF);
+        assert_eq!((pool.stats().check_failures, script.census.peak()), (1, 1));
+    }
+}
+
+#[test]
+fn a_connect_that_hangs_is_ended_and_counts_as_a_failure() {
+    let script = Script::default();
+    let log = script.calls.clone();
+    let pool = script.builder().create_timeout(BRIEF);
+    let pool = pool.on_create_error(move |error| log.push(format!("{error:?}"))).build();
+    assert_eq!(error_after_brief(pool.take()), Some(TakeError::TimedOut));
+    assert_eq!(script.calls.take(), "create0 TimedOut");
+    assert_eq!((pool.stats().create_failures, pool.stats().size, script.open()), (1, 0, vec![]));
+}
+
+#[test]
+fn an_answer_that_came_in_time_is_used_after_the_limit() {
+    let script = Script::default();
+    let pool = script.builder().create_timeout(10 * BRIEF).manual_sweep().build();
+    drop(pending(pool.take()));
+    assert!(script.reply(0, Pass));
+    std::thread::sleep(11 * BRIEF);
+    script.prepare(&[Pass]);
+    assert_eq!((drive(pool.take()).unwrap().id, pool.stats().create_failures), (0, 0));
+}
+
+#[test]
+fn a_take_that_runs_out_of_time_gets_its_own_last_error() {
+    let script = Script::default();
+    let pool = script.builder().wait_timeout(BRIEF).build();
+    let _held = script.hold(&pool, 1);
+    script.prepare(&[Fail]);
+    assert_eq!(error_after_brief(pool.take()), Some(TakeError::Create(Refused)));
+}
 
 #[test]
 fn a_timer_that_is_ready_ends_a_wait_and_nothing_else() {
@@ -88,7 +188,6 @@ fn served_after_a_stall(longest_wait: usize) -> usize {
 }
 
 #[test]
-fn a_limit_on_the_wait_lets_a_busy_pool_recover_from_a_stall() {
-    assert_eq!(served_after_a_stall(TIMEOUT / 2), 100);
-    assert_eq!(served_after_a_stall(TIMEOUT), 0, "this load should defeat a single timeout");
+fn a_busy_pool_recovers_from_a_stall() {
+    assert_eq!([TIMEOUT / 2, TIMEOUT].map(served_after_a_stall), [100; 2]);
 }

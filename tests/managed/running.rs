@@ -1,0 +1,143 @@
+//! What a pool does with no take: in `run`, and on the upkeep thread.
+
+use crate::common::{SECOND, pending, ready, wait_until};
+use crate::script::Answer::{self, Fail, Panic, Pass};
+use crate::script::{BRIEF, Pool, Script};
+use futures::executor::block_on;
+use std::thread::{self, JoinHandle};
+
+fn spawn_run(pool: &Pool) -> JoinHandle<()> {
+    let run = pool.run();
+    thread::spawn(|| block_on(run))
+}
+
+fn reply(script: &Script, id: usize, answer: Answer) {
+    wait_until(|| script.reply(id, answer));
+}
+
+#[test]
+fn run_keeps_min_idle_through_failures_panics_and_takes() {
+    let script = Script::default();
+    let pool = script.builder().min_idle(2).build();
+    let run = spawn_run(&pool);
+    wait_until(|| script.open() == [0, 1]);
+    [Fail, Panic, Pass, Pass].into_iter().enumerate().for_each(|(id, it)| reply(&script, id, it));
+    wait_until(|| pool.stats().idle == 2);
+
+    let _held = script.hold(&pool, 1);
+    reply(&script, 4, Pass);
+    wait_until(|| pool.stats().idle == 2);
+    assert_eq!((pool.stats().size, script.census.created()), (3, 5));
+    pool.close();
+    run.join().unwrap();
+}
+
+#[test]
+fn run_finishes_the_calls_that_takes_have_left() {
+    let script = Script::default();
+    let pool = script.pool(4);
+    let run = spawn_run(&pool);
+    drop(script.hold(&pool, 2));
+    drop([(); 3].map(|()| pending(pool.take())));
+    [Fail, Pass, Pass].into_iter().enumerate().for_each(|(id, it)| reply(&script, id, it));
+    wait_until(|| (pool.stats().idle, pool.stats().size) == (2, 2));
+    drop(pool);
+    run.join().unwrap();
+    assert_eq!(script.census.alive(), 0, "run must not keep the pool open");
+}
+
+#[test]
+fn calls_that_hang_with_no_take_are_ended_at_their_limits() {
+    for has_run in [false, true] {
+        let script = Script::default();
+        let pool = script.builder().create_timeout(BRIEF).check_timeout(BRIEF).build();
+        let _run = has_run.then(|| spawn_run(&pool));
+        drop(script.hold(&pool, 1));
+        drop([(); 2].map(|()| pending(pool.take())));
+        wait_until(|| pool.stats().size == 0);
+        assert_eq!((pool.stats().create_failures, pool.stats().check_failures), (1, 1));
+        assert_eq!(script.census.alive(), 0);
+    }
+}
+
+#[test]
+fn an_answered_call_that_no_take_wants_expires_like_an_idle_object() {
+    let script = Script::default();
+    let pool = script.builder().create_timeout(SECOND).idle_timeout(BRIEF).build();
+    drop(pending(pool.take()));
+    assert!(script.reply(0, Pass));
+    wait_until(|| pool.stats().size == 0);
+    assert_eq!((script.census.alive(), pool.stats().create_failures), (0, 0));
+}
+
+#[test]
+fn expiry_is_left_to_run_while_that_exists() {
+    let script = Script::default();
+    let pool = script.builder().idle_timeout(BRIEF).build();
+    let run = pool.run();
+    drop(script.hold(&pool, 1));
+    thread::sleep(15 * BRIEF);
+    assert_eq!(pool.stats().idle, 1, "no one has polled it");
+    drop(run);
+    wait_until(|| pool.stats().expired == 1);
+
+    let _run = spawn_run(&pool);
+    drop(script.hold(&pool, 1));
+    wait_until(|| pool.stats().expired == 2);
+}
+
+#[test]
+fn run_ends_at_a_close_and_so_do_its_connects() {
+    let script = Script::default();
+    let pool = script.builder().min_idle(3).build();
+    let mut run = pending(pool.run());
+    assert_eq!(script.open().len(), 3);
+    pool.close();
+    script.audit(&pool);
+    ready(&mut run);
+}
+
+#[cfg(feature = "tokio")]
+mod on_tokio {
+    use super::*;
+    use tokio::runtime::{Builder, Runtime};
+
+    fn runtime() -> Runtime {
+        Builder::new_multi_thread().worker_threads(1).build().unwrap()
+    }
+
+    #[test]
+    fn a_pool_that_is_built_or_first_used_in_a_runtime_runs_itself() {
+        for is_built_there in [true, false] {
+            let (script, runtime) = (Script::default(), runtime());
+            let early = is_built_there.then(|| runtime.enter());
+            let pool = script.builder().min_idle(2).build();
+            let late = runtime.enter();
+            let held = script.hold(&pool, usize::from(!is_built_there));
+            drop((late, early));
+            (held.len()..held.len() + 2).for_each(|id| reply(&script, id, Pass));
+            wait_until(|| pool.stats().idle == 2);
+            assert_eq!(runtime.metrics().num_alive_tasks(), 1);
+            drop(pool);
+            wait_until(|| runtime.metrics().num_alive_tasks() == 0);
+        }
+    }
+
+    #[test]
+    fn expiry_goes_on_after_the_runtime_has_gone() {
+        let (script, runtime) = (Script::default(), runtime());
+        let pool = runtime.block_on(async { script.builder().idle_timeout(BRIEF).build() });
+        drop(runtime);
+        drop(script.hold(&pool, 1));
+        wait_until(|| pool.stats().expired == 1);
+    }
+
+    #[test]
+    fn manual_sweep_spawns_nothing() {
+        let (script, runtime) = (Script::default(), runtime());
+        let _inside = runtime.enter();
+        let pool = script.builder().min_idle(2).manual_sweep().build();
+        let _held = script.hold(&pool, 1);
+        assert_eq!(runtime.metrics().num_alive_tasks(), 0);
+    }
+}
