@@ -1,28 +1,71 @@
-//! A managed take against `close`, `set_max_size` and other takes.
+//! A managed take against `close`, `set_max_size` and other takes, and the adoption of what a take has left.
 
 use crate::harness::{Census, Object, model, poll};
 use loom::future::block_on;
 use loom::thread::{self, JoinHandle};
 use magpool::{Managed, ManagedPool, Manager, TakeError};
 use std::convert::Infallible;
-use std::future;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Mutex;
+use std::task::{Poll, Waker};
 
 /// What its checks do with a dirty object.
 #[derive(Clone, Copy)]
 enum Check {
     Cleans,
     Fails,
-    Hangs,
+    /// They wait for the server, as connects do.
+    Waits,
+    /// They pass at their second poll.
+    Yields,
 }
 
-struct Maker(Census, Check);
+/// Holds up calls while it is shut. The mutex is std's, so that it orders nothing for the pool.
+#[derive(Default)]
+struct Server(Mutex<Option<Vec<Waker>>>);
+
+impl Server {
+    fn shut(&self) {
+        *self.0.lock().unwrap() = Some(Vec::new());
+    }
+
+    fn open(&self) {
+        let wakers = self.0.lock().unwrap().take();
+        wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+
+    async fn answer(&self) {
+        poll_fn(|context| match &mut *self.0.lock().unwrap() {
+            Some(wakers) => (wakers.push(context.waker().clone()), Poll::Pending).1,
+            None => Poll::Ready(()),
+        })
+        .await;
+    }
+}
+
+async fn yield_once() {
+    let mut is_first = true;
+    poll_fn(|context| {
+        if !std::mem::take(&mut is_first) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+struct Maker(Census, Check, Server);
 
 impl Manager for Maker {
     type Object = Object;
     type Error = Infallible;
 
     async fn create(&self) -> Result<Object, Infallible> {
-        Ok(self.0.object())
+        let object = self.0.object();
+        self.2.answer().await;
+        Ok(object)
     }
 
     async fn check(&self, object: &mut Object) -> bool {
@@ -30,7 +73,8 @@ impl Manager for Maker {
             _ if object.dirt() == 0 => {}
             Check::Cleans => object.clean(),
             Check::Fails => return false,
-            Check::Hangs => future::pending().await,
+            Check::Yields => (yield_once().await, object.clean()).1,
+            Check::Waits => (self.2.answer().await, object.clean()).1,
         }
         true
     }
@@ -39,7 +83,7 @@ impl Manager for Maker {
 type Pool = ManagedPool<Maker>;
 
 fn pool(census: &Census, check: Check, max_size: usize) -> Pool {
-    ManagedPool::builder(Maker(census.clone(), check)).max_size(max_size).min_idle(1).build()
+    ManagedPool::builder(Maker(census.clone(), check, Server::default())).max_size(max_size).min_idle(1).build()
 }
 
 fn take(pool: &Pool) -> Result<Managed<Maker>, TakeError> {
@@ -133,16 +177,136 @@ fn a_failed_check_keeps_its_turn_in_a_shrinking_pool() {
     });
 }
 
+/// The call that a take is in when it is cancelled.
+#[derive(Clone, Copy, PartialEq)]
+enum Call {
+    Connect,
+    Check,
+}
+
+const CALLS: [Call; 2] = [Call::Connect, Call::Check];
+
+/// A take that is in a call, which waits for the server.
+fn stuck(pool: &Pool, call: Call) -> Pin<Box<impl Future>> {
+    if call == Call::Check {
+        cycle(pool).unwrap();
+    }
+    pool.manager().2.shut();
+    let mut take = Box::pin(pool.take());
+    assert!(poll(&mut take).is_pending());
+    take
+}
+
+/// The waiter sleeps for good unless it sees the parked job, or is nudged.
 #[test]
-fn a_cancelled_check_against_a_new_waiter() {
+fn a_cancel_against_a_new_waiter() {
+    for call in CALLS {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            let cancelled = stuck(&pool, call);
+            let waiter = spawn(&pool, cycle);
+            drop(cancelled);
+            pool.manager().2.open();
+            waiter.join().unwrap().unwrap();
+            assert_eq!((census.created(), pool.stats().idle), (1, 1));
+        });
+    }
+}
+
+/// The one that has the nudge may leave without using it.
+#[test]
+fn a_cancel_against_the_cancel_of_the_adopter() {
+    for call in CALLS {
+        model(2, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            let cancelled = stuck(&pool, call);
+            let impatient = spawn(&pool, |pool| assert!(poll(&mut Box::pin(pool.take())).is_pending()));
+            let waiter = spawn(&pool, cycle);
+            drop(cancelled);
+            impatient.join().unwrap();
+            pool.manager().2.open();
+            waiter.join().unwrap().unwrap();
+            assert_eq!((census.created(), pool.stats().idle), (1, 1));
+        });
+    }
+}
+
+/// Whichever object the take gets, the other must stay within reach.
+#[test]
+fn an_adoption_against_a_return() {
+    for (call, is_answered) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 2);
+            let held = take(&pool).unwrap();
+            drop(stuck(&pool, call));
+            if is_answered {
+                pool.manager().2.open();
+            }
+            let taker = spawn(&pool, take);
+            drop(held);
+            let _first = taker.join().unwrap().unwrap();
+            pool.manager().2.open();
+            let _second = take(&pool).unwrap();
+            assert_eq!((census.created(), pool.stats().size), (2, 2));
+        });
+    }
+}
+
+/// A take whose own connect hangs is in another line, and must still hear of a check.
+#[test]
+fn a_cancelled_check_against_a_take_that_begins_to_connect() {
     model(3, |census| {
-        let pool = pool(census, Check::Hangs, 1);
+        let pool = pool(census, Check::Yields, 2);
+        let cancelled = stuck(&pool, Call::Check);
+        let connecting = spawn(&pool, cycle);
+        drop(cancelled);
+        connecting.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn an_adoption_and_a_cancel_against_close() {
+    for (call, is_parked) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            let cancelled = Some(stuck(&pool, call)).filter(|_| !is_parked);
+            let closer = spawn(&pool, Pool::close);
+            drop(cancelled);
+            assert_eq!(cycle(&pool), Err(TakeError::Closed));
+            closer.join().unwrap();
+            assert_eq!((census.alive(), pool.stats().size), (0, 0));
+        });
+    }
+}
+
+#[test]
+fn a_cancel_against_retire_all_and_a_shrink() {
+    let upsets: [fn(&Pool); 2] = [Pool::retire_all, |pool| pool.set_max_size(1).unwrap()];
+    for upset in upsets {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 2);
+            let _held = take(&pool).unwrap();
+            let cancelled = stuck(&pool, Call::Connect);
+            let other = spawn(&pool, upset);
+            drop(cancelled);
+            other.join().unwrap();
+            assert_eq!((census.alive(), pool.stats().size), (1, 1));
+        });
+    }
+}
+
+/// `run` takes a job out to poll it. A take must get its object, and start no second connect.
+#[test]
+fn an_adoption_against_run() {
+    model(2, |census| {
+        let pool = pool(census, Check::Waits, 1);
+        drop(stuck(&pool, Call::Connect));
+        let run = pool.run();
+        let runner = thread::spawn(|| block_on(run));
+        pool.manager().2.open();
         cycle(&pool).unwrap();
-        let mut hung = Box::pin(pool.take());
-        assert!(poll(&mut hung).is_pending());
-        let waiter = spawn(&pool, cycle);
-        drop(hung);
-        waiter.join().unwrap().unwrap();
-        assert_eq!((census.created(), census.peak()), (2, 1));
+        pool.close();
+        runner.join().unwrap();
+        assert_eq!((census.created(), census.alive()), (1, 0));
     });
 }

@@ -3,9 +3,9 @@
 //! # Parking
 //!
 //! A take that is cancelled, or served by a return, *parks* its unfinished jobs here. A take that finds
-//! nothing idle *adopts* them, and `run` polls them where they stand.
+//! nothing idle *adopts* them, if it has a place or is the first in line for one. `run` polls them where they stand.
 //!
-//! No job may stand here while a take waits with nothing to do. Whoever parks one raises `has_parked`, and
+//! No job may stand here while a take waits that could adopt it. Whoever parks one raises `has_parked`, and
 //! then *nudges* the oldest such take, under the core's lock. A take joins the queue under that lock, and then
 //! reads the flag. So one sees the other. A take that leaves the queue passes the nudge on, in case it had it.
 //!
@@ -21,6 +21,7 @@ use super::alarm::{Alarm, Group};
 use super::job::Job;
 use super::manager::Manager;
 use super::shared::{Permit, Shared};
+use crate::pool::Wants;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Relaxed};
 use crate::unwind::{self, Deferred};
 use crate::upkeep::{HAS_TIMERS, Moment};
@@ -48,8 +49,9 @@ pub(super) enum Role {
 
 pub(super) struct Backlog<M: Manager> {
     state: Mutex<State<M>>,
-    /// Written under the lock.
+    /// Both are written under the lock.
     has_parked: AtomicBool,
+    has_checks: AtomicBool,
     gate: Arc<Group>,
     /// The alarm of each `run`.
     pub(super) runners: Arc<Group>,
@@ -82,6 +84,7 @@ impl<M: Manager> Backlog<M> {
         Self {
             state: Mutex::new(State { connects, checks, dials, pause, resume_at, is_probing }),
             has_parked: AtomicBool::new(false),
+            has_checks: AtomicBool::new(false),
             gate: Group::new(),
             runners: Group::new(),
         }
@@ -94,13 +97,22 @@ impl<M: Manager> Backlog<M> {
 
     fn unlock(&self, state: MutexGuard<'_, State<M>>) {
         self.has_parked.store(state.connects.len() + state.checks.len() > 0, Relaxed);
+        self.has_checks.store(!state.checks.is_empty(), Relaxed);
+    }
+
+    /// Wakes a take that can adopt what is parked. One that has a place of its own can use only a check.
+    #[cold]
+    pub(super) fn nudge(&self, shared: &Shared<M>) {
+        let kinds = [Wants::ObjectOrPermit, Wants::Object];
+        let kinds = if self.has_checks.load(Relaxed) { &kinds } else { &kinds[..1] };
+        unwind::ignore(|| shared.core.nudge(kinds));
     }
 
     /// Leaves the jobs to others, or ends those that the pool does not want or has no room for. It never panics,
     /// since its callers are destructors or have an object in hand.
     pub(super) fn park(&self, shared: &Shared<M>, jobs: impl IntoIterator<Item = Box<Job<M>>>) {
-        let (runners, mut has_any) = (Waker::from(Arc::clone(&self.runners)), false);
-        let mut is_due = false;
+        let runners = Waker::from(Arc::clone(&self.runners));
+        let (mut has_any, mut has_connect, mut is_due) = (false, false, false);
         for mut job in jobs {
             unwind::ignore(|| job.park(&runners));
             let mut state = self.state.lock();
@@ -112,13 +124,16 @@ impl<M: Manager> Backlog<M> {
             }
             // If it has rung already, `run` may have looked for it too early.
             (has_any, is_due) = (true, is_due || job.needs_poll(Moment::now()));
+            has_connect |= job.is_connect();
             job.dial().into_iter().for_each(|dial| state.reassign(dial, Role::Parked));
             if job.is_connect() { &mut state.connects } else { &mut state.checks }.push_back(job);
             self.unlock(state);
         }
         if has_any {
             shared.core.upkeep().hurry();
-            unwind::ignore(|| shared.core.nudge());
+            self.nudge(shared);
+        }
+        if has_connect {
             unwind::ignore(|| self.gate.ring());
         }
         if is_due {
@@ -126,13 +141,9 @@ impl<M: Manager> Backlog<M> {
         }
     }
 
-    /// All the checks. Any one may be hung, so a take attends to them together.
-    pub(super) fn adopt_checks(&self, adopted: &mut Jobs<M>) {
-        if self.has_parked() {
-            let mut state = self.state.lock();
-            adopted.append(&mut mem::take(&mut state.checks));
-            self.unlock(state);
-        }
+    pub(super) fn adopt_check(&self) -> Option<Box<Job<M>>> {
+        let mut state = self.has_checks.load(Relaxed).then(|| self.state.lock())?;
+        (state.checks.pop_front(), self.unlock(state)).0
     }
 
     /// Takes out the jobs that `which` picks, to be ended or parked again at once.
@@ -164,11 +175,8 @@ impl<M: Manager> Backlog<M> {
         panics.run(|| self.runners.ring());
     }
 
-    /// Whether a connect that is under way may yet succeed, although another has failed. One that hangs counts
-    /// only until the pause is at its longest.
-    pub(super) fn has_hope(&self) -> bool {
-        let state = self.state.lock();
-        state.dials != [0; 3] && state.pause < LONGEST_PAUSE
+    pub(super) fn is_anyone_connecting(&self) -> bool {
+        self.state.lock().dials != [0; 3]
     }
 
     /// Like `turn`, and has the task woken when a wait may be over. The alarm is at the gate only during a wait.
@@ -220,7 +228,8 @@ impl<M: Manager> Backlog<M> {
             *permit = shared.core.reserve();
         }
         let is_probe = !state.pause.is_zero();
-        if permit.is_none() {
+        // With no timers there is no pause, and `run` would dial without end.
+        if permit.is_none() || (is_probe && role == Role::Parked && !HAS_TIMERS) {
             return Turn::Stop;
         } else if (role == Role::Take && parked > 0) || (is_probe && state.is_probing) {
             return Turn::Wait(None);
@@ -261,9 +270,9 @@ impl<M: Manager> Drop for Dial<M> {
         match self.has_succeeded {
             Some(true) => state.pause = Duration::ZERO,
             // Those that began together and fail together count once.
-            Some(false) if HAS_TIMERS && (self.is_probe || old_pause.is_zero()) => {
+            Some(false) if self.is_probe || old_pause.is_zero() => {
                 state.pause = (2 * old_pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-                state.resume_at = Moment::now().plus(state.pause);
+                state.resume_at = Moment::now().plus(state.pause).filter(|_| HAS_TIMERS);
             }
             _ => {}
         }

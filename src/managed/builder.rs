@@ -156,7 +156,8 @@ impl<M: Manager> ManagedPoolBuilder<M> {
 
         (pool.limits.max_size, pool.limits.expiry) = (max_size, *expiry);
         pool.hooks.test_instead_of_reset(Slot::on_return);
-        let is_timed = pool.limits.is_timed();
+        let is_timed =
+            pool.limits.is_timed() || *create_timeout.min(check_timeout) != Duration::MAX;
         let pool = pool.keep_at_least(*min_idle).on_destroy(|mut slot| slot.on_remove()).assemble();
         let holders = self.tracks_holders.then(Holders::new);
         let shared =

@@ -65,8 +65,9 @@ pub(super) enum Step<M: Manager> {
         is_stale: bool,
         dial: Option<Dial<M>>,
     },
-    /// The connect is over with no object. It has no error if it was ever parked, or is not wanted.
-    Failed(Permit<M>, Option<Error<M>>),
+    /// The connect is over with no object. It has no error if it was ever parked, or is not wanted. The dial
+    /// drops last, so that those whom it wakes find the place free.
+    Failed(Permit<M>, Option<Error<M>>, Dial<M>),
     /// The object has failed its check, or is not wanted.
     Rejected(Node<M>),
     /// The check has not ended, and must. The job is only to be dropped.
@@ -138,10 +139,13 @@ impl<M: Manager> Job<M> {
                 Poll::Pending => Step::Pending(self),
             };
         };
-        match connect.future.as_mut().poll(context) {
-            Poll::Ready(made) => self.end_connect(made.map_err(TakeError::Create)),
-            Poll::Pending => Step::Pending(self),
-        }
+        // A panic is paced like any other failure.
+        connect.dial.has_succeeded = Some(false);
+        let Poll::Ready(made) = connect.future.as_mut().poll(context) else {
+            connect.dial.has_succeeded = None;
+            return Step::Pending(self);
+        };
+        self.end_connect(made.map_err(TakeError::Create))
     }
 
     /// `poll`, and then `watch`.
@@ -159,11 +163,10 @@ impl<M: Manager> Job<M> {
             Ok(object) => object,
             Err(error) => {
                 dial.has_succeeded = Some(false);
-                drop(dial);
                 permit.count(|counts| &counts.create_failures);
                 self.shared.on_create_error.as_ref().inspect(|hook| hook(&error));
                 let is_own = !self.was_parked && self.is_wanted();
-                return Step::Failed(permit, Some(error).filter(|_| is_own));
+                return Step::Failed(permit, Some(error).filter(|_| is_own), dial);
             }
         };
         dial.has_succeeded = Some(true);
@@ -173,7 +176,7 @@ impl<M: Manager> Job<M> {
         let is_stale = mem::take(&mut self.was_neglected);
         match self.stow(node, true) {
             Ok(node) => Step::Done { node, is_stale, dial: Some(dial) },
-            Err(node) => Step::Failed(node.destroy_for_permit(None), None),
+            Err(node) => Step::Failed(node.destroy_for_permit(None), None, dial),
         }
     }
 
@@ -199,7 +202,10 @@ impl<M: Manager> Job<M> {
     /// the timer thread: if the check lasts a tick, that thread notes the time, and wakes the task.
     #[inline]
     pub(super) fn watch_first(&self, waker: &Waker) {
-        self.alarm.set_soon(waker, self.shared.tick);
+        match self.shared.tick {
+            Some(tick) => self.alarm.set_soon(waker, tick),
+            None => _ = self.alarm.set(waker, None),
+        }
     }
 
     /// When the present call began, to within a tick.
@@ -244,7 +250,8 @@ impl<M: Manager> Job<M> {
         failures.fetch_add(u64::from(is_failure), Relaxed);
         match self.connect.take() {
             Some(Connect { future, dial, permit }) => {
-                Step::Failed((drop((future, dial)), permit).1, None)
+                drop(future);
+                Step::Failed(permit, None, dial)
             }
             None => Step::Abandoned(self),
         }

@@ -265,8 +265,9 @@ impl<M: Manager> ManagedPool<M> {
         self.0.pool.drained().await;
     }
 
-    /// The pool's counts. An object that is being made or checked is in use, also if its take has gone. A take
-    /// that is connecting counts as waiting, and one that is checking an idle object does not.
+    /// The pool's counts. An object that is being made or checked is in use, also if its take has gone, and so
+    /// is the place of a take that waits to connect again. A take that is connecting counts as waiting, and one
+    /// that is checking an idle object does not.
     pub fn stats(&self) -> Stats {
         self.0.pool.stats()
     }

@@ -45,8 +45,8 @@ pub(super) struct Shared<M: Manager> {
     pub(super) alarms: Arc<Group>,
     /// Wakes the takes that have been in the queue for `wait_timeout`, so that they need no timer each.
     pub(super) queue_timer: Timer,
-    /// How long a check can be pending before anyone reads the clock.
-    pub(super) tick: Duration,
+    /// How long a check can be pending before anyone reads the clock. `None` if no limit covers it.
+    pub(super) tick: Option<Duration>,
 }
 
 impl<M: Manager> Shared<M> {
@@ -58,6 +58,7 @@ impl<M: Manager> Shared<M> {
         holders: Option<Holders>,
     ) -> Self {
         let (queue, limit) = (core.clone(), settings.wait_timeout);
+        let shortest = limit.min(settings.check_timeout);
         let wake_overdue = move || Some(queue.wake_overdue(limit)?.max(limit / TICKS));
         Self {
             manager,
@@ -68,7 +69,7 @@ impl<M: Manager> Shared<M> {
             on_create_error,
             backlog: Backlog::new(),
             alarms: Group::new(),
-            tick: limit.min(settings.check_timeout) / TICKS,
+            tick: (shortest != Duration::MAX).then_some(shortest / TICKS),
             queue_timer: Timer::new(wake_overdue),
         }
     }

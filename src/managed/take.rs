@@ -13,7 +13,6 @@ use super::work::{Found, Work};
 use super::{Owner, upkeep};
 use crate::error::TakeError;
 use crate::pool::{Grant, OwnedPooled, Pooled, Request, Wants};
-use crate::unwind;
 use crate::upkeep::Moment;
 use crate::wait::Caller;
 use std::future::poll_fn;
@@ -157,7 +156,7 @@ impl<M: Manager> Take<'_, M> {
             Some(Found::Sound(node)) => return Poll::Ready(Ok(Begun::Passed(node))),
             None => {}
         }
-        let is_connecting = self.hands.work.as_ref().is_some_and(|work| work.is_connecting());
+        let is_connecting = self.hands.work.as_ref().is_some_and(|work| work.has_own_connect());
         if self.is_late(is_new, waker) || (!is_connecting && timer.poll(context).is_ready()) {
             return Poll::Ready(Err(self.last_error()));
         }
@@ -187,7 +186,8 @@ impl<M: Manager> Take<'_, M> {
                 Poll::Pending => {}
             }
             // One with no place looks again once it is in the queue, or it could miss a job that is parked.
-            if !has_place && let Some(found) = work.advance(shared, waker).transpose() {
+            let may_work = !has_place && (work.is_busy() || self.request.ticket().is_first());
+            if may_work && let Some(found) = work.advance(shared, waker).transpose() {
                 self.request.ticket().withdraw();
                 return Ok(Some(self.stand_down(found?)));
             }
@@ -242,7 +242,7 @@ impl<M: Manager> Hands<'_, M> {
     #[inline]
     fn pass_nudge_on(&self) {
         if self.shared.backlog.has_parked() {
-            unwind::ignore(|| self.shared.core.nudge());
+            self.shared.backlog.nudge(self.shared);
         }
     }
 }

@@ -119,7 +119,7 @@ impl<M: Manager> Fill<'_, M> {
 
     fn attend(&mut self, job: Box<Job<M>>, waker: &Waker) {
         match job.attend(waker) {
-            Step::Failed(_, error) => self.error = self.error.take().or(error),
+            Step::Failed(_, error, _) => self.error = self.error.take().or(error),
             step => self.jobs.extend(settle(self.shared, step, &mut self.made)),
         }
     }
@@ -182,22 +182,25 @@ impl<M: Manager> Run<M> {
             self.round_at =
                 now.plus(rest.clamp(SHORTEST_REST, LONGEST_REST)).filter(|_| HAS_TIMERS);
         }
-        // A connect that panics skips the fill, and so is not begun again before the next round.
-        unwind::ignore(|| {
-            Deferred::scope(|panics| tend_parked(shared, panics));
-            fill(shared);
-        });
-        alarm.set(waker, self.round_at);
+        let mut resume_at = None;
+        unwind::ignore(|| _ = Deferred::scope(|panics| tend_parked(shared, panics)));
+        unwind::ignore(|| resume_at = fill(shared));
+        alarm.set(waker, earlier(self.round_at, resume_at));
         Poll::Pending
     }
 }
 
-/// Begins the connects that `min_idle` calls for and the gate allows.
-fn fill<M: Manager>(shared: &Arc<Shared<M>>) {
-    for _ in 0..shared.settings.min_idle {
-        let Turn::Go(job) = shared.backlog.turn(shared, Role::Parked, &mut None) else { break };
-        tend(shared, job, &mut 0);
+/// Begins the connects that `min_idle` calls for and the gate allows. Gives the end of a pause that holds it up.
+fn fill<M: Manager>(shared: &Arc<Shared<M>>) -> Option<Moment> {
+    // Bounded, so that it does not chase takes. The last turn only learns of a pause.
+    for _ in 0..=shared.settings.min_idle {
+        match shared.backlog.turn(shared, Role::Parked, &mut None) {
+            Turn::Go(job) => tend(shared, job, &mut 0),
+            Turn::Wait(until) => return until,
+            Turn::Stop => break,
+        }
     }
+    None
 }
 
 impl<M: Manager> Drop for Run<M> {

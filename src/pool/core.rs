@@ -376,10 +376,10 @@ impl<T> Core<T> {
         });
     }
 
-    /// Wakes the oldest take that waits for an object or a permit, so that it looks for other work.
-    pub(crate) fn nudge(&self) {
+    /// Wakes the oldest take of the first of these kinds that has one, so that it looks for other work.
+    pub(crate) fn nudge(&self, kinds: &[Wants]) {
         let mut woken = Woken::default();
-        self.lock().takers.nudge(Self::line(Wants::ObjectOrPermit), &mut woken);
+        self.lock().takers.nudge(kinds.iter().copied().map(Self::line), &mut woken);
         Deferred::scope(|panics| woken.wake(panics));
     }
 

@@ -106,6 +106,13 @@ impl<'a, S: Supply> Ticket<'a, S> {
         self.queued_at
     }
 
+    /// Whether it waits, and is the oldest in its line.
+    pub(crate) fn is_first(&self) -> bool {
+        let is_oldest =
+            |place| S::queue(&mut self.supply.lock()).oldest_in(S::line(self.ask)) == Some(place);
+        self.place.is_some_and(is_oldest)
+    }
+
     /// Changes what it asks for, and keeps its turn. What it has been served already stays.
     pub(crate) fn ask_for(&mut self, ask: S::Ask) {
         self.ask = ask;

@@ -199,9 +199,10 @@ impl<A: Copy, G> Queue<A, G> {
         }
     }
 
-    /// Wakes a line's oldest waiter without serving it.
-    pub(crate) fn nudge(&mut self, line: usize, woken: &mut Woken) {
-        let oldest = self.waiting.get_mut(line).and_then(|line| line.values_mut().next());
+    /// Wakes the oldest waiter of the first of these lines that has one, without serving it.
+    pub(crate) fn nudge(&mut self, mut lines: impl Iterator<Item = usize>, woken: &mut Woken) {
+        let line = lines.find(|&line| self.len_of(line) > 0);
+        let oldest = line.and_then(|line| self.waiting.get_mut(line)?.values_mut().next());
         woken.add(oldest.and_then(|waiter| waiter.wake.take()));
     }
 

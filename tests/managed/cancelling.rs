@@ -57,6 +57,44 @@ fn a_parked_check_that_hangs_holds_up_no_take_while_there_is_room() {
 }
 
 #[test]
+fn a_take_whose_connect_hangs_is_woken_for_a_check_that_was_left() {
+    let script = Script::default();
+    let pool = script.pool(2);
+    drop(script.hold(&pool, 1));
+    let (checking, (waker, wakes)) = (pending(pool.take()), counting_waker());
+    let mut connecting = Box::pin(pool.take());
+    assert!(connecting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    drop(checking);
+    assert!(script.reply(0, Pass) && wakes.load(SeqCst) > 0);
+    assert_eq!(script.finish(connecting, &[]).unwrap().id, 0);
+}
+
+#[test]
+fn what_was_left_goes_to_the_oldest_waiter() {
+    for idle in [0, 1] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        drop(script.hold(&pool, idle));
+        let [busy, oldest] = [(); 2].map(|()| pending(pool.take()));
+        drop(busy);
+        assert!(script.reply(0, Pass));
+        let _retry = pending(pool.take());
+        assert_eq!(script.finish(oldest, &[]).unwrap().id, 0);
+    }
+}
+
+#[test]
+fn an_object_that_has_aged_in_a_parked_check_is_not_lent() {
+    let script = Script::default();
+    let pool = script.builder().max_lifetime(SECOND).manual_sweep().build();
+    drop(script.hold(&pool, 1));
+    drop(pending(pool.take()));
+    std::thread::sleep(SECOND);
+    assert!(script.reply(0, Pass));
+    assert_eq!((script.finish(pool.take(), &[Pass]).unwrap().id, pool.stats().expired), (1, 1));
+}
+
+#[test]
 fn calls_that_were_left_serve_no_take_beyond_a_lowered_cap() {
     let script = Script::default();
     let pool = script.pool(4);

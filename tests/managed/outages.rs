@@ -1,7 +1,7 @@
 //! Connects that fail.
 
-use crate::common::{Log, pending, poll};
-use crate::script::Answer::{Fail, Pass};
+use crate::common::{Log, booms, pending, poll};
+use crate::script::Answer::{Fail, Panic, Pass};
 use crate::script::{BRIEF, Refused, Script, drive};
 use futures::future::join_all;
 use magpool::TakeError;
@@ -43,7 +43,7 @@ fn a_failure_at_a_cold_start_waits_for_the_other_connects() {
         let [slow, mut refused] = [(); 2].map(|()| pending(pool.take()));
         assert!(script.answer(&mut refused, &[Fail]).is_pending());
         assert_eq!(script.finish(slow, &[other]).is_ok(), is_served);
-        script.prepare(&[other]);
+        script.prepare(&[Pass]);
         assert_eq!(drive(refused).is_ok(), is_served);
     }
 }
@@ -80,6 +80,15 @@ fn while_connects_fail_they_run_one_at_a_time_after_a_pause_that_doubles() {
 }
 
 #[test]
+fn a_connect_that_panics_is_followed_by_a_pause() {
+    let script = Script::default();
+    let (pool, start) = (script.pool(2), Instant::now());
+    assert!(booms(|| script.finish(pool.take(), &[Panic])));
+    script.prepare(&[Pass]);
+    assert!(drive(pool.take()).is_ok() && start.elapsed() >= Duration::from_millis(10));
+}
+
+#[test]
 fn take_until_ends_a_pause_with_the_takes_own_error() {
     let script = Script::default();
     let pool = script.pool(2);
@@ -107,7 +116,7 @@ fn a_connect_that_hangs_does_not_hide_an_outage_for_long() {
     let script = Script::default();
     let pool = script.builder().create_timeout(Duration::MAX).wait_timeout(Duration::MAX).build();
     let mut hung = pending(pool.take());
-    script.prepare(&[Fail; 20]);
+    script.prepare(&[Fail]);
     let start = Instant::now();
     assert_eq!(drive(pool.take()).unwrap_err(), TakeError::Create(Refused));
     script.prepare(&[]);

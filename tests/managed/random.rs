@@ -88,6 +88,11 @@ impl World<'_> {
             assert_eq!(stats.size, script.census.alive());
             let is_full = Some(stats.size) >= self.pool.max_size();
             assert!(is_full || calls >= stats.waiting, "a take waits beside a free place");
+            let is_unread = |id| script.is_checking(id) && !script.unanswered().contains(&id);
+            assert!(
+                stats.waiting == 0 || !script.open().into_iter().any(is_unread),
+                "a take waits beside an answer"
+            );
         }
     }
 
@@ -100,7 +105,7 @@ impl World<'_> {
                 let Some(id) = rng.choice(script.unanswered()) else { return };
                 let answer = rng.choice([Pass, Pass, Pass, Pass, Fail, Fail, Panic]).unwrap();
                 let may_fail = script.is_checking(id) || (self.has_outages && rng.bool());
-                script.reply(id, if answer == Fail && !may_fail { Pass } else { answer });
+                script.reply(id, if may_fail { answer } else { Pass });
             }
             (27..34, Some(task), _) => drop(self.tasks.remove(task)),
             (34..42, _, Some(guard)) => self.held.swap_remove(guard).dirty = rng.u8(..4) == 0,

@@ -5,6 +5,7 @@ use crate::script::Answer::{self, Fail, Panic, Pass};
 use crate::script::{BRIEF, Pool, Script};
 use futures::executor::block_on;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 fn spawn_run(pool: &Pool) -> JoinHandle<()> {
     let run = pool.run();
@@ -50,7 +51,8 @@ fn run_finishes_the_calls_that_takes_have_left() {
 fn calls_that_hang_with_no_take_are_ended_at_their_limits() {
     for has_run in [false, true] {
         let script = Script::default();
-        let pool = script.builder().create_timeout(BRIEF).check_timeout(BRIEF).build();
+        let pool = script.builder().create_timeout(BRIEF).check_timeout(BRIEF);
+        let pool = pool.idle_timeout(Duration::MAX).build();
         let _run = has_run.then(|| spawn_run(&pool));
         drop(script.hold(&pool, 1));
         drop([(); 2].map(|()| pending(pool.take())));

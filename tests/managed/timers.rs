@@ -136,6 +136,16 @@ fn a_take_that_has_been_served_goes_on_past_its_timer() {
 }
 
 #[test]
+fn the_timer_covers_a_connect_that_a_take_adopts_for_want_of_a_place() {
+    for (max_size, waits) in [(1, false), (2, true)] {
+        let pool = Script::default().pool(max_size);
+        drop(pending(pool.take()));
+        assert_eq!(poll(&mut Box::pin(pool.take_until(future::ready(())))).is_pending(), waits);
+        assert_eq!(pool.manager().open(), [0]);
+    }
+}
+
+#[test]
 fn the_timer_covers_a_wait_after_a_failed_check() {
     let script = Script::default();
     let pool = script.pool(2);
