@@ -83,7 +83,10 @@ impl Manager for Maker {
 type Pool = ManagedPool<Maker>;
 
 fn pool(census: &Census, check: Check, max_size: usize) -> Pool {
-    ManagedPool::builder(Maker(census.clone(), check, Server::default())).max_size(max_size).min_idle(1).build()
+    ManagedPool::builder(Maker(census.clone(), check, Server::default()))
+        .max_size(max_size)
+        .min_idle(1)
+        .build()
 }
 
 fn take(pool: &Pool) -> Result<Managed<Maker>, TakeError> {
@@ -220,7 +223,8 @@ fn a_cancel_against_the_cancel_of_the_adopter() {
         model(2, move |census| {
             let pool = pool(census, Check::Waits, 1);
             let cancelled = stuck(&pool, call);
-            let impatient = spawn(&pool, |pool| assert!(poll(&mut Box::pin(pool.take())).is_pending()));
+            let impatient =
+                spawn(&pool, |pool| assert!(poll(&mut Box::pin(pool.take())).is_pending()));
             let waiter = spawn(&pool, cycle);
             drop(cancelled);
             impatient.join().unwrap();

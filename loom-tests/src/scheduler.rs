@@ -111,7 +111,8 @@ fn no_run_overlaps_or_follows_a_stop() {
 #[test]
 fn no_run_overlaps_a_fork() {
     against_a_task(|scheduler, _, use_pool| {
-        let paused = scheduler.pause();
+        scheduler.pause();
+        let paused = scheduler.hold();
         use_pool();
         paused.resume();
     });

@@ -18,8 +18,8 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-/// Alarms that ring together. As a waker, it rings them.
-pub(super) struct Group(Mutex<BTreeMap<usize, Arc<Bell>>>);
+/// Alarms that ring together, the oldest first. As a waker, it rings them.
+pub(super) struct Group(Mutex<BTreeMap<u64, Arc<Bell>>>);
 
 impl Group {
     pub(super) fn new() -> Arc<Self> {
@@ -101,14 +101,23 @@ pub(super) struct Alarm {
     bell: Arc<Bell>,
     timer: Timer,
     group: Arc<Group>,
+    number: u64,
 }
 
 impl Alarm {
     pub(super) fn new(group: &Arc<Group>) -> Self {
         let bell = Arc::new(Bell(Mutex::new(State::default())));
-        group.0.lock().insert(Arc::as_ptr(&bell).addr(), Arc::clone(&bell));
+        let mut bells = group.0.lock();
+        let number = bells.last_key_value().map_or(0, |(last, _)| last + 1);
+        bells.insert(number, Arc::clone(&bell));
+        drop(bells);
         let timed = Arc::clone(&bell);
-        Self { bell, timer: Timer::new(move || timed.wake_if_due()), group: Arc::clone(group) }
+        Self {
+            bell,
+            timer: Timer::new(move || timed.wake_if_due()),
+            group: Arc::clone(group),
+            number,
+        }
     }
 
     /// A waker that rings this alarm.
@@ -171,7 +180,7 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
-        self.group.0.lock().remove(&Arc::as_ptr(&self.bell).addr());
+        self.group.0.lock().remove(&self.number);
         // A future's leftover waker can keep the bell, which must not keep a task.
         self.reset();
     }
