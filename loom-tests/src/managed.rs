@@ -7,8 +7,9 @@ use magpool::{Managed, ManagedPool, Manager, TakeError};
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Mutex;
-use std::task::{Poll, Waker};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 
 /// What its checks do with a dirty object.
 #[derive(Clone, Copy)]
@@ -216,22 +217,36 @@ fn a_cancel_against_a_new_waiter() {
     }
 }
 
-/// The one that has the nudge may leave without using it.
+/// The first in line gets the nudge, and may leave without using it.
 #[test]
 fn a_cancel_against_the_cancel_of_the_adopter() {
     for call in CALLS {
-        model(2, move |census| {
+        model(3, move |census| {
             let pool = pool(census, Check::Waits, 1);
-            let cancelled = stuck(&pool, call);
-            let impatient =
-                spawn(&pool, |pool| assert!(poll(&mut Box::pin(pool.take())).is_pending()));
-            let waiter = spawn(&pool, cycle);
+            let (cancelled, same) = (stuck(&pool, call), pool.clone());
+            let mut first = Box::pin(async move { same.take().await });
+            let (mut second, woken) = (Box::pin(pool.take()), Arc::new(Flag::default()));
+            assert!(poll(&mut first).is_pending());
+            let waker = Waker::from(Arc::clone(&woken));
+            assert!(second.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+
+            let leaver = thread::spawn(move || drop(first));
             drop(cancelled);
-            impatient.join().unwrap();
+            leaver.join().unwrap();
+            assert!(woken.0.load(Relaxed), "a job is parked, and the only waiter sleeps");
             pool.manager().2.open();
-            waiter.join().unwrap().unwrap();
+            drop(block_on(second).unwrap());
             assert_eq!((census.created(), pool.stats().idle), (1, 1));
         });
+    }
+}
+
+#[derive(Default)]
+struct Flag(AtomicBool);
+
+impl Wake for Flag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
     }
 }
 
