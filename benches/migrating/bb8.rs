@@ -1,7 +1,7 @@
 use crate::server::{BRIEF, Conn, Server, servers};
 use bb8::{Builder, CustomizeConnection, ErrorSink, ManageConnection, RunError};
 use futures::future::{BoxFuture, FutureExt};
-use magpool::{ManagedPool, Manager, TakeError};
+use magpool::{Bb8, ManagedPool, ManagedPoolBuilder, Manager, TakeError};
 use std::io;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
@@ -40,24 +40,29 @@ impl CustomizeConnection<Conn, io::Error> for Server {
     }
 }
 
-/// Waits for one of bb8's tasks.
+fn builder(server: &Server) -> ManagedPoolBuilder<Bb8<Server>> {
+    ManagedPool::builder(Bb8(server.clone()))
+}
+
+/// Waits for a pool's own task.
 async fn eventually(done: impl Fn() -> bool) {
     let wait = async {
         while !done() {
             sleep(BRIEF).await;
         }
     };
-    timeout(Duration::from_secs(60), wait).await.expect("bb8's task never did it");
+    timeout(Duration::from_secs(60), wait).await.expect("the task never did it");
 }
 
 #[tokio::test]
 async fn defaults() {
     let [a, b] = servers();
-    let (theirs, ours) = (Builder::new().build(a).await.unwrap(), b.managed().build());
+    let (theirs, ours) = (Builder::new().build(a).await.unwrap(), builder(&b).build());
     let (config, minutes) = (theirs.config(), |n: u64| Some(Duration::from_secs(60 * n)));
     assert_eq!((config.max_size, config.min_idle), (10, None));
     assert_eq!((config.max_lifetime, config.idle_timeout), (minutes(30), minutes(10)));
     assert_eq!((config.connection_timeout.as_secs(), config.retry_connection), (30, true));
+    assert_eq!(ours.max_size(), Some(16));
 
     drop([theirs.get().await, theirs.get().await]);
     drop([ours.take().await, ours.take().await]);
@@ -65,21 +70,22 @@ async fn defaults() {
 }
 
 #[tokio::test]
-async fn only_bb8_retries_and_checks_a_new_connection() {
+async fn only_bb8_retries_a_first_connect_and_checks_a_new_connection() {
     let [a, b] = servers();
     let theirs = Builder::new().error_sink(Box::new(a.clone())).build_unchecked(a.clone());
-    let ours = b.managed().build();
+    let sink = b.clone();
+    let ours = builder(&b).on_create_error(move |error| sink.note(error)).build();
     (a.state().refusals, b.state().refusals) = (1, 1);
     assert!(matches!(ours.take().await, Err(TakeError::Create(_))));
     (theirs.get().await.unwrap().stale, ours.take().await.unwrap().stale) = (true, true);
-    assert_eq!([a.log(), b.log()], ["refused, ping 1", ""]);
+    assert_eq!([a.log(), b.log()], ["refused, ping 1", "could not create an object: refused"]);
 
     (theirs.get().await.unwrap().broken, ours.take().await.unwrap().broken) = (true, true);
     assert_eq!([a.log(), b.log()], ["ping 1, stale, ping 2", "ping 1"]);
     assert_eq!((theirs.state().connections, ours.stats().size), (0, 0));
 }
 
-/// Retries and customizes in `create`, and has no `check`.
+/// Customizes in `create`, and has no `check`.
 struct Custom(Server);
 
 impl Manager for Custom {
@@ -87,7 +93,7 @@ impl Manager for Custom {
     type Error = io::Error;
 
     async fn create(&self) -> io::Result<Conn> {
-        let conn = self.0.open().or_else(|_| self.0.open())?;
+        let conn = self.0.connect().await?;
         Ok(Conn { id: conn.id + 100, ..conn })
     }
 }
@@ -95,7 +101,6 @@ impl Manager for Custom {
 #[tokio::test]
 async fn settings_move_into_the_manager() {
     let [a, b] = servers();
-    (a.state().refusals, b.state().refusals) = (1, 1);
     let theirs = Builder::new().test_on_check_out(false).connection_customizer(Box::new(a.clone()));
     let (theirs, ours) = (theirs.build_unchecked(a), ManagedPool::builder(Custom(b)).build());
     (theirs.get().await.unwrap().stale, ours.take().await.unwrap().stale) = (true, true);
@@ -107,18 +112,15 @@ async fn settings_move_into_the_manager() {
 }
 
 #[tokio::test]
-async fn only_maintain_fills_to_min_idle() {
+async fn both_keep_min_idle_by_themselves_through_a_failure() {
     let [a, b] = servers();
+    (a.state().refusals, b.state().refusals) = (1, 1);
     let (theirs, ours) =
-        (Builder::new().min_idle(1).build_unchecked(a), b.managed().min_idle(1).build());
-    eventually(|| theirs.state().idle_connections == 1).await;
-    b.state().refusals = 1;
-    assert!(matches!(ours.maintain().await, Err(TakeError::Create(_))));
-    assert_eq!((ours.stats().idle, ours.maintain().await.unwrap()), (0, 1));
-
+        (Builder::new().min_idle(1).build_unchecked(a), builder(&b).min_idle(1).build());
+    let is_filled = || (theirs.state().idle_connections, ours.stats().idle) == (1, 1);
+    eventually(is_filled).await;
     let _held = (theirs.get().await.unwrap(), ours.take().await.unwrap());
-    eventually(|| theirs.state().idle_connections == 1).await;
-    assert_eq!((ours.stats().idle, ours.maintain().await.unwrap()), (0, 1));
+    eventually(is_filled).await;
 }
 
 #[tokio::test]
@@ -126,8 +128,8 @@ async fn only_bb8_lends_a_connection_past_its_lifetime() {
     let [a, b] = servers();
     let theirs =
         Builder::new().min_idle(1).max_lifetime(BRIEF).reaper_rate(Duration::from_secs(3600));
-    let (theirs, ours) =
-        (theirs.build(a).await.unwrap(), b.managed().min_idle(1).max_lifetime(BRIEF).build());
+    let ours = builder(&b).min_idle(1).max_lifetime(BRIEF).manual_sweep().build();
+    let theirs = theirs.build(a).await.unwrap();
     assert_eq!((theirs.state().idle_connections, ours.maintain().await.unwrap()), (1, 1));
     sleep(2 * BRIEF).await;
     assert_eq!((theirs.get().await.unwrap().id, ours.take().await.unwrap().id), (1, 2));
@@ -135,31 +137,33 @@ async fn only_bb8_lends_a_connection_past_its_lifetime() {
 }
 
 #[tokio::test]
-async fn idle_connections_go_by_a_task_or_by_maintain_which_spares_min_idle() {
+async fn only_magpools_idle_timeout_spares_min_idle() {
     let [a, b] = servers();
     let theirs =
         Builder::new().min_idle(1).idle_timeout(BRIEF).reaper_rate(BRIEF).build_unchecked(a);
     eventually(|| theirs.state().statistics.connections_closed_idle_timeout > 0).await;
 
-    let ours = b.managed().min_idle(1).idle_timeout(BRIEF).build();
+    let ours = builder(&b).min_idle(1).idle_timeout(BRIEF).build();
     drop([ours.take().await, ours.take().await]);
-    for idle in [2, 1, 1] {
-        sleep(2 * BRIEF).await;
-        assert_eq!((ours.maintain().await.unwrap(), ours.stats().idle), (0, idle));
-    }
+    eventually(|| ours.stats().idle == 1).await;
+    sleep(300 * BRIEF).await;
+    assert_eq!((ours.stats().idle, ours.stats().expired), (1, 1));
 }
 
 #[tokio::test]
-async fn connection_timeout_covers_the_wait_and_the_connect() {
+async fn connection_timeout_and_wait_timeout_cover_the_wait_and_the_connect() {
     let [a, b] = servers();
     let theirs = Builder::new().max_size(1).min_idle(1).connection_timeout(BRIEF);
-    let (theirs, ours) = (theirs.build(a.clone()).await.unwrap(), b.managed().max_size(1).build());
+    let theirs = theirs.build(a.clone()).await.unwrap();
+    let ours = builder(&b).max_size(1).wait_timeout(BRIEF).build();
     let mut held = (theirs.get().await.unwrap(), ours.take().await.unwrap());
-    assert!(matches!(theirs.get().await, Err(RunError::TimedOut)));
-    assert!(matches!(ours.take_until(sleep(BRIEF)).await, Err(TakeError::TimedOut)));
+    let both_time_out = async || {
+        assert!(matches!(theirs.get().await, Err(RunError::TimedOut)));
+        assert!(matches!(ours.take().await, Err(TakeError::TimedOut)));
+    };
+    both_time_out().await;
 
     (a.state().stalled, b.state().stalled, held.0.broken, held.1.broken) = (true, true, true, true);
     drop(held);
-    assert!(matches!(theirs.get().await, Err(RunError::TimedOut)));
-    assert!(timeout(5 * BRIEF, ours.take_until(sleep(BRIEF))).await.is_err());
+    both_time_out().await;
 }

@@ -1,10 +1,12 @@
 use crate::server::{BRIEF, Conn, Server, servers};
 use deadpool::managed::{self, Hook, Metrics, Object, PoolError, RecycleResult, TimeoutType};
 use futures::FutureExt;
-use magpool::{Managed, ManagedPool, Manager, ResizeError, TakeError};
+use magpool::{
+    Deadpool, Managed, ManagedPool, ManagedPoolBuilder, Manager, ResizeError, TakeError,
+};
 use std::time::Duration;
 use std::{future, io, pin::pin, thread};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 impl managed::Manager for Server {
     type Type = Conn;
@@ -14,8 +16,15 @@ impl managed::Manager for Server {
         self.ready().await.open()
     }
 
-    async fn recycle(&self, conn: &mut Conn, _: &Metrics) -> RecycleResult<io::Error> {
+    async fn recycle(&self, conn: &mut Conn, metrics: &Metrics) -> RecycleResult<io::Error> {
+        assert!(metrics.recycled.is_none_or(|at| at >= metrics.created));
+        assert_eq!(metrics.recycled.is_some(), metrics.recycle_count > 0);
+        conn.recycles = metrics.recycle_count;
         Ok(self.ready().await.ping(conn)?)
+    }
+
+    fn detach(&self, conn: &mut Conn) {
+        self.note(format!("detach {}", conn.id));
     }
 }
 
@@ -23,17 +32,21 @@ fn builder(server: &Server) -> managed::PoolBuilder<Server> {
     managed::Pool::builder(server.clone()).runtime(deadpool::Runtime::Tokio1)
 }
 
-fn pools(n: usize) -> (managed::Pool<Server>, ManagedPool<Server>) {
+fn adapted(server: &Server) -> ManagedPoolBuilder<Deadpool<Server>> {
+    ManagedPool::builder(Deadpool(server.clone()))
+}
+
+fn pools(n: usize) -> (managed::Pool<Server>, ManagedPool<Deadpool<Server>>) {
     let [a, b] = servers();
-    (builder(&a).max_size(n).build().unwrap(), b.managed().max_size(n).try_build().unwrap())
+    (builder(&a).max_size(n).build().unwrap(), adapted(&b).max_size(n).try_build().unwrap())
 }
 
 #[tokio::test]
 async fn defaults() {
     let [a, b] = servers();
-    let (theirs, ours) = (builder(&a).build().unwrap(), b.managed().build());
+    let (theirs, ours) = (builder(&a).build().unwrap(), adapted(&b).build());
     let cpus = thread::available_parallelism().unwrap().get();
-    assert_eq!((theirs.status().max_size, ours.max_size()), (2 * cpus, None));
+    assert_eq!((theirs.status().max_size, ours.max_size()), (2 * cpus, Some(16)));
     assert_eq!((theirs.timeouts().wait, ours.maintain().await.unwrap()), (None, 0));
 
     (a.state().refusals, b.state().refusals) = (1, 1);
@@ -46,35 +59,43 @@ async fn defaults() {
 }
 
 #[tokio::test]
-async fn only_a_reused_object_is_checked() {
+async fn only_a_reused_object_is_checked_and_each_that_goes_is_detached() {
     let (theirs, ours) = pools(1);
     (theirs.get().await.unwrap().stale, ours.take().await.unwrap().stale) = (true, true);
     let (a, b) = (theirs.get().await.unwrap(), ours.take().await.unwrap());
     assert_eq!((Object::take(a).id, Managed::detach(b).id), (2, 2));
-    assert_eq!([theirs.manager().log(), ours.manager().log()], ["ping 1"; 2]);
+    assert_eq!([theirs.manager().log(), ours.manager().0.log()], ["ping 1, detach 1, detach 2"; 2]);
     assert_eq!((theirs.status().size, ours.stats().size), (0, 0));
 }
 
-/// deadpool's three hooks and two of its timeouts, as a manager's own code.
-struct Hooked(Server);
+#[tokio::test]
+async fn recycle_gets_the_same_metrics() {
+    let (theirs, ours) = pools(1);
+    for recycles in [0, 0, 1, 2] {
+        let (a, b) = (theirs.get().await.unwrap(), ours.take().await.unwrap());
+        assert_eq!([a.recycles, b.recycles], [recycles; 2]);
+    }
+}
+
+/// deadpool's three hooks, as a manager's own code.
+struct Hooked(Deadpool<Server>);
 
 impl Manager for Hooked {
     type Object = Conn;
     type Error = io::Error;
 
     async fn create(&self) -> io::Result<Conn> {
-        timeout(BRIEF, self.0.create()).await?.inspect(|_| self.0.note("made"))
+        self.0.create().await.inspect(|_| self.0.0.note("made"))
     }
 
     async fn check(&self, conn: &mut Conn) -> bool {
-        self.0.note("before");
-        let passed = timeout(BRIEF, self.0.check(conn)).await == Ok(true);
-        passed.then(|| self.0.note("after")).is_some()
+        self.0.0.note("before");
+        self.0.check(conn).await.then(|| self.0.0.note("after")).is_some()
     }
 }
 
 #[tokio::test]
-async fn hooks_and_timeouts_move_into_the_manager() {
+async fn hooks_move_into_the_manager_and_timeouts_stay() {
     let [a, b] = servers();
     let hook = |event| {
         let server = a.clone();
@@ -86,7 +107,8 @@ async fn hooks_and_timeouts_move_into_the_manager() {
     let theirs = builder(&a).post_create(hook("made")).pre_recycle(hook("before"));
     let theirs = theirs.post_recycle(hook("after")).create_timeout(Some(BRIEF));
     let theirs = theirs.recycle_timeout(Some(BRIEF)).build().unwrap();
-    let ours = ManagedPool::builder(Hooked(b.clone())).build();
+    let ours = ManagedPool::builder(Hooked(Deadpool(b.clone())));
+    let ours = ours.create_timeout(BRIEF).check_timeout(BRIEF).build();
     for _ in 0..2 {
         assert!(theirs.get().await.is_ok() && ours.take().await.is_ok());
     }
@@ -94,7 +116,7 @@ async fn hooks_and_timeouts_move_into_the_manager() {
 
     (a.state().stalled, b.state().stalled) = (true, true);
     assert!(matches!(theirs.get().await, Err(PoolError::Timeout(TimeoutType::Create))));
-    assert!(matches!(ours.take().await, Err(TakeError::Create(_))));
+    assert!(matches!(ours.take().await, Err(TakeError::TimedOut)));
     assert_eq!((theirs.status().size, ours.stats().size), (0, 0));
 }
 
@@ -103,7 +125,7 @@ async fn a_wait_timeout_bounds_only_the_wait() {
     for wait in [BRIEF, Duration::ZERO] {
         let [a, b] = servers();
         let theirs = builder(&a).max_size(1).wait_timeout(Some(wait)).build().unwrap();
-        let ours = b.managed().max_size(1).build();
+        let ours = adapted(&b).max_size(1).build();
         let timer = || match wait {
             Duration::ZERO => future::ready(()).left_future(),
             _ => sleep(wait).right_future(),
@@ -128,9 +150,8 @@ async fn resizing_and_retaining() {
     theirs.resize(0);
     assert_eq!((theirs.status().max_size, ours.set_max_size(0)), (0, Err(ResizeError::Zero)));
     let server = Server::default();
-    assert_eq!(server.managed().build().set_max_size(1), Err(ResizeError::Uncapped));
     assert!(builder(&server).max_size(0).build().is_ok());
-    assert!(server.managed().max_size(0).try_build().is_err());
+    assert!(adapted(&server).max_size(0).try_build().is_err());
 }
 
 #[tokio::test]
@@ -141,18 +162,18 @@ async fn a_take_in_create_or_check_counts_differently_and_fails_at_close() {
             drop((theirs.get().await, ours.take().await));
         }
         let stall =
-            |on| (theirs.manager().state().stalled, ours.manager().state().stalled) = (on, on);
+            |on| (theirs.manager().state().stalled, ours.manager().0.state().stalled) = (on, on);
         stall(true);
         let (mut a, mut b) = (pin!(theirs.get()), pin!(ours.take()));
         assert!((&mut a).now_or_never().is_none() && (&mut b).now_or_never().is_none());
         assert_eq!((theirs.status().size, theirs.status().waiting), their_counts);
-        assert_eq!((ours.stats().size, ours.stats().waiting), (1, 0));
+        assert_eq!((ours.stats().size, ours.stats().waiting), (1, usize::from(!in_check)));
 
         theirs.close();
         ours.close();
-        assert!((&mut b).now_or_never().is_none());
+        assert!(matches!(b.await, Err(TakeError::Closed)));
         stall(false);
-        assert!(a.await.is_ok() && matches!(b.await, Err(TakeError::Closed)));
+        assert!(a.await.is_ok());
         assert!(matches!(theirs.get().await, Err(PoolError::Closed)));
     }
 }

@@ -47,10 +47,7 @@ impl HandleEvent for Server {
 }
 
 fn builder(server: &Server) -> PoolBuilder<Conn, io::Error> {
-    let [a, b] = [server.clone(), server.clone()];
-    Pool::fallible_builder(move || a.open(), |_| ())
-        .validate(move |conn| b.ping(conn).is_ok())
-        .keep_if(|conn| !conn.broken)
+    Pool::r2d2_builder(server.clone())
 }
 
 /// Waits for r2d2's threads.
@@ -68,7 +65,10 @@ fn defaults() {
     let (theirs, ours) = (r2d2::Pool::new(a).unwrap(), builder(&b).try_build().unwrap());
     assert_eq!((theirs.max_size(), theirs.state().idle_connections), (10, 10));
     assert_eq!((theirs.max_lifetime(), theirs.idle_timeout()), (Some(60 * LONG), Some(20 * LONG)));
-    assert_eq!((theirs.connection_timeout(), ours.max_size(), ours.stats().size), (LONG, None, 0));
+    assert_eq!(
+        (theirs.connection_timeout(), ours.max_size(), ours.stats().size),
+        (LONG, Some(16), 0)
+    );
 
     let held = [(); 10].map(|()| (theirs.get().unwrap(), ours.take_timeout(LONG).unwrap()));
     let last = (held[9].0.id, held[9].1.id);

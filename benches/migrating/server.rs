@@ -1,7 +1,6 @@
 //! An in-memory source of connections, which records what a pool asks of it.
 
 use futures::future::poll_fn;
-use magpool::{ManagedPool, ManagedPoolBuilder, Manager};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 use std::time::Duration;
@@ -18,6 +17,8 @@ pub struct Conn {
     pub stale: bool,
     /// Fails the test at a return.
     pub broken: bool,
+    /// What deadpool's driver was told at its last check.
+    pub recycles: usize,
 }
 
 #[derive(Debug, Default)]
@@ -64,27 +65,6 @@ impl Server {
 
     pub async fn ready(&self) -> &Self {
         poll_fn(|_| if self.state().stalled { Poll::Pending } else { Poll::Ready(self) }).await
-    }
-
-    pub fn managed(&self) -> ManagedPoolBuilder<Self> {
-        ManagedPool::builder(self.clone())
-    }
-}
-
-impl Manager for Server {
-    type Object = Conn;
-    type Error = io::Error;
-
-    async fn create(&self) -> io::Result<Conn> {
-        self.ready().await.open()
-    }
-
-    async fn check(&self, conn: &mut Conn) -> bool {
-        self.ready().await.ping(conn).is_ok()
-    }
-
-    fn is_broken(&self, conn: &Conn) -> bool {
-        conn.broken
     }
 }
 

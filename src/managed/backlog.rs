@@ -35,6 +35,8 @@ use std::time::Duration;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// A server that has come back is found within this long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// So many failures in a row, with their pauses, take about three seconds. That covers a server's restart.
+const LASTING: u32 = 10;
 
 pub(super) type Jobs<M> = VecDeque<Box<Job<M>>>;
 
@@ -62,8 +64,8 @@ struct State<M: Manager> {
     checks: Jobs<M>,
     /// How many connects are under way, for each role.
     dials: [usize; 3],
-    /// Zero unless the last connect has failed.
-    pause: Duration,
+    /// How many connects in a row have failed.
+    failures: u32,
     resume_at: Option<Moment>,
     is_probing: bool,
 }
@@ -80,9 +82,9 @@ pub(super) enum Turn<M: Manager> {
 
 impl<M: Manager> Backlog<M> {
     pub(super) fn new() -> Self {
-        let (connects, checks, dials, pause, resume_at, is_probing) = Default::default();
+        let (connects, checks, dials, failures, resume_at, is_probing) = Default::default();
         Self {
-            state: Mutex::new(State { connects, checks, dials, pause, resume_at, is_probing }),
+            state: Mutex::new(State { connects, checks, dials, failures, resume_at, is_probing }),
             has_parked: AtomicBool::new(false),
             has_checks: AtomicBool::new(false),
             gate: Group::new(),
@@ -167,7 +169,7 @@ impl<M: Manager> Backlog<M> {
 
     /// Follows a close or `retire_all`: ends the jobs, forgets the failures, and has everyone look again.
     pub(super) fn start_over(&self, panics: &mut Deferred) {
-        self.state.lock().pause = Duration::ZERO;
+        self.state.lock().failures = 0;
         for job in self.remove(|job| !job.is_wanted()) {
             panics.run(|| drop(job));
         }
@@ -177,6 +179,10 @@ impl<M: Manager> Backlog<M> {
 
     pub(super) fn is_anyone_connecting(&self) -> bool {
         self.state.lock().dials != [0; 3]
+    }
+
+    pub(super) fn has_outage_lasted(&self) -> bool {
+        self.state.lock().failures >= LASTING
     }
 
     /// Like `turn`, and has the task woken when a wait may be over. The alarm is at the gate only during a wait.
@@ -227,7 +233,7 @@ impl<M: Manager> Backlog<M> {
         {
             *permit = shared.core.reserve();
         }
-        let is_probe = !state.pause.is_zero();
+        let is_probe = state.failures > 0;
         // With no timers there is no pause, and `run` would dial without end.
         if permit.is_none() || (is_probe && role == Role::Parked && !HAS_TIMERS) {
             return Turn::Stop;
@@ -264,22 +270,23 @@ impl<M: Manager> Drop for Dial<M> {
     fn drop(&mut self) {
         let backlog = &self.shared.backlog;
         let mut state = backlog.state.lock();
-        let old_pause = state.pause;
+        let old_failures = state.failures;
         state.dials[self.role as usize] -= 1;
         state.is_probing &= !self.is_probe;
         match self.has_succeeded {
-            Some(true) => state.pause = Duration::ZERO,
+            Some(true) => state.failures = 0,
             // Those that began together and fail together count once.
-            Some(false) if self.is_probe || old_pause.is_zero() => {
-                state.pause = (2 * old_pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-                state.resume_at = Moment::now().plus(state.pause).filter(|_| HAS_TIMERS);
+            Some(false) if self.is_probe || old_failures == 0 => {
+                state.failures = LASTING.min(old_failures + 1);
+                let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << old_failures));
+                state.resume_at = Moment::now().plus(pause).filter(|_| HAS_TIMERS);
             }
             _ => {}
         }
         // Not for each of many that fail together, which would take time for each pair of them.
         let is_news = self.is_probe
             || self.role == Role::Parked
-            || state.pause < old_pause
+            || state.failures < old_failures
             || state.dials == [0; 3];
         drop(state);
         if is_news {

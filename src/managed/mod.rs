@@ -103,7 +103,8 @@ impl<M: Manager> ManagedPool<M> {
     /// # Errors
     ///
     /// - The error of its own connect, if the pool has no object. So a wrong password shows at once. The take
-    ///   first waits for any other connects that are under way, for about a second at most.
+    ///   first waits for any other connects that are under way, for about a second at most. And if the pool
+    ///   has worked before, and several takes are waiting, they ride out the first three seconds of an outage.
     /// - After [`wait_timeout`](ManagedPoolBuilder::wait_timeout), the error of its own last connect, or else
     ///   [`TimedOut`](TakeError::TimedOut). To find who has the objects, see [`holders`](Self::holders).
     /// - [`Closed`](TakeError::Closed).

@@ -143,7 +143,7 @@ impl<M: Manager> Work<M> {
             if let Some(at) = *failed_at {
                 // In this order, since a connect counts its object before it ends.
                 let has_hope = shared.backlog.is_anyone_connecting() && at.elapsed() < HOPE;
-                let is_empty = shared.core.objects().counts.alive() == 0;
+                let is_empty = shared.core.objects().counts.alive() == 0 && !rides_out(shared);
                 // With no timers, nothing could pace the next try.
                 if !HAS_TIMERS || (is_empty && !has_hope) {
                     return Turn::Stop;
@@ -160,4 +160,11 @@ impl<M: Manager> Work<M> {
         drop(permit.take_if(|_| matches!(turn, Turn::Go(_))));
         turn
     }
+}
+
+/// Whether a busy pool has only just lost its server. Its other takes wait at the gate, and will be served if the
+/// outage is brief. So should the one whose turn it was to probe.
+fn rides_out<M: Manager>(shared: &Shared<M>) -> bool {
+    let stats = shared.core.stats();
+    stats.created > 0 && stats.waiting > 1 && !shared.backlog.has_outage_lasted()
 }

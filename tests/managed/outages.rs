@@ -4,7 +4,7 @@ use crate::common::{Log, booms, pending, poll};
 use crate::script::Answer::{Fail, Panic, Pass};
 use crate::script::{BRIEF, Refused, Script, drive};
 use futures::future::join_all;
-use magpool::TakeError;
+use magpool::{Managed, TakeError};
 use std::future::{self, poll_fn};
 use std::pin::pin;
 use std::time::{Duration, Instant};
@@ -45,6 +45,23 @@ fn a_failure_at_a_cold_start_waits_for_the_other_connects() {
         assert_eq!(script.finish(slow, &[other]).is_ok(), is_served);
         script.prepare(&[Pass]);
         assert_eq!(drive(refused).is_ok(), is_served);
+    }
+}
+
+#[test]
+fn a_busy_pool_that_has_worked_rides_out_nine_failures_but_not_ten() {
+    for (takes, failures, errors) in [(1, 1, 1), (3, 9, 0), (3, 10, 1)] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        let held = script.hold(&pool, 1);
+        let takes: Vec<_> = (0..takes).map(|_| pending(pool.take())).collect();
+        script.prepare(&[vec![Fail; failures], vec![Pass; 3]].concat());
+        held.into_iter().for_each(Managed::discard);
+        let taken = drive(join_all(takes.into_iter().map(|take| async { take.await.err() })));
+        assert_eq!(
+            Vec::from_iter(taken.into_iter().flatten()),
+            [TakeError::Create(Refused); 1][..errors]
+        );
     }
 }
 

@@ -1,20 +1,25 @@
-//! The throwaway server that `.ci/postgres` starts.
+//! The throwaway PostgreSQL server that `.ci/postgres` starts.
 
-use crate::manager::Postgres;
-use magpool::{ManagedPool, ManagedPoolBuilder};
+use bb8_postgres::PostgresConnectionManager;
+use magpool::{Bb8, ManagedPool, ManagedPoolBuilder};
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, MutexGuard};
-use tokio_postgres::{Client, NoTls};
+use tokio_postgres::{Client, Config, NoTls};
 
+pub type Postgres = Bb8<PostgresConnectionManager<NoTls>>;
 pub type Backends = BTreeSet<i32>;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Where the servers have their sockets.
+pub fn folder() -> String {
+    std::env::var("MAGPOOL_POSTGRES").expect("run these tests with .ci/postgres")
+}
+
 /// One test at a time has it, since some restart it.
 pub struct Server {
-    folder: String,
     /// The `application_name` of this test's pool.
     name: &'static str,
     _turn: MutexGuard<'static, ()>,
@@ -23,20 +28,35 @@ pub struct Server {
 impl Server {
     pub async fn lock(name: &'static str) -> Self {
         static TURN: Mutex<()> = Mutex::const_new(());
-        let folder = std::env::var("MAGPOOL_POSTGRES").expect("run these tests with .ci/postgres");
-        Self { folder, name, _turn: TURN.lock().await }
+        let server = Self { name, _turn: TURN.lock().await };
+        server.end_all_sessions().await;
+        server
+    }
+
+    /// Leftovers would count against the server's limit of 100.
+    pub async fn end_all_sessions(&self) {
+        let query = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
+            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+        let admin = self.admin().await;
+        while admin.execute(query, &[]).await.unwrap() > 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
     }
 
     pub fn address(&self, name: &str) -> String {
-        format!("host='{}' user=postgres application_name={name}", self.folder)
+        format!("host='{}' user=postgres application_name={name}", folder())
+    }
+
+    pub fn config(&self) -> Config {
+        self.address(self.name).parse().unwrap()
     }
 
     pub fn builder(&self) -> ManagedPoolBuilder<Postgres> {
-        ManagedPool::builder(Postgres(self.address(self.name).parse().unwrap()))
+        ManagedPool::builder(Bb8(PostgresConnectionManager::new(self.config(), NoTls)))
     }
 
     pub fn pg_ctl(&self, arguments: &[&str]) {
-        let status = Command::new(format!("{}/pg_ctl", self.folder)).args(arguments).status();
+        let status = Command::new(format!("{}/pg_ctl", folder())).args(arguments).status();
         assert!(status.unwrap().success(), "pg_ctl {arguments:?} failed");
     }
 
