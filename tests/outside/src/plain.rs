@@ -1,4 +1,4 @@
-//! Everything that neither waits nor expires, and so must need no clock and no second thread.
+//! Everything that neither blocks nor expires, and so must need no clock and no second thread.
 
 use magpool::par::PooledIterator;
 use magpool::{
@@ -7,7 +7,8 @@ use magpool::{
 };
 use rayon::prelude::*;
 use std::convert::Infallible;
-use std::future::ready;
+use std::future::{poll_fn, ready};
+use std::mem::take;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -87,7 +88,7 @@ fn buffers() {
     assert_eq!((pool.sweep(), pool.trim(0), pool.total_bytes()), (0, 0, 0));
 }
 
-/// Its connections die once they have been used.
+/// Its connects take two polls, and its connections die once they have been used.
 pub struct Fragile;
 
 impl Manager for Fragile {
@@ -95,7 +96,8 @@ impl Manager for Fragile {
     type Error = Infallible;
 
     async fn create(&self) -> Result<bool, Infallible> {
-        Ok(true)
+        let mut is_first = true;
+        poll_fn(|_| if take(&mut is_first) { Poll::Pending } else { Poll::Ready(Ok(true)) }).await
     }
 
     async fn check(&self, is_alive: &mut bool) -> bool {
@@ -105,9 +107,17 @@ impl Manager for Fragile {
 
 fn managed() {
     let pool = ManagedPool::builder(Fragile).max_size(1).min_idle(1).build();
-    at_once(pool.maintain()).unwrap();
-    *at_once(pool.take()).unwrap() = false;
-    assert!(*at_once(pool.take_until(ready(()))).unwrap());
+    let context = &mut Context::from_waker(Waker::noop());
+    assert!(pin!(pool.maintain()).poll(context).is_pending());
+    let mut held = at_once(pool.take()).unwrap();
+    assert_eq!(at_once(pool.take_until(ready(()))).unwrap_err(), TakeError::TimedOut);
+
+    let mut waiter = pin!(pool.take());
+    assert!(waiter.as_mut().poll(context).is_pending());
+    *held = false;
+    drop(held);
+    assert!(waiter.as_mut().poll(context).is_pending());
+    assert!(*at_once(waiter).unwrap());
     pool.close();
     at_once(pool.drained());
     assert_eq!(pool.stats().destroyed, 2);

@@ -2,8 +2,9 @@
 
 use crate::plain::{Fragile, at_once, chain_of_assets};
 use magpool::{BufferPool, KeyedPool, ManagedPool, Pool, Registry, TakeError};
-use std::future::ready;
+use std::pin::pin;
 use std::sync::mpsc;
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,9 +34,14 @@ pub fn run() {
         thread::sleep(MOMENT);
     }
 
-    let managed = ManagedPool::builder(Fragile).max_size(1).build();
+    let managed = ManagedPool::builder(Fragile).max_size(1).wait_timeout(MOMENT).build();
+    let context = &mut Context::from_waker(Waker::noop());
+    assert!(pin!(managed.take()).poll(context).is_pending());
     let _only = at_once(managed.take()).unwrap();
-    assert_eq!(at_once(managed.take_until(ready(()))).unwrap_err(), TakeError::TimedOut);
+    let mut late = pin!(managed.take());
+    assert!(late.as_mut().poll(context).is_pending());
+    thread::sleep(MOMENT);
+    assert_eq!(at_once(late).unwrap_err(), TakeError::TimedOut);
 
     let (assets, (send, loaded)) = (chain_of_assets(), mpsc::channel());
     assets.request(&4).then(move |asset| send.send(*asset.unwrap()).unwrap());
