@@ -51,7 +51,8 @@ pub(super) enum Role {
 
 pub(super) struct Backlog<M: Manager> {
     state: Mutex<State<M>>,
-    /// Both are written under the lock.
+    /// Both are written under the lock, and publish nothing. The core's lock orders a store in `park` before the
+    /// load of a take that joins the queue after the nudge.
     has_parked: AtomicBool,
     has_checks: AtomicBool,
     gate: Arc<Group>,
@@ -145,7 +146,9 @@ impl<M: Manager> Backlog<M> {
 
     pub(super) fn adopt_check(&self) -> Option<Box<Job<M>>> {
         let mut state = self.has_checks.load(Relaxed).then(|| self.state.lock())?;
-        (state.checks.pop_front(), self.unlock(state)).0
+        let job = state.checks.pop_front();
+        self.unlock(state);
+        job
     }
 
     /// Takes out the jobs that `which` picks, to be ended or parked again at once.
@@ -203,7 +206,10 @@ impl<M: Manager> Backlog<M> {
                     }
                     return Turn::Wait(until);
                 }
-                (turn, _) => return (*alarm = None, turn).1,
+                (turn, _) => {
+                    *alarm = None;
+                    return turn;
+                }
             }
         }
     }

@@ -122,7 +122,10 @@ impl<M: Manager> Work<M> {
                 Turn::Stop | Turn::Wait(_) => return Ok(None),
             };
             match job.attend(waker) {
-                Step::Pending(job) => return (self.connect = Some(job), Ok(None)).1,
+                Step::Pending(job) => {
+                    self.connect = Some(job);
+                    return Ok(None);
+                }
                 Step::Failed(permit, error, dial) => {
                     drop(dial);
                     self.permit = Some(permit);
@@ -141,13 +144,14 @@ impl<M: Manager> Work<M> {
         *had_place = permit.is_some();
         let turn = shared.backlog.wait_for_turn(at_gate, waker, || {
             if let Some(at) = *failed_at {
-                // In this order, since a connect counts its object before it ends.
+                // In this order: a connect counts its object before it ends under the backlog's lock.
                 let has_hope = shared.backlog.is_anyone_connecting() && at.elapsed() < HOPE;
-                let is_empty = shared.core.objects().counts.alive() == 0 && !rides_out(shared);
+                let is_empty = shared.core.objects().counts.alive() == 0;
+                let should_fail = is_empty && !rides_out(shared);
                 // With no timers, nothing could pace the next try.
-                if !HAS_TIMERS || (is_empty && !has_hope) {
+                if !HAS_TIMERS || (should_fail && !has_hope) {
                     return Turn::Stop;
-                } else if is_empty {
+                } else if should_fail {
                     return Turn::Wait(at.plus(HOPE));
                 }
                 *failed_at = None;

@@ -301,7 +301,7 @@ impl<T> Core<T> {
     }
 
     /// The slow part of a return. The hooks have run.
-    pub(crate) fn store_or_destroy(&self, node: Node<T>) {
+    pub(super) fn store_or_destroy(&self, node: Node<T>) {
         self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
     }
 

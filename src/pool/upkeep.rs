@@ -6,7 +6,7 @@
 use super::core::{Core, Node};
 use crate::cache::Age;
 use crate::unwind::Deferred;
-use crate::upkeep::{Clock, Progress};
+use crate::upkeep::{Clock, Progress, earlier};
 use std::cell::RefCell;
 use std::iter;
 use std::time::Duration;
@@ -66,7 +66,7 @@ pub(crate) fn sweep<T>(core: &Core<T>, clock: Clock, limit: usize) -> usize {
 pub(crate) fn next_sweep<T>(core: &Core<T>) -> Option<Duration> {
     let lifetime = core.objects().lifetime_left();
     let lifetime = lifetime.map(|left| if left.is_zero() { LOOK_AGAIN } else { left });
-    core.upkeep().period.time_left().into_iter().chain(lifetime).min().filter(|_| core.can_expire())
+    earlier(core.upkeep().period.time_left(), lifetime).filter(|_| core.can_expire())
 }
 
 /// Destroys up to `most` of the depot's objects of these ages, and says how many.
