@@ -1,7 +1,7 @@
 //! Pooled scratch objects for rayon's iterators. Needs the `rayon` feature.
 
 use crate::error::TakeError;
-use crate::handle::RefMut;
+use crate::handle::{Handle, RefMut};
 use crate::pool::Pool;
 use rayon::iter::{Map, ParallelIterator, split};
 use std::ops::Range;
@@ -92,17 +92,18 @@ pub trait PooledIterator: ParallelIterator {
 impl<I: ParallelIterator> PooledIterator for I {}
 
 impl<T: Send, E> Pool<T, E> {
-    /// **Silently skips any object that is borrowed when its turn comes**, as by another job's
-    /// [`get`](Self::get). Otherwise like [`for_each`](Self::for_each), on rayon's threads.
-    /// [`live_mut`](Self::live_mut) and its [`par_retain`](crate::LiveMut::par_retain) cannot miss
-    /// one, and are faster. Needs the `rayon` feature.
-    pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) {
-        let Some(table) = self.core.handles().get() else { return };
+    /// Like [`for_each`](Self::for_each), on rayon's threads. The second try comes once all of those jobs
+    /// have ended, so their own borrows of each other's objects cost no update. But
+    /// [`par_retain`](crate::LiveMut::par_retain) cannot miss an object at all, and is faster. Needs the
+    /// `rayon` feature.
+    #[must_use = "these objects were borrowed, so the pass did not reach them"]
+    pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) -> Vec<Handle<T>> {
+        let Some(table) = self.core.handles().get() else { return Vec::new() };
         let halve = |slots: Range<usize>| match table.middle(slots.clone()) {
             Some(middle) => (slots.start..middle, Some(middle..slots.end)),
             None => (slots, None),
         };
-        let parts = split(table.range(), halve);
-        parts.for_each(|slots| self.borrow_each(slots).for_each(&f));
+        let missed = split(table.range(), halve).flat_map_iter(|slots| self.borrow_each(slots, &f));
+        self.borrow_again(missed.collect(), &f)
     }
 }

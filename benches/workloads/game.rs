@@ -46,7 +46,7 @@ fn pass<C: Container>(world: &mut World<C>) {
 }
 
 fn shared_pass(world: &mut World<Ours>) {
-    world.container.for_each(|mut entity| step(&mut entity));
+    assert!(world.container.for_each(|mut entity| step(&mut entity)).is_empty());
 }
 
 /// The churn has shuffled the ids.
@@ -63,6 +63,13 @@ fn replace<C: Container>(world: &mut World<C>) {
     for id in &mut world.ids {
         world.container.release(*id);
         *id = world.container.insert();
+    }
+}
+
+fn exclusive_replace(world: &mut World<Ours>) {
+    for id in &mut world.ids {
+        assert!(world.container.live_mut().release(*id));
+        *id = world.container.spawn().unwrap().0;
     }
 }
 
@@ -115,7 +122,7 @@ pub fn all() -> Vec<(String, Vec<Entrant>)> {
     use Role::{Ours as Us, Peer, Reference};
     let games = vec![
         bullets(("magpool", Us), pooled::Pooled::new),
-        bullets(("no pool", Peer), plain::Plain::default),
+        bullets(("no pool", Peer), plain::Plain::new),
     ];
     let mut list = vec![("`bullets`, a frame".to_owned(), games)];
     for (n, count) in [(100_000, "100,000"), (1_000_000, "a million")] {
@@ -139,6 +146,10 @@ pub fn all() -> Vec<(String, Vec<Entrant>)> {
         add(
             "exclusive get",
             vec![on_world(Us, n, exclusive_gets), on_world::<Slots>(Peer, n, gets)],
+        );
+        add(
+            "exclusive release and spawn",
+            vec![on_world(Us, n, exclusive_replace), on_world::<Slots>(Peer, n, replace)],
         );
         add("shared get", shared!(gets));
         add("release and insert", shared!(replace));

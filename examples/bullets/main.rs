@@ -1,5 +1,6 @@
 //! A headless, seeded shooter with about 100,000 bullets in flight, played twice: with handles and
-//! a frame pool, and with plain allocation.
+//! a frame pool, and with plain allocation. The checksum that it prints covers the handles too, and is the
+//! same with any number of workers: try `RAYON_NUM_THREADS=7`.
 //!
 //! `cargo run --release --features rayon --example bullets`
 
@@ -9,6 +10,7 @@ mod rules;
 
 use rules::{Game, Score, Volley};
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -45,7 +47,7 @@ struct Run {
     allocations_per_frame: f64,
 }
 
-fn play<G: Game + Send>(mut game: G, shots: usize, warm_up: usize, frames: usize) -> Run {
+fn play<G: Game + Send>(game: &mut G, shots: usize, warm_up: usize, frames: usize) -> Run {
     let (mut volley, mut score) = (Volley::new(2024), Score::default());
     let mut frame_times = Vec::with_capacity(frames);
     let mut frame = || {
@@ -66,9 +68,17 @@ fn play<G: Game + Send>(mut game: G, shots: usize, warm_up: usize, frames: usize
     Run { score, in_flight: game.in_flight(), frame_times, allocations_per_frame }
 }
 
+/// Covers each bullet and its handle, in the order of a pass.
+fn checksum(game: &mut pooled::Pooled) -> u64 {
+    let (live, mut hasher) = (game.bullets.live_mut(), DefaultHasher::new());
+    live.iter().for_each(|(handle, bullet)| (handle.to_u64(), bullet).hash(&mut hasher));
+    hasher.finish()
+}
+
 fn main() {
-    let pooled = play(pooled::Pooled::new(), SHOTS_PER_FRAME, WARM_UP_FRAMES, FRAMES);
-    let plain = play(plain::Plain::default(), SHOTS_PER_FRAME, WARM_UP_FRAMES, FRAMES);
+    let mut game = pooled::Pooled::new();
+    let pooled = play(&mut game, SHOTS_PER_FRAME, WARM_UP_FRAMES, FRAMES);
+    let plain = play(&mut plain::Plain::new(), SHOTS_PER_FRAME, WARM_UP_FRAMES, FRAMES);
     println!("{FRAMES} frames   median      99th   allocations per frame");
     for (name, run) in [("pooled", &pooled), ("unpooled", &plain)] {
         let [median, slow] = [50, 99].map(|percent| run.frame_times[FRAMES * percent / 100]);
@@ -80,13 +90,25 @@ fn main() {
         "the two games differ"
     );
     println!("Both end with {} bullets in flight and {:?}", pooled.in_flight, pooled.score);
+    println!("Checksum of the last frame: {:016x}", checksum(&mut game));
 }
 
+/// One test, since the count of allocations covers all threads.
 #[test]
-fn both_games_agree_and_the_pooled_one_hardly_allocates() {
-    let pooled = play(pooled::Pooled::new(), 60, 150, 100);
-    let plain = play(plain::Plain::default(), 60, 150, 100);
+fn both_games_agree_and_the_pooled_one_hardly_allocates_and_replays() {
+    let pooled = play(&mut pooled::Pooled::new(), 60, 150, 100);
+    let plain = play(&mut plain::Plain::new(), 60, 150, 100);
     assert_eq!((&pooled.score, pooled.in_flight), (&plain.score, plain.in_flight));
-    assert!(pooled.score.hits > 100 && pooled.score.stale > 100, "{:?}", pooled.score);
+    let Score { hits, stale, collisions, .. } = pooled.score;
+    assert!(hits > 100 && stale > 100 && collisions > 100, "{:?}", pooled.score);
     assert!(plain.allocations_per_frame >= 60.0 && pooled.allocations_per_frame < 6.0);
+
+    let after = |frames, workers| {
+        let workers = rayon::ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
+        let mut game = pooled::Pooled::new();
+        workers.install(|| play(&mut game, 200, 0, frames));
+        checksum(&mut game)
+    };
+    assert_eq!([2, 3, 8].map(|workers| after(100, workers)), [after(100, 1); 3]);
+    assert_ne!(after(99, 1), after(100, 1));
 }

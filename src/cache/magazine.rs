@@ -488,7 +488,7 @@ impl<'a, N> Member<'a, Magazine<N>> {
 }
 
 /// Proof that this thread has the lock, and that the owner leaves no garbage meanwhile: it empties slots
-/// only by swaps, or is this thread, or has exited.
+/// only by swaps, or cannot be using the magazine.
 pub(super) struct Visit<'a, N>(&'a Magazine<N>, PhantomData<*const ()>);
 
 impl<N: Pointer> Visit<'_, N> {

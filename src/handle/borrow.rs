@@ -31,13 +31,13 @@ pub struct Ref<'a, T> {
 ///
 /// let lives = Pool::new(|| 1, |n| *n = 1);
 /// let handle = Pooled::into_handle(lives.take());
-/// lives.for_each(|mut left| {
+/// let missed = lives.for_each(|mut left| {
 ///     *left -= 1;
 ///     if *left == 0 {
-///         RefMut::release(left);
+///         assert!(RefMut::release(left));
 ///     }
 /// });
-/// assert!(!lives.contains(handle));
+/// assert!(missed.is_empty() && !lives.contains(handle));
 /// ```
 #[must_use]
 pub struct RefMut<'a, T> {
@@ -46,16 +46,19 @@ pub struct RefMut<'a, T> {
 }
 
 impl<'a, T> RefMut<'a, T> {
-    /// Releases the handle, unless someone else already has, and returns the object.
+    /// Releases the handle, and returns the object. False if another call has released the handle during
+    /// this borrow. Of all the calls that race to release one handle, exactly one says that it did.
     #[inline]
-    pub fn release(this: Self) {
-        drop(Self::into_pooled(this));
+    pub fn release(this: Self) -> bool {
+        let (_returned, was_live) = this.borrow.evict();
+        was_live
     }
 
-    /// Releases the handle, unless someone else already has, and keeps the object in use.
+    /// Releases the handle, unless another call already has, and keeps the object in use. To learn which
+    /// it was, first pass the [`handle`](Self::handle) to [`Pool::release`](crate::Pool::release).
     #[inline]
     pub fn into_pooled(this: Self) -> Pooled<'a, T> {
-        this.borrow.evict()
+        this.borrow.evict().0
     }
 }
 

@@ -1,11 +1,51 @@
 //! What a pool does with handles when it is borrowed exclusively.
 
 use super::Handle;
-use super::table::View;
+use super::table::{Table, View};
+use crate::error::TakeError;
 use crate::pool::Pool;
+use crate::threads::Who;
 use std::fmt::{self, Debug, Formatter};
 
 impl<T, E> Pool<T, E> {
+    /// Takes an object and gives it a handle, in one step. Never waits.
+    ///
+    /// A game that uses only this and [`live_mut`](Self::live_mut) gets the same handles on every run:
+    /// see [Replay](LiveMut#replay).
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    ///
+    /// let mut enemies = Pool::builder(String::new, String::clear).max_size(1).build();
+    /// let (orc, name) = enemies.spawn()?;
+    /// name.push_str("orc");
+    /// assert_eq!(enemies.spawn().unwrap_err(), TakeError::Exhausted);
+    ///
+    /// assert!(enemies.live_mut().release(orc));
+    /// assert_eq!(enemies.spawn()?.1, "");
+    /// # Ok::<(), TakeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_take`](Self::try_take).
+    ///
+    /// # Panics
+    ///
+    /// If the pool would need more than 2³² − 1 handle slots.
+    #[inline]
+    pub fn spawn(&mut self) -> Result<(Handle<T>, &mut T), TakeError<E>> {
+        // SAFETY: this has the pool by `&mut`.
+        let who = unsafe { Who::exclusive() };
+        let node = self.try_take_as(who)?;
+        let object = node.address().cast();
+        // SAFETY: the node is this pool's.
+        let id = unsafe { self.core.handles().get_or_init(Table::new).fill(who, node) };
+        // SAFETY: the object is a node's first field. Its slot keeps it, and nothing can reach that slot
+        // while the pool is borrowed.
+        Ok((Handle::new(id), unsafe { &mut *object }))
+    }
+
     /// Direct access to every object that has a handle. It costs next to nothing to make.
     ///
     /// `&mut self` proves that nothing else is borrowing them, so the view needs no atomic
@@ -14,7 +54,7 @@ impl<T, E> Pool<T, E> {
     /// returning meanwhile. For a shared pool, use `Arc::get_mut` or the write side of a `RwLock`.
     #[inline]
     pub fn live_mut(&mut self) -> LiveMut<'_, T> {
-        // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
+        // SAFETY: this has the pool by `&mut`.
         LiveMut(unsafe { View::new(&self.core) })
     }
 
@@ -38,14 +78,14 @@ impl<T, E> Pool<T, E> {
     /// assert!(pool.contains(new) && !pool.contains(burst[0]));
     /// ```
     pub fn shrink_to_fit(&mut self) {
-        // SAFETY: as in `live_mut`.
+        // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
         self.core.handles().get().inspect(|table| unsafe { table.shrink() });
     }
 }
 
 /// Every object that has a handle, from [`Pool::live_mut`].
 ///
-/// Its passes meet each object once, in no set order.
+/// Its passes meet each object once. Their order is not that of spawning.
 ///
 /// ```
 /// use magpool::{Pool, Pooled};
@@ -62,6 +102,21 @@ impl<T, E> Pool<T, E> {
 /// assert_eq!(live.get(early), None);
 /// assert_eq!(live.iter().collect::<Vec<_>>(), [(late, &2)]);
 /// ```
+///
+/// # Replay
+///
+/// Lockstep play and replays need the same ids from the same calls. So if a pool's objects are taken only
+/// by [`spawn`](Pool::spawn), and released only through this view, then each run gives the same
+/// [`to_u64`](Handle::to_u64) values and the same order of passes. It does not matter which threads make the
+/// calls, or how many workers `par_retain` has. Takes on one fixed thread will do in place of `spawn`.
+///
+/// Two things depend on timing, and so are outside that promise:
+///
+/// - A [`LivePart`] releases at once, on its own thread. On a job system other than rayon, update in
+///   [`chunks`](Self::chunks), and then call [`retain`](Self::retain).
+/// - Expiry reorders the idle objects by the clock. With `idle_timeout`, set
+///   [`manual_sweep`](crate::PoolBuilder::manual_sweep) and pass the game's own time to
+///   [`sweep_at`](Pool::sweep_at). Do without `max_lifetime`.
 #[must_use]
 pub struct LiveMut<'a, T>(View<'a, T>);
 
@@ -80,6 +135,34 @@ impl<T> LiveMut<'_, T> {
     #[inline]
     pub fn get_mut(&mut self, handle: Handle<T>) -> Option<&mut T> {
         self.0.get_mut(handle.id)
+    }
+
+    /// Several objects at once, as for a collision. `None` if a handle is stale or foreign, or is given twice.
+    ///
+    /// ```
+    /// let mut speeds = magpool::Pool::new(|| 0, |speed| *speed = 0);
+    /// let (cue, ball) = (speeds.spawn()?.0, speeds.spawn()?.0);
+    ///
+    /// let mut live = speeds.live_mut();
+    /// *live.get_mut(cue).unwrap() = 5;
+    /// let [moving, resting] = live.get_disjoint_mut([cue, ball]).unwrap();
+    /// std::mem::swap(moving, resting);
+    /// assert_eq!(live.get(ball), Some(&5));
+    /// assert_eq!(live.get_disjoint_mut([cue, cue]), None);
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
+    #[inline]
+    pub fn get_disjoint_mut<const N: usize>(
+        &mut self,
+        handles: [Handle<T>; N],
+    ) -> Option<[&mut T; N]> {
+        self.0.get_disjoint_mut(handles.map(|handle| handle.id))
+    }
+
+    /// Makes the handle stale, and returns its object. False if it was stale already, or is foreign.
+    #[inline]
+    pub fn release(&mut self, handle: Handle<T>) -> bool {
+        self.0.release(handle.id)
     }
 
     /// Divides the objects among at most `parts` disjoint parts, for any job system. No part is
@@ -107,18 +190,18 @@ impl<T> LiveMut<'_, T> {
     #[track_caller]
     pub fn chunks(&mut self, parts: usize) -> impl Iterator<Item = LivePart<'_, T>> {
         assert!(parts > 0, "chunks needs at least one part");
-        self.0.reborrow().into_parts(parts).map(LivePart)
+        self.0.parts(parts).map(LivePart)
     }
 
-    /// Like [`retain`](Self::retain), on rayon's threads. Needs the `rayon` feature.
+    /// Like [`retain`](Self::retain), with `keep` on rayon's threads. Once that has seen every object, this
+    /// thread releases the refused ones in the order of the pass, so the result [replays](Self#replay).
+    /// Needs the `rayon` feature.
     #[cfg(feature = "rayon")]
     pub fn par_retain(&mut self, keep: impl Fn(Handle<T>, &mut T) -> bool + Sync)
     where
         T: Send,
     {
-        use rayon::iter::{ParallelIterator, split};
-        split(self.0.reborrow(), View::halve)
-            .for_each(|part| LivePart(part).retain(|handle, object| keep(handle, object)));
+        self.0.par_retain(|id, object| keep(Handle::new(id), object));
     }
 }
 

@@ -87,17 +87,50 @@ impl<T, E> Pool<T, E> {
         self.core.handles().get().into_iter().flat_map(Table::ids).map(Handle::new)
     }
 
-    /// **Silently skips any object that is borrowed when its turn comes**, and gives `f` exclusive
-    /// access to the object of each other handle. [`live_mut`](Self::live_mut) cannot miss one, and is
-    /// faster.
-    pub fn for_each<'a>(&'a self, f: impl FnMut(RefMut<'a, T>)) {
-        self.borrow_each(self.core.handles().get().map_or(0..0, Table::range)).for_each(f);
+    /// A pass that gives `f` exclusive access to each object. Those that are borrowed at their turn get a
+    /// second try at the end, and it returns the handles of any that are borrowed even then.
+    /// [`live_mut`](Self::live_mut) cannot miss one, and is faster.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let ages = Pool::new(|| 0, |age| *age = 0);
+    /// let [shown, hidden] = [(); 2].map(|()| Pooled::into_handle(ages.take()));
+    ///
+    /// let menu = ages.get(shown)?;
+    /// assert_eq!(ages.for_each(|mut age| *age += 1), [shown]);
+    /// assert_eq!((*menu, *ages.get(hidden)?), (0, 1));
+    /// # Ok::<(), magpool::HandleError>(())
+    /// ```
+    #[must_use = "these objects were borrowed, so the pass did not reach them"]
+    pub fn for_each<'a>(&'a self, mut f: impl FnMut(RefMut<'a, T>)) -> Vec<Handle<T>> {
+        let missed = self.borrow_each(self.core.handles().get().map_or(0..0, Table::range), &mut f);
+        self.borrow_again(missed, f)
     }
 
+    /// The first try of a pass, over some slots. Gives the handles that it has missed.
     #[inline]
-    pub(crate) fn borrow_each(&self, slots: Range<usize>) -> impl Iterator<Item = RefMut<'_, T>> {
-        let wrap = |(id, borrow)| RefMut { borrow, handle: Handle::new(id) };
-        Borrow::each(&self.core, slots).map(wrap)
+    pub(crate) fn borrow_each<'a>(
+        &'a self,
+        slots: Range<usize>,
+        mut f: impl FnMut(RefMut<'a, T>),
+    ) -> Vec<Handle<T>> {
+        let mut missed = Vec::new();
+        Borrow::each(&self.core, slots).for_each(|(id, borrow)| match borrow {
+            Some(borrow) => f(RefMut { borrow, handle: Handle::new(id) }),
+            None => missed.push(Handle::new(id)),
+        });
+        missed
+    }
+
+    /// The second try. Gives the handles that are still live and borrowed.
+    pub(crate) fn borrow_again<'a>(
+        &'a self,
+        mut missed: Vec<Handle<T>>,
+        mut f: impl FnMut(RefMut<'a, T>),
+    ) -> Vec<Handle<T>> {
+        missed.retain(|&handle| self.get_mut(handle).map(&mut f) == Err(HandleError::Busy));
+        missed
     }
 
     /// A pass that releases each handle, borrowed or not. Says how many it released.

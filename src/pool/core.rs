@@ -20,7 +20,7 @@ use crate::handle::Table;
 use crate::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
 use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
-use crate::threads::ExitJob;
+use crate::threads::{ExitJob, Who};
 use crate::unwind::{self, Deferred};
 use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{self, Queue, Supply, Woken};
@@ -224,15 +224,26 @@ impl<T> Core<T> {
         let once_more = || {
             // The cache may have been suspended only for another take's search, which the lock outwaits.
             let _state = self.lock();
-            self.cache().take()
+            self.cache().take(Who::BORROWER)
         };
-        let next = || self.find_object().or_else(once_more);
+        let next = || self.find_object(Who::BORROWER).or_else(once_more);
         std::iter::from_fn(next).find_map(|node| node.check_out().ok())
     }
 
     /// An idle object, with no check run, unless a waiter has a prior claim.
-    pub(super) fn find_object(&self) -> Option<Node<T>> {
-        self.cache().find(|| self.settle())
+    pub(super) fn find_object(&self, who: Who) -> Option<Node<T>> {
+        self.cache().find(who, || self.settle())
+    }
+
+    /// A whole return, hooks and all, for an object that is in no guard.
+    #[inline(always)]
+    pub(crate) fn return_as(&self, who: Who, node: Node<T>) {
+        self.assert_owns(&node);
+        if let Some(node) = node.check_in()
+            && let Err(node) = self.cache().push_warm(who, node)
+        {
+            self.store_or_destroy(who, node);
+        }
     }
 
     /// `None` at `max_size`, or once closed.
@@ -275,7 +286,7 @@ impl<T> Core<T> {
     /// leaves no room. No hook runs.
     pub(crate) fn store(&self, node: Node<T>, to: Destination) -> Result<(), Node<T>> {
         self.assert_owns(&node);
-        self.answer_visitor();
+        self.answer_visitor(to.who());
         if self.cache().is_suspended()
             && let mut state = self.lock()
             && state.needs_objects()
@@ -301,14 +312,15 @@ impl<T> Core<T> {
     }
 
     /// The slow part of a return. The hooks have run.
-    pub(super) fn store_or_destroy(&self, node: Node<T>) {
-        self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
+    #[inline(never)]
+    pub(super) fn store_or_destroy(&self, who: Who, node: Node<T>) {
+        self.store(node, Destination::Magazine(who)).unwrap_or_else(Node::destroy);
     }
 
-    /// Lets go of what a sandbox has kept out of reach in this thread's magazine.
+    /// Lets go of what a sandbox has kept out of reach in the caller's magazine.
     #[inline]
-    pub(super) fn answer_visitor(&self) {
-        if self.cache().answer_visitor() {
+    pub(super) fn answer_visitor(&self, who: Who) {
+        if self.cache().answer_visitor(who) {
             self.settle();
         }
     }
@@ -332,7 +344,7 @@ impl<T> Core<T> {
         mut afterwards: Afterwards<T>,
     ) {
         if state.needs_objects() {
-            self.suspend_cache();
+            self.suspend_cache(Who::THREAD);
         }
         // Stale first, since those are the ones to destroy.
         while state.needs_objects()
@@ -343,8 +355,8 @@ impl<T> Core<T> {
         self.unlock_and_finish(state, afterwards);
     }
 
-    fn suspend_cache(&self) {
-        self.cache().suspend(|| (self.0.exit_job)(self));
+    fn suspend_cache(&self, who: Who) {
+        self.cache().suspend(who, || (self.0.exit_job)(self));
     }
 
     /// Restores the second rule, unlocks, and does what was left. If user code panics, the rest is done first.
@@ -420,6 +432,8 @@ impl<T> Core<T> {
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
+        // No exit would bring the exclusive magazine back into reach, if a sandbox refused the visit.
+        self.suspend_cache(Who::BORROWER);
         let mut afterwards = Afterwards::default();
         let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
@@ -472,7 +486,7 @@ impl<T> Supply for Core<T> {
     }
 
     fn find(&self, _: Wants) -> Option<Grant<T>> {
-        self.find_object().map(Grant::Object)
+        self.find_object(Who::BORROWER).map(Grant::Object)
     }
 
     fn seems_exhausted(&self) -> bool {
@@ -498,7 +512,7 @@ impl<T> Supply for Core<T> {
             return Ok(Some(Grant::Permit(permit)));
         }
         if !state.needs_objects() {
-            self.suspend_cache();
+            self.suspend_cache(Who::BORROWER);
             if let Some(node) = self.cache().remove(&[Age::Fresh, Age::Stale]) {
                 return Ok(Some(Grant::Object(node)));
             }
@@ -514,7 +528,7 @@ impl<T> Supply for Core<T> {
 
     fn give_back(&self, grant: Grant<T>) {
         if let Grant::Object(node) = grant {
-            self.store_or_destroy(node);
+            self.store_or_destroy(Who::THREAD, node);
         }
     }
 

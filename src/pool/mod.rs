@@ -28,6 +28,7 @@ use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::object::Permit as _;
 use crate::reset::Reset;
 use crate::stats::Stats;
+use crate::threads::Who;
 use crate::upkeep::Clock;
 use crate::wait::{self, Caller};
 use builder::Source;
@@ -226,6 +227,24 @@ impl<T, E> Pool<T, E> {
             Some(timeout) => request.block(timeout),
             None => request.try_now(),
         })
+    }
+
+    /// Like `try_take`, through the caller's magazine and with no guard.
+    #[inline(always)]
+    pub(crate) fn try_take_as(&self, who: Who) -> Result<Node<T>, TakeError<E>> {
+        let check = |(node, has_checks): (Node<T>, bool)| {
+            if has_checks { node.check_out_or_destroy() } else { Some(node) }
+        };
+        self.core.cache().pop_warm(who).and_then(check).map_or_else(|| self.request_as(who), Ok)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn request_as(&self, who: Who) -> Result<Node<T>, TakeError<E>> {
+        let mut idle = std::iter::from_fn(|| self.core.find_object(who));
+        // With nothing idle, it no longer matters whose magazine a take looks in.
+        let make = || self.request(None).map(Pooled::into_node);
+        idle.find_map(|node| node.check_out().ok()).map_or_else(make, Ok)
     }
 
     async fn request_async(&self, wants: Wants) -> Result<Grant<T>, TakeError> {

@@ -59,16 +59,16 @@ impl<'a, T> Borrow<'a, T, Exclusive> {
         unsafe { Self::begin(core, find(core, id)?, id.generation()) }
     }
 
-    /// Borrows each object in the range that is live and unborrowed at its turn.
+    /// Borrows each object in the range that is live at its turn. `None` for one that is borrowed already.
     #[inline]
     pub(in crate::handle) fn each(
         core: &'a Core<T>,
         range: Range<usize>,
-    ) -> impl Iterator<Item = (Id, Self)> {
+    ) -> impl Iterator<Item = (Id, Option<Self>)> {
         // SAFETY: as in `exclusive`.
         let borrow = |slot, id: Id| unsafe { Self::begin(core, slot, id.generation()) }.ok();
         let pass = core.handles().get().map(|table| table.pass(range)).into_iter().flatten();
-        pass.filter_map(move |(id, slot)| Some((id, borrow(slot, id)?)))
+        pass.map(move |(id, slot)| (id, borrow(slot, id)))
     }
 
     #[inline]
@@ -77,12 +77,13 @@ impl<'a, T> Borrow<'a, T, Exclusive> {
         unsafe { &mut *self.value }
     }
 
-    /// Makes the handle stale, and keeps the object in use.
+    /// Makes the handle stale, and keeps the object in use. Says whether the handle was still live.
     #[inline]
-    pub(in crate::handle) fn evict(self) -> Pooled<'a, T> {
+    pub(in crate::handle) fn evict(self) -> (Pooled<'a, T>, bool) {
         let this = ManuallyDrop::new(self);
         // SAFETY: the borrow is never dropped, so it ends only here.
-        Pooled::new(this.core, unsafe { this.slot.evict() })
+        let (node, was_live) = unsafe { this.slot.evict() };
+        (Pooled::new(this.core, node), was_live)
     }
 }
 

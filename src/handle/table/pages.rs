@@ -24,6 +24,9 @@ pub(super) struct Page<T> {
     /// A bit for each slot that a node has the claim to, or that has had its last generation.
     /// It is used under the lock of the claims.
     claimed: AtomicU64,
+    /// A bit for each slot that a parallel pass has refused, and has yet to release.
+    #[cfg(feature = "rayon")]
+    refused: AtomicU64,
 }
 
 impl<T> Page<T> {
@@ -151,6 +154,30 @@ impl<T> Directory<T> {
     }
 }
 
+/// The notes of a parallel pass. They are relaxed, since rayon's join orders them.
+#[cfg(feature = "rayon")]
+impl<T> Directory<T> {
+    pub(super) fn refuse(&self, index: u32) {
+        let (page, at) = (self.page(index as usize / PAGE), index as usize % PAGE);
+        page.inspect(|page| _ = page.refused.fetch_or(1 << at, Relaxed));
+    }
+
+    /// Gives `f` each slot that has been refused since the last call, in order. It must not panic.
+    #[inline]
+    pub(super) fn take_refused(&self, mut f: impl FnMut(&Slot<T>)) {
+        let marked_from = |page| self.first_marked(page..self.len());
+        let marked = iter::successors(marked_from(0), |page| marked_from(page + 1));
+        for page in marked.filter_map(|page| self.page(page)) {
+            let mut refused = page.refused.load(Relaxed);
+            while refused != 0 {
+                f(&page.slots[refused.trailing_zeros() as usize]);
+                refused &= refused - 1;
+                page.refused.store(refused, Relaxed);
+            }
+        }
+    }
+}
+
 impl<T> Pages<T> {
     pub(super) fn new() -> Self {
         let empty = Arc::new(Directory { entries: Box::new([]), marks: Box::new([]) });
@@ -191,7 +218,12 @@ impl<T> Pages<T> {
         let directory = self.directory();
         if directory.page(page).is_none() {
             let slots = array::from_fn(|_| Slot::new(floor));
-            let new = Box::into_raw(Box::new(Page { slots, claimed: AtomicU64::new(0) }));
+            let new = Box::into_raw(Box::new(Page {
+                slots,
+                claimed: AtomicU64::new(0),
+                #[cfg(feature = "rayon")]
+                refused: AtomicU64::new(0),
+            }));
             // Release: pairs with the Acquire in `Directory::page`; publishes the page.
             directory.entries[page].page.store(new, Release);
         }

@@ -168,17 +168,17 @@ impl<T> Slot<T> {
         (before & (LIVE | BORROWS) == A::UNIT).then(|| unsafe { self.take() })
     }
 
-    /// Makes the handle stale, ends the borrow, and gives the object.
+    /// Makes the handle stale, and ends the borrow. Gives the object, and whether the handle was still live.
     ///
     /// # Safety
     ///
     /// The caller has an `Exclusive` borrow, and gives it up.
     #[inline]
-    pub(super) unsafe fn evict(&self) -> Node<T> {
+    pub(super) unsafe fn evict(&self) -> (Node<T>, bool) {
         // Relaxed: the object was received when the borrow began, and no one has had it since.
-        self.state.fetch_and(!(LIVE | WRITER), Relaxed);
+        let before = self.state.fetch_and(!(LIVE | WRITER), Relaxed);
         // SAFETY: this was the only borrow, and the slot is no longer live.
-        unsafe { self.take() }
+        (unsafe { self.take() }, before & LIVE != 0)
     }
 
     /// Makes the handle stale, and gives the object. Any borrows that the state counts have been
