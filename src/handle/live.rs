@@ -33,7 +33,7 @@ impl<T, E> Pool<T, E> {
     /// # Panics
     ///
     /// If the pool would need more than 2³² − 1 handle slots.
-    #[inline]
+    #[inline(always)]
     pub fn spawn(&mut self) -> Result<(Handle<T>, &mut T), TakeError<E>> {
         // SAFETY: this has the pool by `&mut`.
         let who = unsafe { Who::exclusive() };
@@ -160,7 +160,7 @@ impl<T> LiveMut<'_, T> {
     }
 
     /// Makes the handle stale, and returns its object. False if it was stale already, or is foreign.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, handle: Handle<T>) -> bool {
         self.0.release(handle.id)
     }

@@ -312,6 +312,7 @@ impl<T> Core<T> {
     }
 
     /// The slow part of a return. The hooks have run.
+    #[cold]
     #[inline(never)]
     pub(super) fn store_or_destroy(&self, who: Who, node: Node<T>) {
         self.store(node, Destination::Magazine(who)).unwrap_or_else(Node::destroy);

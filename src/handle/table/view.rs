@@ -83,9 +83,10 @@ impl<'a, T> View<'a, T> {
 
     #[inline(always)]
     pub(in crate::handle) fn release(&mut self, id: Id) -> bool {
+        let Some(slot) = self.find(id) else { return false };
         // SAFETY: the slot is live and in this view, which has lent nothing.
-        let node = self.find(id).map(|slot| unsafe { slot.release_exclusive() });
-        node.map(|node| self.core.return_as(self.who, node)).is_some()
+        self.core.return_as(self.who, unsafe { slot.release_exclusive() });
+        true
     }
 
     #[inline]
