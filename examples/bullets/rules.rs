@@ -55,6 +55,7 @@ impl<Id: Copy> Events<Id> {
     }
 
     /// Says whether the bullet flies on.
+    #[inline]
     pub fn note(&self, fate: Fate, bullet: &Bullet, id: Id) -> bool {
         match fate {
             Fate::Hit => self.hits.lock().unwrap().push((bullet.serial, id)),
@@ -160,6 +161,7 @@ impl Bullet {
     }
 
     /// `scratch` gives an empty list, which only a bullet among the enemies needs.
+    #[inline]
     pub fn fly<S: AsMut<Vec<usize>>>(&mut self, scratch: impl FnOnce() -> S) -> Fate {
         self.trail[self.frames_left as usize % TRAIL] = self.position.0;
         self.position = (self.position.0 + self.velocity.0, self.position.1 + self.velocity.1);
