@@ -42,6 +42,16 @@ impl<T> Page<T> {
         iter::from_fn(first_free).find(|&at| self.slots[at].generation() < u32::MAX)
     }
 
+    #[cfg(feature = "rayon")]
+    fn refused(&self) -> impl Iterator<Item = &Slot<T>> {
+        let mut bits = self.refused.load(Relaxed);
+        iter::from_fn(move || {
+            let slot = self.slots.get(bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(slot)
+        })
+    }
+
     /// Says whether the page was full.
     pub(super) fn unclaim(&self, at: usize) -> bool {
         self.claimed.fetch_and(!(1 << at), Relaxed) == Self::FULL
@@ -145,6 +155,14 @@ impl<T> Directory<T> {
         self.slot(index)
     }
 
+    /// Starts to fetch a page's slots, and what are likely to be its first few nodes.
+    pub(super) fn prefetch_page(&self, page: usize, nodes: usize) {
+        let Some(Entry { page, guess }) = self.entries.get(page) else { return };
+        let (page, guess) = (page.load(Relaxed).addr(), guess.load(Relaxed));
+        (0..size_of::<Page<T>>()).step_by(64).for_each(|offset| prefetch(page + offset));
+        (0..nodes).for_each(|at| prefetch(guess.wrapping_add(at.wrapping_mul(Node::<T>::SPACING))));
+    }
+
     /// Notes the address of a slot's new node. The middle slot's is right for the most others.
     pub(super) fn note_address(&self, index: u32, address: usize) {
         let (guess, at) = (&self.entries[index as usize / PAGE].guess, index as usize % PAGE);
@@ -165,14 +183,17 @@ impl<T> Directory<T> {
     /// Gives `f` each slot that has been refused since the last call, in order. It must not panic.
     #[inline]
     pub(super) fn take_refused(&self, mut f: impl FnMut(&Slot<T>)) {
+        const STRETCH: usize = 64;
         let marked_from = |page| self.first_marked(page..self.len());
         let marked = iter::successors(marked_from(0), |page| marked_from(page + 1));
-        for page in marked.filter_map(|page| self.page(page)) {
-            let mut refused = page.refused.load(Relaxed);
-            while refused != 0 {
-                f(&page.slots[refused.trailing_zeros() as usize]);
-                refused &= refused - 1;
-                page.refused.store(refused, Relaxed);
+        let mut pages = marked.filter_map(|page| self.page(page)).peekable();
+        while pages.peek().is_some() {
+            // The objects are in other cores' caches, so fetch many side by side before using any.
+            let stretch = pages.clone().take(STRETCH);
+            stretch.flat_map(Page::refused).for_each(|slot| prefetch(slot.address().addr()));
+            for page in pages.by_ref().take(STRETCH) {
+                page.refused().for_each(&mut f);
+                page.refused.store(0, Relaxed);
             }
         }
     }

@@ -47,6 +47,7 @@ impl<'a, T> Run<'a, T> {
                 directory.marks(number).unmark_if(number, is_empty);
                 continue;
             }
+            directory.prefetch_page(number + 1, AHEAD);
             let first = number * PAGE;
             let (start, end) = (range.start.max(first), range.end.min(first + PAGE));
             return Some(Run { slots: &page.slots[start - first..end - first], start });
