@@ -73,6 +73,27 @@ fn exclusive_replace(world: &mut World<Ours>) {
     }
 }
 
+/// As in a frame: first the dead go, and then the new come.
+fn by_tenths<C: Container>(
+    world: &mut World<C>,
+    release: impl Fn(&mut C, C::Id),
+    insert: impl Fn(&mut C) -> C::Id,
+) {
+    let tenth = world.ids.len() / 10;
+    for ids in world.ids.chunks_mut(tenth) {
+        ids.iter().for_each(|&id| release(&mut world.container, id));
+        ids.fill_with(|| insert(&mut world.container));
+    }
+}
+
+fn exclusive_by_tenths(world: &mut World<Ours>) {
+    by_tenths(world, |pool, id| assert!(pool.live_mut().release(id)), |it| it.spawn().unwrap().0);
+}
+
+fn slotmap_by_tenths(world: &mut World<Slots>) {
+    by_tenths(world, Container::release, Container::insert);
+}
+
 /// Like the churn, but the objects that die are destroyed.
 fn after_trims() -> World<Ours> {
     let mut world = World::<Ours>::churned(100_000, Vec::new());
@@ -150,6 +171,10 @@ pub fn all() -> Vec<(String, Vec<Entrant>)> {
         add(
             "exclusive release and spawn",
             vec![on_world(Us, n, exclusive_replace), on_world::<Slots>(Peer, n, replace)],
+        );
+        add(
+            "the same, a tenth at a time",
+            vec![on_world(Us, n, exclusive_by_tenths), on_world(Peer, n, slotmap_by_tenths)],
         );
         add("shared get", shared!(gets));
         add("release and insert", shared!(replace));

@@ -37,7 +37,7 @@ impl Game for Plain {
             place.take_if(|bullet| !self.events.note(bullet.fly(Vec::new), bullet, index));
         });
 
-        self.events.take_collisions(|pair| {
+        for pair in self.events.take_collisions() {
             let Ok([(_, Some(first)), (_, Some(second))]) = self.bullets.get_disjoint_mut(pair)
             else {
                 unreachable!("both are in flight")
@@ -46,7 +46,7 @@ impl Game for Plain {
             self.bullets[pair[1]].1 = None;
             self.bullets.push(spawn(&self.prototype, &mut self.fired, splinter));
             score.collisions += 1;
-        });
+        }
 
         for serial in self.arriving.drain(..) {
             let found = self.bullets.binary_search_by_key(&serial, |&(serial, _)| serial).ok();

@@ -39,14 +39,14 @@ impl Game for Pooled {
         });
         self.scratch.reset();
 
-        self.events.take_collisions(|pair| {
+        for pair in self.events.take_collisions() {
             let mut live = self.bullets.live_mut();
             let [first, second] = live.get_disjoint_mut(pair).expect("both are in flight");
             let splinter = first.collide(second);
             live.release(pair[1]);
             spawn(&mut self.bullets, &mut self.fired, splinter);
             score.collisions += 1;
-        });
+        }
 
         let mut live = self.bullets.live_mut();
         for handle in self.arriving.drain(..) {

@@ -1,5 +1,6 @@
 //! The game itself, which knows nothing of pools. It uses integers, so that results are exact.
 
+use crossbeam::utils::CachePadded;
 use std::sync::Mutex;
 
 /// Enemies stand in a row along this line, in every other lane.
@@ -40,45 +41,66 @@ impl Score {
     }
 }
 
+/// A list that jobs add to side by side. Each worker has a part of its own, so they do not contend.
+struct Notes<V> {
+    parts: [CachePadded<Mutex<Vec<(u64, V)>>>; 8],
+    all: Vec<(u64, V)>,
+}
+
+impl<V> Notes<V> {
+    fn new() -> Self {
+        Self { parts: Default::default(), all: Vec::new() }
+    }
+
+    fn push(&self, key: u64, value: V) {
+        let worker = rayon::current_thread_index().unwrap_or(0);
+        self.parts[worker % self.parts.len()].lock().unwrap().push((key, value));
+    }
+
+    /// Sorted by key. In the order of their arrival, the releases would depend on timing, and so would
+    /// all later handles.
+    fn take(&mut self) -> &[(u64, V)] {
+        self.all.clear();
+        self.parts.iter_mut().for_each(|part| self.all.append(part.get_mut().unwrap()));
+        self.all.sort_unstable_by_key(|&(key, _)| key);
+        &self.all
+    }
+}
+
 /// What the jobs of one frame have found. `Id` is how a game finds a bullet again.
-///
-/// Jobs add to the lists in any order, so each is sorted by serial number before it is used. Otherwise
-/// the order of the releases would depend on timing, and so would the handles.
 pub struct Events<Id> {
-    hits: Mutex<Vec<(u32, Id)>>,
-    crossings: Mutex<Vec<(i32, u32, Id)>>,
+    /// By serial number.
+    hits: Notes<Id>,
+    /// By cell, and below that by serial number.
+    crossings: Notes<Id>,
 }
 
 impl<Id: Copy> Events<Id> {
     pub fn new() -> Self {
-        Self { hits: Mutex::default(), crossings: Mutex::default() }
+        Self { hits: Notes::new(), crossings: Notes::new() }
     }
 
     /// Says whether the bullet flies on.
     #[inline]
     pub fn note(&self, fate: Fate, bullet: &Bullet, id: Id) -> bool {
+        let serial = u64::from(bullet.serial);
         match fate {
-            Fate::Hit => self.hits.lock().unwrap().push((bullet.serial, id)),
-            Fate::Crossing(cell) => self.crossings.lock().unwrap().push((cell, bullet.serial, id)),
+            Fate::Hit => self.hits.push(serial, id),
+            Fate::Crossing(cell) => self.crossings.push((cell as u64) << 32 | serial, id),
             Fate::Flying | Fate::Spent => {}
         }
         fate != Fate::Spent
     }
 
-    /// Gives `collide` each pair that has met. No bullet is in two.
-    pub fn take_collisions(&mut self, mut collide: impl FnMut([Id; 2])) {
-        let crossings = self.crossings.get_mut().unwrap();
-        crossings.sort_unstable_by_key(|&(cell, serial, _)| (cell, serial));
-        let cells = crossings.chunk_by(|a, b| a.0 == b.0);
-        cells.flat_map(|cell| cell.chunks_exact(2)).for_each(|two| collide([two[0].2, two[1].2]));
-        crossings.clear();
+    /// Each pair that has met. No bullet is in two.
+    pub fn take_collisions(&mut self) -> impl Iterator<Item = [Id; 2]> {
+        let cells = self.crossings.take().chunk_by(|a, b| a.0 >> 32 == b.0 >> 32);
+        cells.flat_map(|cell| cell.chunks_exact(2)).map(|two| [two[0].1, two[1].1])
     }
 
     /// The serial number and id of each bullet that has hit an enemy.
     pub fn take_hits(&mut self) -> impl Iterator<Item = (u32, Id)> {
-        let hits = self.hits.get_mut().unwrap();
-        hits.sort_unstable_by_key(|&(serial, _)| serial);
-        hits.drain(..)
+        self.hits.take().iter().map(|&(serial, id)| (serial as u32, id))
     }
 }
 

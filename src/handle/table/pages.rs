@@ -159,7 +159,7 @@ impl<T> Directory<T> {
     pub(super) fn prefetch_page(&self, page: usize, nodes: usize) {
         let Some(Entry { page, guess }) = self.entries.get(page) else { return };
         let (page, guess) = (page.load(Relaxed).addr(), guess.load(Relaxed));
-        (0..size_of::<Page<T>>()).step_by(64).for_each(|offset| prefetch(page + offset));
+        (0..size_of::<Page<T>>()).step_by(align_of::<Page<T>>()).for_each(|at| prefetch(page + at));
         (0..nodes).for_each(|at| prefetch(guess.wrapping_add(at.wrapping_mul(Node::<T>::SPACING))));
     }
 
@@ -183,6 +183,7 @@ impl<T> Directory<T> {
     /// Gives `f` each slot that has been refused since the last call, in order. It must not panic.
     #[inline]
     pub(super) fn take_refused(&self, mut f: impl FnMut(&Slot<T>)) {
+        /// So many pages' objects fit in a core's own cache, even if all are refused.
         const STRETCH: usize = 64;
         let marked_from = |page| self.first_marked(page..self.len());
         let marked = iter::successors(marked_from(0), |page| marked_from(page + 1));
