@@ -49,12 +49,12 @@ fn a_borrowed_object_returns_after_its_last_borrow() {
 fn an_object_can_retire_itself_or_become_a_guard() {
     let pool = Census::default().builder().build();
     let [retired, kept, raced] = handles(&pool, 3)[..] else { unreachable!() };
-    RefMut::release(pool.get_mut(retired).unwrap());
+    assert!(RefMut::release(pool.get_mut(retired).unwrap()));
     pool.get_mut(kept).unwrap().work();
     let guard = RefMut::into_pooled(pool.get_mut(kept).unwrap());
     let writer = pool.get_mut(raced).unwrap();
     pool.release(raced).unwrap();
-    RefMut::release(writer);
+    assert!(!RefMut::release(writer));
     assert!(guard.dirty);
     assert_eq!((pool.handles().count(), pool.stats().idle, pool.stats().in_use), (0, 2, 1));
 }
@@ -104,15 +104,29 @@ fn a_pass_meets_each_unborrowed_object_once() {
     assert_eq!(pool.handles().collect::<BTreeSet<_>>(), all.iter().copied().collect());
     let borrowed = pool.get(all[7]).unwrap();
     let mut met = 0;
-    pool.for_each(|mut object| {
+    let missed = pool.for_each(|mut object| {
         object.work();
         met += 1;
         if object.id == 0 {
             pool.release(all[999]).unwrap();
         }
     });
-    assert_eq!((met, borrowed.dirty), (998, false));
+    assert_eq!((met, borrowed.dirty, missed), (998, false, vec![all[7]]));
     assert_eq!((pool.release_all(), pool.stats().in_use), (999, 1));
+}
+
+#[test]
+fn a_pass_tries_again_at_its_end_and_reports_only_what_is_still_live_and_borrowed() {
+    let pool = Census::default().builder().build();
+    let all = handles(&pool, 4);
+    let mut borrows: Vec<_> = all[..3].iter().map(|&handle| pool.get(handle).unwrap()).collect();
+    let mut met = Vec::new();
+    let missed = pool.for_each(|object| {
+        met.push(object.id);
+        borrows.truncate(2);
+        let _ = pool.release(all[1]);
+    });
+    assert_eq!((met, missed), (vec![3, 2], vec![all[0]]));
 }
 
 #[test]
@@ -145,7 +159,11 @@ fn of_racing_releases_one_wins() {
     let pool = Census::default().builder().build();
     let (all, wins) = (handles(&pool, 50_000), AtomicUsize::new(0));
     thread::scope(|scope| {
-        for _ in 0..4 {
+        scope.spawn(|| {
+            let writers = all.iter().filter_map(|&handle| pool.get_mut(handle).ok());
+            wins.fetch_add(writers.map(RefMut::release).filter(|&won| won).count(), SeqCst);
+        });
+        for _ in 0..3 {
             scope.spawn(|| {
                 for &handle in &all {
                     let _borrow = pool.get(handle);
@@ -228,7 +246,7 @@ fn a_pass_that_makes_handles_ends() {
     let pool = Census::default().builder().build();
     let first = handles(&pool, 100);
     let mut met = BTreeSet::new();
-    pool.for_each(|object| {
+    let _ = pool.for_each(|object| {
         assert!(met.insert(RefMut::handle(&object)) && met.len() < 1000);
         handles(&pool, 2);
     });

@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use magpool::{Handle, OwnedPooled, Pool, Pooled, RefMut};
+use magpool::{Handle, OwnedPooled, Pool, Pooled, RefMut, TakeError};
 use std::collections::BTreeMap;
 use std::mem::forget;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -44,6 +44,104 @@ fn retain_releases_as_release_does() {
     assert_eq!(pool.handles().collect::<Vec<_>>(), all[4..]);
     assert_eq!((pool.stats().idle, census.alive()), (3, 9));
     assert!(!pool.take().dirty);
+}
+
+#[test]
+fn spawn_and_release_run_the_hooks_of_a_take_and_a_return() {
+    let log = Log::default();
+    let [taken, returned, checked] = [(); 3].map(|()| log.clone());
+    let mut pool = (Census::default().builder())
+        .on_take(move |object| taken.push(format!("take{}", object.id)))
+        .on_return(move |object| returned.push(format!("return{}", object.id)))
+        .validate(move |object| {
+            checked.push(format!("check{}", object.id));
+            object.id != 1
+        })
+        .build();
+    let [first, second] = [(); 2].map(|()| {
+        let (handle, object) = pool.spawn().unwrap();
+        object.work();
+        handle
+    });
+    let foreign = stocked(&Census::default(), 1).1[0];
+    let released = [foreign, first, first, second].map(|handle| pool.live_mut().release(handle));
+    assert_eq!(released, [false, true, false, true]);
+
+    let (again, object) = pool.spawn().unwrap();
+    assert!(!object.dirty && again != first && !pool.contains(first));
+    assert_eq!(log.take(), "take0 take1 return0 return1 check1 check0 take0");
+}
+
+#[test]
+fn spawn_fails_at_once_where_a_take_would_wait_or_fail() {
+    let mut pool = Census::default().builder().max_size(300).build();
+    let guard = pool.take_owned();
+    (0..299).for_each(|_| _ = pool.spawn().unwrap());
+    assert_eq!(pool.spawn().unwrap_err(), TakeError::Exhausted);
+    with_parked_thread(|| drop(guard), || assert_eq!(pool.spawn().unwrap().1.id, 0));
+    pool.close();
+    assert_eq!(pool.spawn().unwrap_err(), TakeError::Closed);
+
+    let mut failing = Pool::fallible_builder(|| Err::<u8, _>("no"), |_| ()).try_build().unwrap();
+    assert_eq!((failing.spawn().unwrap_err(), failing.stats().size), (TakeError::Create("no"), 0));
+}
+
+#[test]
+fn what_a_view_has_released_is_in_reach_of_takes_caps_trims_and_the_drop() {
+    let census = Census::default();
+    let used = |builder: magpool::PoolBuilder<Object>| {
+        let mut pool = builder.build();
+        for _ in 0..WARM / 10 {
+            (0..10).for_each(|_| _ = pool.spawn().unwrap());
+            pool.live_mut().retain(|_, _| false);
+        }
+        pool
+    };
+    let capped = used(census.builder().max_size(10));
+    on_dead_thread(|| drop([(); 10].map(|()| capped.try_take().unwrap())));
+    assert_eq!((census.created(), used(census.builder()).trim(0)), (10, 10));
+
+    let roomless = used(census.builder().max_idle(4));
+    burst(&roomless, 9);
+    assert_eq!(roomless.stats().idle, 4);
+    let timed = used(census.builder().idle_timeout(SECOND / 100));
+    wait_until(|| timed.stats().size == 0);
+    drop((capped, roomless, used(census.builder())));
+    assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn several_objects_are_lent_only_for_live_handles_that_differ() {
+    let (mut pool, all) = stocked(&Census::default(), 4);
+    let (foreign, mut live) = (stocked(&Census::default(), 1).1[0], pool.live_mut());
+    assert!(live.release(all[3]));
+    let ids = live.get_disjoint_mut([all[2], all[0], all[1]]).unwrap().map(|object| object.id);
+    assert_eq!((ids, live.get_disjoint_mut([]).is_some()), ([2, 0, 1], true));
+    for last in [all[0], all[1], all[3], foreign] {
+        assert!(live.get_disjoint_mut([all[0], all[1], last]).is_none());
+    }
+
+    let mut units = Pool::new(|| (), |()| ());
+    let pair = [(); 2].map(|()| units.spawn().unwrap().0);
+    assert!(units.live_mut().get_disjoint_mut(pair).is_some());
+}
+
+#[cfg(feature = "rayon")]
+#[test]
+fn a_panic_in_par_retain_releases_what_was_refused_and_nothing_later() {
+    let (mut pool, all) = stocked(&Census::default(), 1000);
+    let refused = Mutex::new(Vec::new());
+    let keep = |handle, object: &mut Object| {
+        (object.id == 700).then(|| boom());
+        refused.lock().unwrap().push(handle);
+        false
+    };
+    assert!(booms(|| pool.live_mut().par_retain(keep)));
+    let refused = refused.into_inner().unwrap();
+    assert!(all.iter().all(|handle| pool.contains(*handle) != refused.contains(handle)));
+    refused.iter().for_each(|_| _ = pool.spawn().unwrap());
+    pool.live_mut().par_retain(|_, _| true);
+    assert_eq!((pool.live_mut().len(), pool.stats().size), (1000, 1000));
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn warm_handles_allocate_nothing() {
     let pool = buffers().build();
     assert_free_once_warm(|| {
         (0..1000).for_each(|_| _ = Pooled::into_handle(pool.take()));
-        pool.for_each(|mut buffer| buffer.push(1));
+        assert_eq!(pool.for_each(|mut buffer| buffer.push(1)), []);
         pool.release_all();
     });
 }

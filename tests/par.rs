@@ -6,7 +6,7 @@ mod common;
 
 use common::*;
 use magpool::par::PooledIterator;
-use magpool::{Pooled, RefMut, TakeError};
+use magpool::{Pool, Pooled, RefMut, TakeError};
 use rayon::prelude::*;
 
 fn on_four_threads<R: Send>(f: impl FnOnce() -> R + Send) -> R {
@@ -88,7 +88,7 @@ fn a_parallel_pass_meets_each_handle_once() {
     let pool = Census::default().builder().build();
     let all: Vec<_> =
         (0..10_000).into_par_iter().map(|_| Pooled::into_handle(pool.take())).collect();
-    pool.par_for_each(|mut object| {
+    let missed = pool.par_for_each(|mut object| {
         object.work();
         if object.id % 2 == 0 {
             RefMut::release(object);
@@ -98,5 +98,20 @@ fn a_parallel_pass_meets_each_handle_once() {
         all.iter().filter(|&&handle| pool.get(handle).is_ok_and(|object| object.dirty)).count(),
         5000
     );
-    assert_eq!(pool.stats().idle, 5000);
+    assert_eq!((pool.stats().idle, missed), (5000, vec![]));
+}
+
+#[test]
+fn jobs_that_look_at_their_neighbours_cost_a_parallel_pass_no_update() {
+    let pool = Pool::new(|| 0, |_| ());
+    let all: Vec<_> = (0..3000).map(|_| Pooled::into_handle(pool.take())).collect();
+    let menu = pool.get(all[0]).unwrap();
+    for _ in 0..20 {
+        let look = |mut updates: RefMut<'_, i32>| {
+            let _neighbours = [1, 2, 1500, 2999].map(|at| pool.get(all[at]));
+            *updates += 1;
+        };
+        assert_eq!(on_four_threads(|| pool.par_for_each(look)), [all[0]]);
+    }
+    assert!(*menu == 0 && all[1..].iter().all(|&handle| *pool.get(handle).unwrap() == 20));
 }

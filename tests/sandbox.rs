@@ -120,6 +120,26 @@ fn in_a_sandbox_a_trim_reaches_a_private_magazine_after_its_next_use_and_ever_af
     });
 }
 
+/// That magazine has no thread, whose exit could bring it back into reach.
+#[test]
+fn in_a_sandbox_takes_and_the_drop_reach_what_a_view_has_released() {
+    for_each_answer(&ANSWERS, |answer| {
+        let census = Census::default();
+        let [taken, dropped] = [(); 2].map(|()| {
+            let mut pool = census.builder().max_size(1).build();
+            for _ in 0..WARM {
+                let (handle, _) = pool.spawn().unwrap();
+                pool.live_mut().release(handle);
+            }
+            pool
+        });
+        sandbox(answer);
+        assert_eq!(dropped.trim(0), usize::from(!IS_PRIVATE));
+        drop(dropped);
+        assert_eq!((census.alive(), taken.try_take().unwrap().id), (1, 0));
+    });
+}
+
 #[test]
 fn in_a_sandbox_the_owners_next_take_serves_a_waiter_first() {
     for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {

@@ -129,7 +129,7 @@ impl World {
             0 => _ = pool.trim(rng.usize(..100)),
             1 => _ = pool.retain(|object| (may_panic(), object.id % 5 != 0).1),
             2 => _ = pool.release_all(),
-            3 => pool.for_each(|object| (assert!(object.dirty), RefMut::release(object)).0),
+            3 => _ = pool.for_each(|object| assert!(RefMut::into_pooled(object).dirty)),
             4 => _ = pool.prewarm(rng.usize(..50)),
             5 => _ = pool.set_max_size(rng.usize(1..=self.max_size.min(1000))),
             6..8 => _ = (pool.sweep(), pool.stats()),

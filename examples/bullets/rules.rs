@@ -43,9 +43,11 @@ impl Score {
 
 /// A list that jobs add to side by side. Each worker has a part of its own, so they do not contend.
 struct Notes<V> {
-    parts: [CachePadded<Mutex<Vec<(u64, V)>>>; 8],
-    all: Vec<(u64, V)>,
+    parts: [CachePadded<Mutex<Keyed<V>>>; 8],
+    all: Keyed<V>,
 }
+
+type Keyed<V> = Vec<(u64, V)>;
 
 impl<V> Notes<V> {
     fn new() -> Self {

@@ -50,9 +50,12 @@ fn release_against_get_mut() {
 fn release_against_self_release() {
     model(3, |census| {
         let (pool, handle) = with_handle(census);
-        let pass = spawn(&pool, |pool| pool.for_each(RefMut::release));
-        let _ = pool.release(handle);
-        pass.join().unwrap();
+        let pass = spawn(&pool, |pool| {
+            let mut has_released = false;
+            assert_eq!(pool.for_each(|object| has_released = RefMut::release(object)), []);
+            has_released
+        });
+        assert_ne!(pool.release(handle).is_ok(), pass.join().unwrap());
         assert!(!pool.contains(handle));
         census.assert_all_idle(&pool);
     });

@@ -1,6 +1,6 @@
 //! The exclusive view, and shrinking.
 
-use crate::harness::{Census, Object, model};
+use crate::harness::{Census, Mode, Object, cycle, in_both_modes, model, spawn};
 use loom::thread;
 use magpool::{Handle, OwnedPooled, Pool, Pooled, RefMut};
 
@@ -69,5 +69,65 @@ fn two_parts_release_at_once() {
         // SAFETY: nothing borrows either any more.
         let pool = unsafe { (drop(Box::from_raw(live)), Box::from_raw(pool)).1 };
         assert_eq!(pool.stats().idle, 2);
+    });
+}
+
+fn respawn(pool: &mut Pool<Object>) {
+    let (handle, object) = pool.spawn().unwrap();
+    object.work();
+    assert!(pool.live_mut().release(handle));
+}
+
+/// Leaves one object in the exclusive magazine, and that in `mode`.
+fn stock_exclusive(pool: &mut Pool<Object>, mode: Mode) {
+    (0..if mode == Mode::Private { 3 } else { 1 }).for_each(|_| respawn(pool));
+}
+
+/// The return finds no room, and visits the exclusive magazine for some.
+#[test]
+fn spawn_and_release_against_an_owned_guard_that_needs_room() {
+    in_both_modes(3, |census, mode| {
+        let mut pool = census.builder().max_idle(2).build();
+        let mut guard = pool.take_owned();
+        let both = [(); 2].map(|()| pool.spawn().unwrap().0);
+        assert!(both.into_iter().all(|handle| pool.live_mut().release(handle)));
+        let _kept = pool.spawn().unwrap();
+        stock_exclusive(&mut pool, mode);
+        let other = thread::spawn(move || guard.work());
+        respawn(&mut pool);
+        other.join().unwrap();
+        pool.release_all();
+        assert_eq!(pool.stats().idle, 2);
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn spawn_at_the_cap_against_an_owned_guard() {
+    model(3, |census| {
+        let mut pool = census.builder().max_size(1).build();
+        let mut guard = pool.take_owned();
+        let other = thread::spawn(move || guard.work());
+        let early = pool.spawn().map(|(_, object)| object.work());
+        other.join().unwrap();
+        assert_ne!(early.is_ok(), pool.spawn().is_ok());
+        assert_eq!(census.created(), 1);
+    });
+}
+
+/// Takes steal from the exclusive magazine with no fence, even while it is private.
+#[test]
+fn takes_race_for_what_a_view_has_released_and_the_next_frame_runs_elsewhere() {
+    in_both_modes(2, |census, mode| {
+        let mut pool = census.builder().max_size(1).build();
+        stock_exclusive(&mut pool, mode);
+        magpool::deny_heavy_fence(true);
+        let mut pool = loom::sync::Arc::new(pool);
+        let other = spawn(&pool, cycle);
+        cycle(&pool);
+        other.join().unwrap();
+        let frame = move || respawn(loom::sync::Arc::get_mut(&mut pool).unwrap());
+        thread::spawn(frame).join().unwrap();
+        assert_eq!(census.created(), 1);
     });
 }
