@@ -16,9 +16,12 @@ pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Payload> {
 
 /// Runs `f`, and swallows its panic.
 pub(crate) fn ignore(f: impl FnOnce()) {
-    if let Err(payload) = catch(f) {
-        discard(payload);
-    }
+    attempt(f);
+}
+
+/// Like `ignore`, and gives `None` after a panic.
+pub(crate) fn attempt<R>(f: impl FnOnce() -> R) -> Option<R> {
+    catch(f).map_err(discard).ok()
 }
 
 /// A payload's `Drop` is user code too, and may itself panic.

@@ -1,108 +1,131 @@
-//! The requests that are open, and the keys that wait for a loader thread.
+//! The work that waits for a loader thread, and the requests that are open.
+//!
+//! A key has at most two tickets. One is *running*: a loader thread began its load for it, and answers it
+//! whatever comes of that. Requests that come later share a *waiting* one. Any load of the key answers that
+//! too, unless an invalidation has outdated the load. Then the waiting ticket gets a load of its own.
 
 use super::journal::shrink;
-use super::request::{Answer, AssetRequest, Outcome};
-use std::collections::{HashMap, VecDeque};
+use super::ticket::{Answer, Ticket};
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
-use std::mem;
 use std::sync::Arc;
+use std::{mem, ptr};
 
-/// How many invalidations there have been.
-pub(super) type Epoch = u64;
+/// A place in the queue. None is used twice.
+pub(super) type Turn = i64;
 
-type AnyTicket<K, T, E> = Arc<dyn Answer<K, T, E>>;
+pub(super) type AnyTicket<K, T, E> = Arc<dyn Answer<K, T, E>>;
 
-/// Tickets that have left the backlog, and must be answered.
-#[must_use]
-pub(super) struct Due<K, T, E>(Vec<(Epoch, AnyTicket<K, T, E>)>);
-
-impl<K, T, E> Due<K, T, E> {
-    /// Under no lock. The last ticket gets the outcome itself, so that no copy is left here.
-    pub(super) fn answer(self, outcome: impl FnOnce() -> Outcome<K, T, E>) {
-        if !self.0.is_empty() {
-            let outcomes = std::iter::repeat_n(outcome(), self.0.len());
-            self.0.into_iter().zip(outcomes).for_each(|((_, ticket), one)| ticket.answer(one));
-        }
-    }
+pub(super) enum Task<K> {
+    /// The load of a key that has a waiting ticket.
+    Request(K),
+    /// One load of a `load_all`.
+    Errand(Box<dyn FnOnce() + Send>),
 }
 
 pub(super) struct Backlog<K, T, E> {
-    /// A request made since an invalidation has a ticket apart from those made before, because the
-    /// load that is running may be too old for it. The oldest come first.
-    tickets: HashMap<K, Due<K, T, E>>,
-    /// Has each key with tickets and no job, and perhaps others.
-    queue: VecDeque<K>,
-    pub(super) epoch: Epoch,
-    /// The loader threads that have been started.
-    pub(super) threads: usize,
-    /// Those of them that are in a loader or a callback.
-    pub(super) working: usize,
+    queue: BTreeMap<Turn, Task<K>>,
+    /// Turns at the back count up from zero, and those at the front count down.
+    turns: Turn,
+    waiting: HashMap<K, Waiting<K, T, E>>,
+    running: BTreeMap<Turn, AnyTicket<K, T, E>>,
+}
+
+struct Waiting<K, T, E> {
+    ticket: AnyTicket<K, T, E>,
+    turn: Turn,
+    /// The requests that have not been cancelled, including those that have been dropped.
+    wanted: u64,
 }
 
 impl<K, T, E> Backlog<K, T, E> {
-    pub(super) fn new() -> Self {
-        Self { tickets: HashMap::new(), queue: VecDeque::new(), epoch: 0, threads: 0, working: 0 }
+    pub(super) fn new(turns: Turn) -> Self {
+        let (queue, waiting, running) = Default::default();
+        Self { queue, turns, waiting, running }
     }
 
-    /// How many keys have requests.
     pub(super) fn len(&self) -> usize {
-        self.tickets.len()
+        self.queue.len()
     }
 
-    /// Whether the queue is longer than the threads that are free to serve it.
-    pub(super) fn is_short_of_threads(&self) -> bool {
-        self.queue.len() > self.threads - self.working
+    pub(super) fn push_front(&mut self, task: Task<K>) -> Turn {
+        self.turns += 1;
+        self.queue.insert(-self.turns, task);
+        -self.turns
     }
 
-    pub(super) fn take_all(&mut self) -> Due<K, T, E> {
-        self.queue = VecDeque::new();
-        Due(mem::take(&mut self.tickets).into_values().flat_map(|due| due.0).collect())
+    /// `None` if a loader thread has begun it.
+    pub(super) fn withdraw(&mut self, turn: Turn) -> Option<Task<K>> {
+        self.queue.remove(&turn)
+    }
+
+    pub(super) fn take_running(&mut self, turn: Turn) -> Option<AnyTicket<K, T, E>> {
+        self.running.remove(&turn)
+    }
+
+    /// Empties the backlog. Its errands are dropped with the iterator.
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = AnyTicket<K, T, E>> + use<K, T, E> {
+        let Self { queue, waiting, running, .. } = mem::replace(self, Self::new(self.turns));
+        let tickets = running.into_values().chain(waiting.into_values().map(|it| it.ticket));
+        tickets.chain(queue.into_values().filter_map(|_| None))
     }
 }
 
 impl<K: Hash + Eq + Clone, T, E> Backlog<K, T, E> {
-    pub(super) fn request(
-        &mut self,
-        key: &K,
-        new: impl FnOnce() -> AnyTicket<K, T, E>,
-    ) -> AssetRequest<K, T, E> {
-        if !self.tickets.contains_key(key) {
-            self.queue.push_back(key.clone());
-        }
-        let tickets = &mut self.tickets.entry(key.clone()).or_insert(Due(Vec::new())).0;
-        if tickets.last().is_none_or(|&(epoch, _)| epoch != self.epoch) {
-            tickets.push((self.epoch, new()));
-        }
-        Arc::clone(&tickets[tickets.len() - 1].1).request()
+    /// The key's waiting ticket, for one more request.
+    pub(super) fn request(&mut self, key: K) -> AnyTicket<K, T, E>
+    where
+        Ticket<K, T, E>: Answer<K, T, E> + 'static,
+    {
+        let waiting = self.waiting.entry(key).or_insert_with_key(|key| {
+            let ticket = Arc::new(Ticket::new(key.clone()));
+            self.turns += 1;
+            self.queue.insert(self.turns, Task::Request(key.clone()));
+            Waiting { ticket, turn: self.turns, wanted: 0 }
+        });
+        waiting.wanted += 1;
+        Arc::clone(&waiting.ticket)
     }
 
-    /// The next key to load. A busy one comes back through `requeue`.
-    pub(super) fn next(&mut self, is_busy: impl Fn(&K) -> bool) -> Option<K> {
-        let mut keys = std::iter::from_fn(|| self.queue.pop_front());
-        let key = keys.find(|key| self.tickets.contains_key(key) && !is_busy(key));
-        if self.queue.is_empty() {
-            self.queue = VecDeque::new();
-        }
-        key
+    pub(super) fn is_waiting(&self, key: &K) -> bool {
+        self.waiting.contains_key(key)
     }
 
-    /// Follows the end of the key's job. Says whether the key has requests left.
-    pub(super) fn requeue(&mut self, key: &K) -> bool {
-        let is_wanted = self.tickets.contains_key(key);
-        if is_wanted {
-            self.queue.push_front(key.clone());
-        }
-        is_wanted
+    pub(super) fn take_waiting(&mut self, key: &K) -> Option<AnyTicket<K, T, E>> {
+        let waiting = self.waiting.remove(key)?;
+        shrink(&mut self.waiting);
+        self.queue.remove(&waiting.turn);
+        Some(waiting.ticket)
     }
 
-    /// Removes the key's tickets from that epoch and before.
-    pub(super) fn take(&mut self, key: &K, until: Epoch) -> Due<K, T, E> {
-        let Some(Due(tickets)) = self.tickets.get_mut(key) else { return Due(Vec::new()) };
-        let due = tickets.extract_if(.., |&mut (epoch, _)| epoch <= until).collect();
-        if tickets.is_empty() {
-            self.tickets.remove(key);
-            shrink(&mut self.tickets);
+    /// Removes the first task that can begin. A request for a busy key keeps its place.
+    pub(super) fn next(&mut self, is_busy: impl Fn(&K) -> bool) -> Option<(Turn, Task<K>)> {
+        let is_held_up = |task: &_| matches!(task, Task::Request(key) if is_busy(key));
+        let (&turn, _) = self.queue.iter().find(|(_, task)| !is_held_up(task))?;
+        let task = self.queue.remove(&turn)?;
+        if let Task::Request(key) = &task {
+            let ticket = self.take_waiting(key)?;
+            self.running.insert(turn, ticket);
         }
-        Due(due)
+        Some((turn, task))
+    }
+
+    fn find(&mut self, ticket: &Ticket<K, T, E>) -> Option<&mut Waiting<K, T, E>> {
+        self.waiting.get_mut(&ticket.key).filter(|it| ptr::addr_eq(&*it.ticket, ticket))
+    }
+
+    /// Counts one request less. Gives the ticket if it was waiting, and no one wants it any more.
+    pub(super) fn cancel(&mut self, ticket: &Ticket<K, T, E>) -> Option<AnyTicket<K, T, E>> {
+        let waiting = self.find(ticket)?;
+        waiting.wanted -= 1;
+        (waiting.wanted == 0).then(|| self.take_waiting(&ticket.key))?
+    }
+
+    /// `None` if the ticket is no longer waiting.
+    pub(super) fn prioritize(&mut self, ticket: &Ticket<K, T, E>) -> Option<()> {
+        let turn = self.find(ticket)?.turn;
+        let task = self.withdraw(turn)?;
+        self.find(ticket)?.turn = self.push_front(task);
+        Some(())
     }
 }

@@ -3,7 +3,6 @@
 use super::AssetCache;
 use super::inner::{Inner, Settings};
 use super::load::{Load, Loader};
-use super::upkeep;
 use crate::error::BuildError;
 use crate::sync::{Arc, capacity};
 use crate::upkeep::Expiry;
@@ -56,7 +55,7 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         E: 'static,
     {
         self.settings.expiry.idle_timeout = Some(timeout);
-        Self { start_upkeep: upkeep::start, ..self }
+        Self { start_upkeep, ..self }
     }
 
     /// Keeps the upkeep thread away, so that assets expire only in your own [sweeps](AssetCache::sweep).
@@ -104,11 +103,12 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         E: 'static,
     {
         self.settings.max_idle_weight = Some((max, Box::new(weigh)));
-        Self { start_upkeep: upkeep::start, ..self }
+        Self { start_upkeep, ..self }
     }
 
     /// The most threads that load [requests](AssetCache::request); 4 by default, and 1 under loom.
-    /// They are started on demand. Once the cache is dropped, each ends as soon as it is out of the loader.
+    /// They also help with a [`load_all`](crate::Dependencies::load_all). They start on demand, and each ends
+    /// after three seconds with nothing to do, or as soon as it is out of the loader once the cache is dropped.
     pub fn loader_threads(mut self, threads: usize) -> Self {
         self.settings.loader_threads = threads;
         self
@@ -139,6 +139,19 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     pub fn build(self) -> AssetCache<K, T, E> {
         BuildError::or_panic(self.try_build())
     }
+}
+
+fn start_upkeep<K, T, E: 'static>(loader: &Arc<Loader<K, T, E>>)
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+{
+    // Weight needs no time of its own: only an event in the journal can raise it.
+    loader.inner.journal.upkeep.start(
+        loader,
+        |loader, clock, limit| loader.inner.sweep(clock, limit),
+        |loader| loader.inner.lock().shelf.time_left(loader.inner.settings.expiry.timeout()?),
+    );
 }
 
 impl<K, T, E> fmt::Debug for AssetCacheBuilder<K, T, E> {

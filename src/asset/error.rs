@@ -25,6 +25,13 @@ pub enum LoadError<K, E = Infallible> {
         /// The loader's error.
         source: E,
     },
+    /// The asset has failed before, within the same load, which tries it only once. The cause went to the
+    /// loader that asked first.
+    #[non_exhaustive]
+    FailedBefore {
+        /// The asset that was not tried again.
+        key: K,
+    },
     /// Each of these assets needs the next, and the last needs the first.
     Cycle(Vec<K>),
     /// A chain of dependencies is longer than [`MAX_DEPTH`](crate::AssetCache::MAX_DEPTH).
@@ -41,14 +48,16 @@ pub enum LoadError<K, E = Infallible> {
         /// The asset that could not be waited for.
         key: K,
     },
-    /// A loader panicked during a request's load. The panic hook has reported it.
+    /// A loader panicked during a request or a [`load_all`](crate::Dependencies::load_all). The panic hook has reported it.
     #[non_exhaustive]
     Panicked {
-        /// The asset that was requested.
+        /// The asset that was asked for.
         key: K,
     },
     /// The cache was dropped before the request's load had ended.
     Closed,
+    /// The request was [cancelled](crate::AssetRequest::cancel) before its load began. Only callbacks see this.
+    Cancelled,
     /// A request found the cache with no loader thread, and the system refused to start one.
     NoThread(ErrorKind),
 }
@@ -57,6 +66,7 @@ impl<K: Debug, E: Display> Display for LoadError<K, E> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Failed { key, source } => write!(f, "could not load {key:?}: {source}"),
+            Self::FailedBefore { key } => write!(f, "{key:?} has already failed during this load"),
             Self::Cycle(keys) => {
                 let keys: Vec<_> =
                     keys.iter().chain(keys.first()).map(|key| format!("{key:?}")).collect();
@@ -72,6 +82,7 @@ impl<K: Debug, E: Display> Display for LoadError<K, E> {
             ),
             Self::Panicked { key } => write!(f, "a loader panicked while loading {key:?}"),
             Self::Closed => f.write_str("the asset cache was dropped before the load had ended"),
+            Self::Cancelled => f.write_str("the request was cancelled before its load began"),
             Self::NoThread(kind) => write!(f, "could not start a loader thread: {kind}"),
         }
     }

@@ -1,13 +1,14 @@
-//! What a cache shares with its loader threads, and the jobs that run on it.
+//! What a cache shares with its threads, and the jobs that run on it.
 
-use super::backlog::{Backlog, Due, Epoch};
+use super::backlog::Backlog;
 use super::journal::Journal;
-use super::reference::{Asset, Draft, Unload};
-use super::shelf::{Destination, Shelf};
+use super::reference::{Asset, Loaded, Unload};
+use super::shelf::{Bounds, Shelf};
 use super::work::{Cause, Work};
-use crate::sync::{self, Condvar, Mutex};
-use crate::upkeep::{Expiry, Upkeep};
+use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::upkeep::{Clock, Expiry, Upkeep};
 use std::hash::Hash;
+use std::iter;
 use std::sync::Arc;
 
 type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
@@ -22,16 +23,21 @@ pub(super) struct Settings<K, T> {
 
 pub(super) struct Inner<K, T, E> {
     pub(super) settings: Settings<K, T>,
-    pub(super) state: Mutex<State<K, T, E>>,
-    /// Wakes a loader thread when a key is queued, and all when the cache is dropped.
+    /// Requests hold this too, which keeps no closure alive.
+    pub(super) state: Arc<Mutex<State<K, T, E>>>,
+    /// Wakes a loader thread when a task can begin, and all when the cache is dropped.
     pub(super) queued: Condvar,
-    journal: sync::Arc<Journal>,
+    pub(super) journal: sync::Arc<Journal>,
 }
 
 pub(super) struct State<K, T, E> {
     pub(super) shelf: Shelf<K, T>,
     pub(super) work: Work<K>,
     pub(super) backlog: Backlog<K, T, E>,
+    /// The loader threads that have been started, and have not ended.
+    pub(super) threads: usize,
+    /// Those of them that are in a loader or a callback.
+    pub(super) working: usize,
     /// The cache has been dropped, and only loader threads are left.
     pub(super) is_closed: bool,
 }
@@ -39,27 +45,74 @@ pub(super) struct State<K, T, E> {
 impl<K, T, E> Inner<K, T, E> {
     pub(super) fn new(settings: Settings<K, T>) -> Self {
         let journal = sync::Arc::new(Journal::new(Upkeep::new(settings.expiry)));
-        let (shelf, work, backlog) = (Shelf::new(journal.clone()), Work::new(), Backlog::new());
-        let state = Mutex::new(State { shelf, work, backlog, is_closed: false });
-        Self { settings, state, queued: Condvar::new(), journal }
+        let (shelf, work, backlog) = (Shelf::new(journal.clone()), Work::new(), Backlog::new(0));
+        let state = State { shelf, work, backlog, threads: 0, working: 0, is_closed: false };
+        Self { settings, state: Arc::new(Mutex::new(state)), queued: Condvar::new(), journal }
     }
 
-    pub(super) fn upkeep(&self) -> &Upkeep {
-        &self.journal.upkeep
+    pub(super) fn lock(&self) -> MutexGuard<'_, State<K, T, E>> {
+        self.state.lock()
     }
 }
 
-impl<K: Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E> {
-    /// It runs user code, so no lock may be held. The box keeps the value out of the frames that a
-    /// chain of dependencies stacks up.
+impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E> {
+    /// An asset that is not on the shelf yet. It runs user code, so no lock may be held. It is out of line
+    /// to keep copies of the value out of the frames that a chain of dependencies stacks up.
     #[inline(never)]
-    pub(super) fn draft(&self, key: &K, value: T, dependencies: Vec<Asset<T>>) -> Box<Draft<T>> {
+    pub(super) fn draft(&self, key: &K, value: T, held: &[Asset<T>]) -> sync::Arc<Loaded<T>> {
         let weight = self.settings.max_idle_weight.as_ref().map_or(0, |(_, weigh)| weigh(&value));
-        let unload = self.settings.on_unload.clone().map(|hook| {
+        let mut loaded = Loaded::new(&self.journal, Some(value), held);
+        loaded.weight = weight;
+        loaded.unload = self.settings.on_unload.clone().map(|hook| {
             let key = key.clone();
             Box::new(move |value| hook(&key, value)) as Unload<T>
         });
-        Box::new(Draft { value, weight, unload, dependencies })
+        sync::Arc::new(loaded)
+    }
+
+    pub(super) fn sweep(&self, clock: Clock, limit: usize) -> usize {
+        let mut state = self.lock();
+        state.shelf.settle(limit);
+        // The tick is read before the clock, so that no idle time starts before the use has ended.
+        let advance = |after| state.shelf.timeline.advance(self.journal.now(), clock.now(), after);
+        let expired_before = self.settings.expiry.timeout().map_or(0, advance);
+        drop(state);
+        let idle_weight = self.settings.max_idle_weight.as_ref().map_or(!0, |cap| cap.0 as u128);
+        self.unload(limit, Bounds { expired_before, idle: usize::MAX, idle_weight })
+    }
+
+    /// Unloads assets while the bounds call for it, but no more than `limit`, or than there were. It goes on
+    /// if an unload panics, and then resumes the first panic.
+    pub(super) fn unload(&self, limit: usize, bounds: Bounds) -> usize {
+        let mut left = None;
+        let next = || {
+            // Declared before the lock, so that no panic unloads the asset under it.
+            let (key, loaded);
+            let mut state = self.lock();
+            left = Some(left.unwrap_or(state.shelf.len().min(limit)).checked_sub(1)?);
+            // Under a limit, each step takes in only as many events as the last has made: one.
+            state.shelf.settle(if limit == usize::MAX { limit } else { 1 });
+            (key, loaded) = state.shelf.evict(bounds)?;
+            Some((Job::begin(self, &mut state, key, Cause::Unload), loaded))
+        };
+        self.journal.upkeep.passes.run(|panics| {
+            iter::from_fn(next).map(|(_job, loaded)| panics.run(|| Loaded::unload(loaded))).count()
+        })
+    }
+}
+
+impl<K: Hash + Eq + Clone, T, E> State<K, T, E> {
+    /// Adds an asset. Gives the first reference, and what to run under no lock to answer its key's requests.
+    pub(super) fn add(
+        &mut self,
+        key: &K,
+        loaded: &sync::Arc<Loaded<T>>,
+    ) -> (Asset<T>, impl FnOnce() + use<K, T, E>) {
+        let is_outdated = self.is_closed || self.work.is_invalidated(key);
+        let asset = self.shelf.add(loaded, Some(key).filter(|_| !is_outdated));
+        let ticket = (!Asset::is_outdated(&asset)).then(|| self.backlog.take_waiting(key));
+        let due = ticket.flatten().map(|ticket| (ticket, asset.clone()));
+        (asset, || due.into_iter().for_each(|(ticket, asset)| ticket.answer(Ok(asset))))
     }
 }
 
@@ -67,12 +120,11 @@ impl<K: Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E> {
 pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
     inner: &'a Inner<K, T, E>,
     pub(super) key: K,
-    began: Epoch,
     has_ended: bool,
 }
 
 impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
-    /// The key must not be busy.
+    /// The key must not be busy, or on the shelf.
     pub(super) fn begin(
         inner: &'a Inner<K, T, E>,
         state: &mut State<K, T, E>,
@@ -80,47 +132,34 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         cause: Cause,
     ) -> Self {
         state.work.begin(&key, cause);
-        Self { inner, key, began: state.backlog.epoch, has_ended: false }
+        Self { inner, key, has_ended: false }
     }
 
     fn end(&mut self, state: &mut State<K, T, E>) {
         self.has_ended = true;
         state.work.end(&self.key);
-        if state.backlog.requeue(&self.key) {
+        if state.backlog.is_waiting(&self.key) {
             self.inner.queued.notify_one();
         }
     }
 
-    /// Adds the asset. Gives it, and the requests that it answers.
-    pub(super) fn finish(mut self, draft: Draft<T>) -> (Asset<T>, Due<K, T, E>) {
-        let keys = [self.key.clone(), self.key.clone()];
-        // Declared before the lock, so that no panic unloads the asset under it.
-        let asset;
-        let state = &mut *self.inner.state.lock();
-        let is_outdated = state.is_closed || state.work.is_invalidated(&self.key);
-        let to = if is_outdated { Destination::Outdated } else { Destination::Shelf(keys) };
+    /// Like `State::add`, and ends the job in the same step.
+    pub(super) fn finish(
+        &mut self,
+        loaded: sync::Arc<Loaded<T>>,
+    ) -> (Asset<T>, impl FnOnce() + use<K, T, E>) {
+        let state = &mut *self.inner.lock();
+        let added = state.add(&self.key, &loaded);
         state.shelf.totals.created += 1;
-        asset = state.shelf.add(draft, to);
-        let until = if Asset::is_outdated(&asset) { self.began } else { Epoch::MAX };
-        let due = state.backlog.take(&self.key, until);
         self.end(state);
-        (asset, due)
-    }
-
-    /// Gives the requests that share the failure. One made since an invalidation tries again, since
-    /// that may have been of a file that was missing.
-    pub(super) fn fail(mut self) -> Due<K, T, E> {
-        let state = &mut *self.inner.state.lock();
-        let due = state.backlog.take(&self.key, self.began);
-        self.end(state);
-        due
+        added
     }
 }
 
 impl<K: Hash + Eq + Clone, T, E> Drop for Job<'_, K, T, E> {
     fn drop(&mut self) {
         if !self.has_ended {
-            self.end(&mut self.inner.state.lock());
+            self.end(&mut self.inner.lock());
         }
     }
 }

@@ -5,40 +5,15 @@
 
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
 use crate::upkeep::Upkeep;
-use foldhash::fast::FixedState;
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, Hash, Hasher};
+use std::hash::Hash;
 use std::mem;
 
-/// One load of one asset. A cache counts them up, so each is above its dependencies'.
+/// One run of the loader, or one insert. It is a tick, so each is above its dependencies'.
 pub(super) type LoadId = u64;
 
-pub(super) type ById<V> = HashMap<LoadId, V, BuildHasherDefault<InOrder>>;
-
-/// Keeps assets that loaded together side by side in a table, since they tend to unload together too. A
-/// cache's own numbers need no defence against chosen collisions.
-#[derive(Default)]
-pub(super) struct InOrder(u64);
-
-impl Hasher for InOrder {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("an id is one number");
-    }
-
-    fn write_u64(&mut self, id: u64) {
-        // A table picks the place by the low bits, and tells neighbours apart by the top seven. Runs of 16 are
-        // scattered, or the assets that stay would fill one long stretch that later ones must search.
-        let run = FixedState::default().hash_one(id / 16);
-        self.0 = ((run << 4) | (id % 16)) ^ (id << (usize::BITS - 7));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 /// Frees a table's memory once a burst is over.
-pub(super) fn shrink<K: Hash + Eq, V>(table: &mut HashMap<K, V, impl BuildHasher>) {
+pub(super) fn shrink<K: Hash + Eq, V>(table: &mut HashMap<K, V>) {
     if table.capacity() > 8 + 8 * table.len() {
         table.shrink_to(2 * table.len());
     }
@@ -121,9 +96,9 @@ pub(super) struct Sighting {
 }
 
 impl Holders {
-    pub(super) fn new(id: LoadId, journal: Arc<Journal>) -> Self {
+    pub(super) fn new(journal: Arc<Journal>) -> Self {
         let [counts, used] = [0, 0].map(AtomicU64::new);
-        Self { id, counts, used, is_entered: AtomicBool::new(false), journal }
+        Self { id: journal.tick(), counts, used, is_entered: AtomicBool::new(false), journal }
     }
 
     #[inline]

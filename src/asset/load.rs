@@ -1,16 +1,24 @@
 //! Running the loader, for an asset and for its dependencies.
+//!
+//! A dependency loads on its asker's thread, by recursion, so the functions on that path keep their frames
+//! small. `load_all` also offers its keys to the loader threads, as *errands*. It then does all that no thread
+//! has begun, and only after that waits for the rest. So it never waits for a thread to come free.
 
+use super::backlog::Task;
 use super::error::LoadError;
 use super::inner::{Inner, Job};
 use super::journal::Role;
-use super::reference::{Asset, Draft};
-use super::work::{Cause, Deadlock};
+use super::reference::{Asset, Loaded};
+use super::work::Cause;
+use crate::sync::{self, Mutex};
+use crate::unwind;
 use std::borrow::Borrow;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
-use std::fmt;
 use std::hash::Hash;
 use std::marker::PhantomData;
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
+use std::{fmt, mem, panic, slice};
 
 pub(super) const MAX_DEPTH: usize = 256;
 
@@ -22,75 +30,122 @@ pub(super) struct Loader<K, T, E> {
     pub(super) inner: Inner<K, T, E>,
 }
 
-enum Start<'a, K: Hash + Eq + Clone, T, E> {
-    Loaded(Asset<T>),
-    Begun(Job<'a, K, T, E>),
+/// The trace of each key that has failed within one outermost load. Without it, a failure beneath shared
+/// dependencies would be tried once for each path that leads to it. Its lock is taken after the cache's.
+type Failed<K, T> = Arc<Mutex<HashMap<K, Asset<T>>>>;
+
+/// The results of a `load_all`'s errands, in the order of its keys.
+type Results<K, T, E> = Mutex<BTreeMap<usize, Result<Asset<T>, LoadError<K, E>>>>;
+
+/// Whoever needs an asset: a caller, a loader thread or a loader.
+pub(super) struct Asker<'a, K, T, E> {
+    loader: &'a sync::Arc<Loader<K, T, E>>,
+    failed: Failed<K, T>,
+    /// The dependencies that it has got, and a trace for each that it has not.
+    pub(super) held: Vec<Asset<T>>,
 }
 
-impl<K, T, E> Loader<K, T, E>
+impl<'a, K, T, E> Asker<'a, K, T, E>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// The asset, loaded on this thread if need be.
-    pub(super) fn load<Q>(&self, key: &Q, cause: Cause) -> Result<Asset<T>, LoadError<K, E>>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-    {
-        if let Some(asset) = self.inner.state.lock().shelf.get(key) {
-            return Ok(asset);
-        }
-        match self.find_or_begin(key.to_owned(), cause)? {
-            Start::Loaded(asset) => Ok(asset),
-            // An error has one owner, so any request for the key is left to a loader thread.
-            Start::Begun(job) => self.run(&job.key).map(|draft| Self::finish(job, draft)),
-        }
+    /// For an outermost load.
+    pub(super) fn new(loader: &'a sync::Arc<Loader<K, T, E>>) -> Self {
+        Self { loader, failed: Arc::new(Mutex::new(HashMap::new())), held: Vec::new() }
     }
 
-    pub(super) fn run(&self, key: &K) -> Result<Box<Draft<T>>, LoadError<K, E>> {
-        let mut dependencies =
-            Dependencies { loader: self, key, held: Vec::new(), thread: PhantomData };
-        let value = (self.load)(key, &mut dependencies)
-            .inspect_err(|_| self.inner.state.lock().shelf.totals.create_failures += 1)?;
-        Ok(self.inner.draft(key, value, dependencies.held))
+    /// The asset, loaded on this thread if need be. An error has one owner, so if that fails, any request
+    /// for the key is left to a loader thread.
+    pub(super) fn load(&mut self, key: K, cause: Cause) -> Result<Asset<T>, LoadError<K, E>> {
+        let mut job = match self.begin(key, cause) {
+            Ok(job) => job,
+            Err(result) => return result,
+        };
+        let (asset, answer_requests) = job.finish(self.run(&job.key)?);
+        answer_requests();
+        Ok(asset)
     }
 
-    // These two are out of line to keep small the frames that the recursion stacks up.
-
+    /// Waits while the key is busy. Gives the result instead, if there is nothing to run.
     #[inline(never)]
-    fn find_or_begin(&self, key: K, cause: Cause) -> Result<Start<'_, K, T, E>, LoadError<K, E>> {
-        let mut state = self.inner.state.lock();
-        loop {
-            if let Some(asset) = state.shelf.get::<K>(&key) {
-                return Ok(Start::Loaded(asset));
+    #[allow(clippy::type_complexity, reason = "it is used once")]
+    fn begin(
+        &mut self,
+        key: K,
+        cause: Cause,
+    ) -> Result<Job<'a, K, T, E>, Result<Asset<T>, LoadError<K, E>>> {
+        let mut state = self.loader.inner.lock();
+        let error = loop {
+            if let Some(asset) = state.shelf.get(&key) {
+                return Err(Ok(asset));
+            } else if let Some(trace) = self.failed.lock().get(&key) {
+                self.held.push(trace.clone());
+                return Err(Err(LoadError::FailedBefore { key }));
+            } else if state.is_closed {
+                return Err(Err(LoadError::Closed));
+            } else if !state.work.is_busy(&key) && state.work.depth() < MAX_DEPTH {
+                return Ok(Job::begin(&self.loader.inner, &mut state, key, cause));
+            } else if !state.work.is_busy(&key) {
+                break LoadError::TooDeep { key: key.clone(), limit: MAX_DEPTH };
             }
-            if state.is_closed {
-                return Err(LoadError::Closed);
+            match state.work.start_waiting(&key, cause) {
+                Ok(ended) => state = ended.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Err(error) => break error,
             }
-            if !state.work.is_busy(&key) {
-                break;
-            }
-            let ended = match state.work.start_waiting(&key, cause) {
-                Ok(ended) => ended,
-                Err(Deadlock::Cycle(keys)) => return Err(LoadError::Cycle(keys)),
-                Err(Deadlock::Nested) => return Err(LoadError::WouldDeadlock { key }),
-            };
-            state = ended.wait(state).unwrap_or_else(PoisonError::into_inner);
             state.work.stop_waiting();
+        };
+        // An edit to any asset of a cycle may mend it.
+        let keys = if let LoadError::Cycle(keys) = &error { keys } else { slice::from_ref(&key) };
+        self.held.push(state.shelf.add_trace(Some(keys), &[]));
+        Err(Err(error))
+    }
+
+    /// Runs the loader, for a key whose job this thread has. If that fails or panics, it holds the trace.
+    pub(super) fn run(&mut self, key: &K) -> Result<sync::Arc<Loaded<T>>, LoadError<K, E>> {
+        let Loader { load, inner } = &**self.loader;
+        let asker = Asker { failed: self.failed.clone(), held: Vec::new(), ..*self };
+        let mut needs = Dependencies { asker, key, thread: PhantomData };
+        let result = unwind::catch(|| {
+            load(key, &mut needs).map(|value| inner.draft(key, value, &needs.asker.held))
+        });
+        if !matches!(result, Ok(Ok(_))) {
+            self.note_failure(key, &needs.asker.held);
         }
-        if state.work.depth() >= MAX_DEPTH {
-            return Err(LoadError::TooDeep { key, limit: MAX_DEPTH });
-        }
-        Ok(Start::Begun(Job::begin(&self.inner, &mut state, key, cause)))
+        result.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
     #[inline(never)]
-    #[allow(clippy::boxed_local, reason = "the caller's frame must not hold the value")]
-    fn finish(job: Job<'_, K, T, E>, draft: Box<Draft<T>>) -> Asset<T> {
-        let (asset, due) = job.finish(*draft);
-        due.answer(|| Ok(asset.clone()));
-        asset
+    fn note_failure(&mut self, key: &K, held: &[Asset<T>]) {
+        let mut state = self.loader.inner.lock();
+        state.shelf.totals.create_failures += 1;
+        let keys = Some(slice::from_ref(key)).filter(|_| !state.work.is_invalidated(key));
+        let trace = state.shelf.add_trace(keys, held);
+        self.failed.lock().insert(key.clone(), trace.clone());
+        self.held.push(trace);
+    }
+
+    /// Loads the key, unless that takes a wait. The result is in place before the job ends, so that this
+    /// thread holds nothing by the time that the `load_all` goes on.
+    fn run_errand(mut self, key: K, at: usize, results: &Results<K, T, E>) {
+        let mut state = self.loader.inner.lock();
+        let is_taken = state.shelf.contains(&key) || state.work.is_busy(&key);
+        if is_taken || state.work.depth() >= MAX_DEPTH || self.failed.lock().contains_key(&key) {
+            return;
+        }
+        let mut job = Job::begin(&self.loader.inner, &mut state, key, Cause::Dependency);
+        drop(state);
+        let result = unwind::attempt(|| self.run(&job.key));
+        match result.unwrap_or_else(|| Err(LoadError::Panicked { key: job.key.clone() })) {
+            Ok(loaded) => {
+                let mut results = results.lock();
+                let (asset, answer_requests) = job.finish(loaded);
+                results.insert(at, Ok(asset));
+                drop(results);
+                answer_requests();
+            }
+            Err(error) => _ = results.lock().insert(at, Err(error)),
+        }
     }
 }
 
@@ -114,9 +169,8 @@ where
 /// assert!(materials.load("wood").is_err());
 /// ```
 pub struct Dependencies<'a, K, T, E = Infallible> {
-    loader: &'a Loader<K, T, E>,
+    asker: Asker<'a, K, T, E>,
     key: &'a K,
-    held: Vec<Asset<T>>,
     /// Not `Send`, because cycles are traced by thread.
     thread: PhantomData<*const ()>,
 }
@@ -130,22 +184,90 @@ where
     /// store the reference, and need not. While a dependent is loaded, this reference and its clones
     /// keep the dependency loaded but do not restart its idle time.
     ///
+    /// A dependency that fails is still one. If the loader goes on with a placeholder, then an
+    /// [`invalidate`](crate::AssetCache::invalidate) of that key, or of any that its loader had asked for,
+    /// outdates the new asset.
+    ///
     /// # Errors
     ///
     /// As for [`AssetCache::load`](crate::AssetCache::load), or [`Closed`](LoadError::Closed) if the
-    /// cache has been dropped.
+    /// cache has been dropped. One load tries each dependency once, however many of its loaders ask: all
+    /// but the first get [`FailedBefore`](LoadError::FailedBefore).
     pub fn load<Q>(&mut self, key: &Q) -> Result<Asset<T>, LoadError<K, E>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let held = self.loader.load(key, Cause::Dependency)?;
-        if held.loaded.depth >= MAX_DEPTH {
-            return Err(LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH });
+        let asset = self.asker.load(key.to_owned(), Cause::Dependency)?;
+        self.hold(asset).ok_or_else(|| LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH })
+    }
+
+    /// `None` if the chain would be too long.
+    #[inline(never)]
+    fn hold(&mut self, asset: Asset<T>) -> Option<Asset<T>> {
+        if asset.loaded.depth >= MAX_DEPTH {
+            let trace =
+                self.asker.loader.inner.lock().shelf.add_trace(Some(&[]), slice::from_ref(&asset));
+            self.asker.held.push(trace);
+            return None;
         }
-        let asset = Asset::new(&held.loaded, Role::Dependent);
-        self.held.push(held);
-        Ok(asset)
+        let reference = Asset::new(&asset.loaded, Role::Dependent);
+        self.asker.held.push(asset);
+        Some(reference)
+    }
+
+    /// Like [`load`](Self::load) for each key, but side by side: on this thread, and on the
+    /// [loader threads](crate::AssetCacheBuilder::loader_threads) that are free. It needs none of those,
+    /// so it cannot deadlock. The assets come in the order of the keys.
+    ///
+    /// ```
+    /// let assets = magpool::AssetCache::<String, usize>::new(|name, dependencies| {
+    ///     if name != "level" {
+    ///         return Ok(name.len());
+    ///     }
+    ///     let parts = dependencies.load_all(["sky", "grass"])?;
+    ///     Ok(*parts[0] * 10 + *parts[1])
+    /// });
+    /// assert_eq!(*assets.load("level")?, 35);
+    /// # Ok::<(), magpool::LoadError<String>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It tries every key, and then gives one error, which names a cause if any does. A loader's panic
+    /// gives [`Panicked`](LoadError::Panicked), whichever thread ran it.
+    pub fn load_all<'k, Q>(
+        &mut self,
+        keys: impl IntoIterator<Item = &'k Q>,
+    ) -> Result<Vec<Asset<T>>, LoadError<K, E>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized + 'k,
+        E: Send + 'static,
+    {
+        let keys: Vec<_> = keys.into_iter().collect();
+        let (loader, results) = (self.asker.loader, Arc::new(Mutex::new(BTreeMap::new())));
+        let errands = keys.iter().enumerate().map(|(at, &key)| {
+            let (loader, failed) = (loader.clone(), self.asker.failed.clone());
+            let (key, results) = (key.to_owned(), results.clone());
+            Task::Errand(Box::new(move || {
+                Asker { loader: &loader, failed, held: Vec::new() }.run_errand(key, at, &results);
+            }))
+        });
+        for turn in Loader::offer(loader, errands.collect()) {
+            let task = loader.inner.lock().backlog.withdraw(turn);
+            if let Some(Task::Errand(errand)) = task {
+                errand();
+            }
+        }
+        let loaded: Vec<_> = keys.into_iter().map(|key| self.load(key)).collect();
+        let errands = mem::take(&mut *results.lock());
+        if loaded.iter().all(Result::is_ok) {
+            return loaded.into_iter().collect();
+        }
+        let errors = errands.into_values().chain(loaded).filter_map(Result::err);
+        let cause = errors.min_by_key(|error| matches!(error, LoadError::FailedBefore { .. }));
+        Err(cause.expect("one has failed"))
     }
 
     /// Makes the error for a failure of the asset being loaded.
@@ -156,9 +278,6 @@ where
 
 impl<K: fmt::Debug, T, E> fmt::Debug for Dependencies<'_, K, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dependencies")
-            .field("of", self.key)
-            .field("held", &self.held.len())
-            .finish()
+        f.debug_struct("Dependencies").field("of", self.key).finish_non_exhaustive()
     }
 }

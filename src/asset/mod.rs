@@ -7,20 +7,21 @@ mod journal;
 mod timeline;
 
 mod reference;
+mod traces;
 mod usage;
 mod work;
 
-mod request;
 mod shelf;
+mod ticket;
 
 mod backlog;
 
 mod inner;
 
 mod load;
+mod request;
 
 mod threads;
-mod upkeep;
 
 mod builder;
 
@@ -33,16 +34,21 @@ pub use load::Dependencies;
 pub use reference::Asset;
 pub use request::AssetRequest;
 
-use crate::sync::{Arc, MutexGuard};
-use backlog::Epoch;
-use inner::State;
-use load::Loader;
-use shelf::Destination;
+use crate::stats::Stats;
+use crate::sync;
+use crate::unwind::Deferred;
+use crate::upkeep::Clock;
+use inner::Job;
+use load::{Asker, Loader};
+use request::Stage;
+use shelf::Bounds;
 use std::borrow::Borrow;
 use std::convert::Infallible;
-use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::Instant;
+use std::{fmt, iter};
 use work::Cause;
 
 /// Loads each asset once, and shares it. `E` is the loader's error.
@@ -69,13 +75,7 @@ use work::Cause;
 /// # Ok::<(), magpool::LoadError<String>>(())
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
-    loader: Arc<Loader<K, T, E>>,
-}
-
-impl<K, T, E> AssetCache<K, T, E> {
-    fn lock(&self) -> MutexGuard<'_, State<K, T, E>> {
-        self.loader.inner.state.lock()
-    }
+    loader: sync::Arc<Loader<K, T, E>>,
 }
 
 impl<K, T, E> AssetCache<K, T, E>
@@ -113,7 +113,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.lock().shelf.get(key)
+        self.loader.inner.lock().shelf.get(key)
     }
 
     /// The asset, loaded on this thread if need be. If another thread is loading or unloading it,
@@ -123,6 +123,9 @@ where
     /// for its own jobs runs others meanwhile, so a `load` can end up beneath the very load that it
     /// waits for. That is [`WouldDeadlock`](LoadError::WouldDeadlock) where the cache can see it, and
     /// a deadlock where the loop of waits passes through rayon.
+    ///
+    /// Loaders nest on this thread's stack, one for each asset of a chain. The threads of `request` have
+    /// 256 KiB for each.
     ///
     /// # Errors
     ///
@@ -136,7 +139,31 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.loader.load(key, Cause::Call)
+        self.get(key).map_or_else(|| Asker::new(&self.loader).load(key.to_owned(), Cause::Call), Ok)
+    }
+
+    /// Asks for the asset, and never waits for a load. If it is not loaded or loading, one of the
+    /// cache's [own threads](crate::AssetCacheBuilder::loader_threads) loads it, in order of asking. The request
+    /// can be [cancelled](AssetRequest::cancel) or [prioritized](AssetRequest::prioritize).
+    ///
+    /// Requests for one key share one load and its result, a failure too. A later request tries again.
+    /// A failure of [`load`](Self::load), or of a load as another asset's dependency, belongs to its
+    /// caller; the requests that were waiting for it then share one more try.
+    ///
+    /// A loader, or a rayon job that a loader may need, must not block on a request.
+    pub fn request<Q>(&self, key: &Q) -> AssetRequest<K, T, E>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        E: Send + Sync + 'static,
+    {
+        let mut state = self.loader.inner.lock();
+        if let Some(asset) = state.shelf.get(key) {
+            return AssetRequest(Stage::Loaded(asset));
+        }
+        let (ticket, number) = state.backlog.request(key.to_owned()).join();
+        Loader::find_threads(&self.loader, state, 1);
+        AssetRequest(Stage::Ticket(ticket, number, self.loader.inner.state.clone()))
     }
 
     /// Adds an asset that was loaded elsewhere, say asynchronously. It holds `dependencies` until
@@ -167,25 +194,124 @@ where
         if held.iter().any(|asset| asset.loaded.depth >= Self::MAX_DEPTH) {
             return Err(InsertError::TooDeep(value));
         }
-        let (draft, keys) =
-            (self.loader.inner.draft(&key, value, held), [key.clone(), key.clone()]);
-        let mut state = self.lock();
+        let mut loaded = self.loader.inner.draft(&key, value, &held);
+        let mut state = self.loader.inner.lock();
         if state.shelf.contains(&key) || state.work.is_busy(&key) {
-            drop(state);
-            return Err(InsertError::Occupied(draft.value));
+            // Each refusal leaves an event, so they could pile up in a cache with no upkeep.
+            state.shelf.settle(usize::MAX);
+            let value = sync::Arc::get_mut(&mut loaded).and_then(|loaded| loaded.value.take());
+            return Err(InsertError::Occupied(value.unwrap_or_else(|| unreachable!("it is new"))));
         }
+        let (asset, answer_requests) = state.add(&key, &loaded);
         state.shelf.totals.attached += 1;
-        let asset = state.shelf.add(*draft, Destination::Shelf(keys));
-        let due = (!Asset::is_outdated(&asset)).then(|| state.backlog.take(&key, Epoch::MAX));
         drop(state);
-        due.into_iter().for_each(|due| due.answer(|| Ok(asset.clone())));
+        answer_requests();
         Ok(asset)
+    }
+
+    /// Makes the key's asset, and all in this cache that depend on it, load afresh next time. Says
+    /// how many loaded assets that is.
+    ///
+    /// That includes the assets whose loaders asked for the key in vain, and went on without it.
+    ///
+    /// Those that are unused unload now, and a load of their key waits for that. The holders of the others keep them, can ask whether they are
+    /// [outdated](crate::Asset::is_outdated), and unload them with the last reference. A load that is
+    /// running gives an outdated asset, if it is of the key or has loaded it. A later request never
+    /// gets that one.
+    ///
+    /// ```
+    /// use magpool::{Asset, AssetCache};
+    ///
+    /// let assets = AssetCache::<String, ()>::new(|name, dependencies| match name.as_str() {
+    ///     "level" => dependencies.load("atlas").map(drop),
+    ///     _ => Ok(()),
+    /// });
+    /// let level = assets.load("level")?;
+    /// assert_eq!(assets.invalidate("atlas"), 2);
+    /// assert!(Asset::is_outdated(&level));
+    /// assert!(!Asset::is_outdated(&assets.load("level")?));
+    /// # Ok::<(), magpool::LoadError<String>>(())
+    /// ```
+    pub fn invalidate<Q>(&self, key: &Q) -> usize
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        // Declared before the lock, so that no asset unloads and no job ends under it.
+        let (inner, mut jobs, mut outdated) = (&self.loader.inner, Vec::new(), Vec::new());
+        let mut state = inner.lock();
+        state.work.invalidate(key);
+        for key in state.shelf.invalidate(key, &mut outdated) {
+            jobs.push(Job::begin(inner, &mut state, key, Cause::Unload));
+        }
+        drop(state);
+        Deferred::scope(|panics| {
+            iter::zip(jobs, outdated).map(|(_job, loaded)| panics.run(|| drop(loaded))).count()
+        })
+    }
+
+    /// Unloads the assets that have been unused for `idle_timeout`, and then any that are above
+    /// `max_idle_weight`. Says how many. Once you call it, the upkeep thread leaves the cache to you.
+    ///
+    /// An asset's idle time starts at the first sweep that finds it unused. A dependency counts as
+    /// used for as long as a dependent is used, so one sweep unloads a whole chain, dependents
+    /// first. A sweep looks only at the assets whose use has changed, and at those that it unloads.
+    pub fn sweep(&self) -> usize {
+        self.sweep_by(Clock::System)
+    }
+
+    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
+    /// no time passed.
+    pub fn sweep_at(&self, now: Instant) -> usize {
+        self.sweep_by(Clock::At(now))
+    }
+
+    pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
+        self.loader.inner.sweep(clock, self.loader.inner.journal.upkeep.take_over())
+    }
+
+    pub(crate) fn has_sweep_limit(&self) -> bool {
+        self.loader.inner.settings.expiry.sweep_limit.is_some()
+    }
+
+    /// Unloads unused assets until `keep` are left, the longest unused first. Says how many.
+    pub fn trim(&self, keep: usize) -> usize {
+        self.loader
+            .inner
+            .unload(usize::MAX, Bounds { expired_before: 0, idle: keep, idle_weight: !0 })
+    }
+
+    /// The cache's counts. An asset is in use while an [`Asset`](crate::Asset) refers to it or to a
+    /// dependent, and an outdated one until it unloads. `created` counts loads, `attached` inserts,
+    /// `destroyed` unloads, and `waiting` the threads that wait in `load`.
+    pub fn stats(&self) -> Stats {
+        let mut state = self.loader.inner.lock();
+        let stats = Stats { waiting: state.work.waiting(), ..state.shelf.stats() };
+        if stats.idle > 0 {
+            self.loader.inner.journal.upkeep.book();
+        }
+        stats
+    }
+}
+
+/// Ends the open requests with [`Closed`](LoadError::Closed), and unloads the unused assets. It does
+/// not wait for a loader that is running.
+impl<K, T, E> Drop for AssetCache<K, T, E> {
+    fn drop(&mut self) {
+        self.loader.inner.journal.upkeep.stop();
+        let mut state = self.loader.inner.lock();
+        state.is_closed = true;
+        let (tickets, assets) = (state.backlog.take_all(), state.shelf.clear());
+        drop(state);
+        self.loader.inner.queued.notify_all();
+        tickets.for_each(|ticket| ticket.answer(Err(Arc::new(LoadError::Closed))));
+        Deferred::scope(|panics| assets.for_each(|asset| _ = panics.run(|| drop(asset))));
     }
 }
 
 impl<K, T, E> fmt::Debug for AssetCache<K, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let loaded = self.lock().shelf.len();
+        let loaded = self.loader.inner.lock().shelf.len();
         f.debug_struct("AssetCache").field("loaded", &loaded).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 //! A loaded asset, and references to it.
 
-use super::journal::{Holders, Role};
+use super::journal::{Holders, Journal, LoadId, Role};
 use crate::forward::forward;
 use crate::sync::{Arc, AtomicBool, Relaxed, wait_until};
 use crate::unwind;
@@ -8,33 +8,35 @@ use std::ops::Deref;
 
 pub(super) type Unload<T> = Box<dyn FnOnce(T) + Send + Sync>;
 
-/// An asset that is not in the cache yet.
-pub(super) struct Draft<T> {
-    pub(super) value: T,
-    pub(super) weight: usize,
-    pub(super) unload: Option<Unload<T>>,
-    pub(super) dependencies: Vec<Asset<T>>,
-}
-
 /// Dropping it unloads the asset, lets go of its dependencies, and then tells the cache.
 pub(super) struct Loaded<T> {
+    /// `None` in a trace, which no user ever gets. See `traces`.
+    pub(super) value: Option<T>,
+    pub(super) unload: Option<Unload<T>>,
+    pub(super) weight: usize,
     /// The length of the longest chain that starts here.
     pub(super) depth: usize,
     /// Relaxed: it guards no data. Set under the cache's lock.
     outdated: AtomicBool,
-    /// `None` only during the drop.
-    value: Option<T>,
-    unload: Option<Unload<T>>,
-    _dependencies: Vec<Asset<T>>,
+    pub(super) dependencies: Vec<Asset<T>>,
     pub(super) holders: Holders,
 }
 
 impl<T> Loaded<T> {
-    pub(super) fn new(draft: Draft<T>, holders: Holders) -> Self {
-        let Draft { value, unload, dependencies, .. } = draft;
-        let depth = 1 + dependencies.iter().map(|asset| asset.loaded.depth).max().unwrap_or(0);
-        let outdated = AtomicBool::new(false);
-        Self { depth, outdated, value: Some(value), unload, _dependencies: dependencies, holders }
+    /// It has no weight and no hook, and is not in the cache yet.
+    pub(super) fn new(journal: &Arc<Journal>, value: Option<T>, held: &[Asset<T>]) -> Self {
+        // To another cache's asset, this one is a user like any other.
+        let role = |asset: &Asset<T>| asset.id_in(journal).map_or(asset.role, |_| Role::Dependent);
+        let deepest = held.iter().map(|asset| asset.loaded.depth).max().unwrap_or(0);
+        Self {
+            depth: deepest + usize::from(value.is_some()),
+            value,
+            unload: None,
+            weight: 0,
+            outdated: AtomicBool::new(false),
+            dependencies: held.iter().map(|asset| Asset::new(&asset.loaded, role(asset))).collect(),
+            holders: Holders::new(Arc::clone(journal)),
+        }
     }
 
     pub(super) fn outdate(&self) {
@@ -50,11 +52,8 @@ impl<T> Loaded<T> {
 
 impl<T> Drop for Loaded<T> {
     fn drop(&mut self) {
-        let (value, unload) = (self.value.take(), self.unload.take());
         unwind::guarded(|| {
-            if let (Some(value), Some(unload)) = (value, unload) {
-                unload(value);
-            }
+            _ = self.value.take().zip(self.unload.take()).map(|(it, hook)| hook(it))
         });
     }
 }
@@ -84,6 +83,11 @@ impl<T> Asset<T> {
     pub(super) fn new(loaded: &Arc<Loaded<T>>, role: Role) -> Self {
         loaded.holders.add(role);
         Self { loaded: Arc::clone(loaded), role }
+    }
+
+    /// `None` if it is another cache's.
+    pub(super) fn id_in(&self, journal: &Arc<Journal>) -> Option<LoadId> {
+        Arc::ptr_eq(&self.loaded.holders.journal, journal).then_some(self.loaded.holders.id)
     }
 
     /// Whether both refer to the same load of the same asset.

@@ -1,70 +1,22 @@
 //! A load that no one blocks on, and the ways to get its result.
 
 use super::error::LoadError;
+use super::inner::State;
 use super::reference::Asset;
+use super::ticket::Ticket;
 use crate::sync::Mutex;
-use crate::unwind;
-use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::hash::Hash;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::{fmt, iter, mem};
-
-pub(super) type Outcome<K, T, E> = Result<Asset<T>, Arc<LoadError<K, E>>>;
-type Callback<K, T, E> = Box<dyn FnOnce(Outcome<K, T, E>) + Send>;
-
-/// What the requests for one load share.
-pub(super) struct Ticket<K, T, E>(Mutex<Shared<K, T, E>>);
-
-struct Shared<K, T, E> {
-    /// Kept only while there is a request, so that the ticket itself never makes an asset used.
-    outcome: Option<Outcome<K, T, E>>,
-    /// One for each request, by its number.
-    wakers: BTreeMap<u64, Option<Waker>>,
-    callbacks: Vec<Callback<K, T, E>>,
-}
-
-/// A ticket as the cache holds it. This keeps `E` out of the cache's auto traits.
-pub(super) trait Answer<K, T, E>: Send + Sync {
-    /// Under no lock. A panic of a waker or a callback goes no further than the panic hook.
-    fn answer(&self, outcome: Outcome<K, T, E>);
-
-    fn request(self: Arc<Self>) -> AssetRequest<K, T, E>;
-}
-
-impl<K, T, E> Ticket<K, T, E> {
-    pub(super) fn new() -> Self {
-        Self(Mutex::new(Shared { outcome: None, wakers: BTreeMap::new(), callbacks: Vec::new() }))
-    }
-}
-
-impl<K: Send + Sync, T: Send + Sync, E: Send + Sync> Answer<K, T, E> for Ticket<K, T, E> {
-    fn answer(&self, outcome: Outcome<K, T, E>) {
-        let (mut outcome, mut shared) = (Some(outcome), self.0.lock());
-        let callbacks = mem::take(&mut shared.callbacks);
-        let copies: Vec<_> = callbacks.iter().filter_map(|_| outcome.clone()).collect();
-        let wakers: Vec<_> = shared.wakers.values_mut().filter_map(Option::take).collect();
-        shared.outcome = outcome.take_if(|_| !shared.wakers.is_empty());
-        drop(shared);
-        unwind::ignore(|| drop(outcome));
-        wakers.into_iter().for_each(|waker| unwind::ignore(|| waker.wake()));
-        iter::zip(callbacks, copies).for_each(|(callback, copy)| unwind::ignore(|| callback(copy)));
-    }
-
-    fn request(self: Arc<Self>) -> AssetRequest<K, T, E> {
-        let mut shared = self.0.lock();
-        let number = shared.wakers.last_key_value().map_or(0, |(last, _)| last + 1);
-        shared.wakers.insert(number, None);
-        drop(shared);
-        AssetRequest(State::Ticket(self, number))
-    }
-}
+use std::task::{Context, Poll};
+use std::{fmt, mem};
 
 /// An asset that is on its way: poll its [`result`](Self::result), await it, or give it a
 /// [callback](Self::then).
 ///
-/// Dropping it cancels neither the load nor its callbacks. Once it has its asset, it keeps that in use.
+/// Dropping it stops neither the load nor its callbacks; [`cancel`](Self::cancel) can. Once it has its
+/// asset, it keeps that in use.
 ///
 /// ```
 /// let assets = magpool::AssetCache::<String, usize>::new(|name, _| Ok(name.len()));
@@ -79,24 +31,21 @@ impl<K: Send + Sync, T: Send + Sync, E: Send + Sync> Answer<K, T, E> for Ticket<
 /// assert_eq!(*futures::executor::block_on(assets.request("boss"))?, 4);
 /// # Ok::<(), std::sync::Arc<magpool::LoadError<String>>>(())
 /// ```
-pub struct AssetRequest<K, T, E = Infallible>(State<K, T, E>);
+pub struct AssetRequest<K, T, E = Infallible>(pub(super) Stage<K, T, E>);
 
-enum State<K, T, E> {
+pub(super) enum Stage<K, T, E> {
     Loaded(Asset<T>),
-    Ticket(Arc<Ticket<K, T, E>>, u64),
+    /// With this request's number on the ticket.
+    Ticket(Arc<Ticket<K, T, E>>, u64, Arc<Mutex<State<K, T, E>>>),
 }
 
 impl<K, T, E> AssetRequest<K, T, E> {
-    pub(super) fn loaded(asset: Asset<T>) -> Self {
-        Self(State::Loaded(asset))
-    }
-
     /// `None` until the load has ended, and then always the same.
     #[allow(clippy::type_complexity, reason = "an alias would hide it from the docs")]
     pub fn result(&self) -> Option<Result<Asset<T>, Arc<LoadError<K, E>>>> {
         match &self.0 {
-            State::Loaded(asset) => Some(Ok(asset.clone())),
-            State::Ticket(ticket, _) => ticket.0.lock().outcome.clone(),
+            Stage::Loaded(asset) => Some(Ok(asset.clone())),
+            Stage::Ticket(ticket, ..) => ticket.shared.lock().outcome.clone(),
         }
     }
 
@@ -115,8 +64,8 @@ impl<K, T, E> AssetRequest<K, T, E> {
         &self,
         callback: impl FnOnce(Result<Asset<T>, Arc<LoadError<K, E>>>) + Send + 'static,
     ) {
-        if let State::Ticket(ticket, _) = &self.0
-            && let mut shared = ticket.0.lock()
+        if let Stage::Ticket(ticket, ..) = &self.0
+            && let mut shared = ticket.shared.lock()
             && shared.outcome.is_none()
         {
             return shared.callbacks.push(Box::new(callback));
@@ -127,16 +76,47 @@ impl<K, T, E> AssetRequest<K, T, E> {
     }
 }
 
+impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
+    /// Takes the request back, as when the player turns away from a tile.
+    ///
+    /// A load that has not begun is dropped once all of its requests are cancelled, and their callbacks
+    /// then get [`Cancelled`](LoadError::Cancelled), on this thread. Otherwise this is like a plain drop: a
+    /// load that has begun, or that another request has asked for, goes on, and runs the callbacks.
+    ///
+    /// ```
+    /// let tiles = magpool::AssetCache::<i32, i32>::new(|&x, _| Ok(x));
+    /// let ahead: Vec<_> = (1..=200).map(|x| tiles.request(&x)).collect();
+    ///
+    /// // The player turns around.
+    /// ahead.into_iter().for_each(|request| request.cancel());
+    /// assert_eq!(*futures::executor::block_on(tiles.request(&-1))?, -1);
+    /// # Ok::<(), std::sync::Arc<magpool::LoadError<i32>>>(())
+    /// ```
+    pub fn cancel(self) {
+        let Stage::Ticket(ticket, _, state) = &self.0 else { return };
+        let unwanted = state.lock().backlog.cancel(ticket);
+        unwanted.inspect(|ticket| ticket.answer(Err(Arc::new(LoadError::Cancelled))));
+    }
+
+    /// Moves the load to the front of the queue, also ahead of those that were prioritized before. It does
+    /// nothing once the load has begun.
+    pub fn prioritize(&self) {
+        if let Stage::Ticket(ticket, _, state) = &self.0 {
+            state.lock().backlog.prioritize(ticket);
+        }
+    }
+}
+
 impl<K, T, E> Future for AssetRequest<K, T, E> {
     type Output = Result<Asset<T>, Arc<LoadError<K, E>>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let State::Ticket(ticket, key) = &self.0 {
+        if let Stage::Ticket(ticket, number, _) = &self.0 {
             // A waker is user code, so it is cloned and dropped outside the lock.
             let mut waker = Some(context.waker().clone());
-            let mut shared = ticket.0.lock();
+            let mut shared = ticket.shared.lock();
             if shared.outcome.is_none() {
-                mem::swap(shared.wakers.entry(*key).or_default(), &mut waker);
+                mem::swap(shared.wakers.entry(*number).or_default(), &mut waker);
                 return Poll::Pending;
             }
         }
@@ -146,9 +126,9 @@ impl<K, T, E> Future for AssetRequest<K, T, E> {
 
 impl<K, T, E> Drop for AssetRequest<K, T, E> {
     fn drop(&mut self) {
-        let State::Ticket(ticket, key) = &self.0 else { return };
-        let mut shared = ticket.0.lock();
-        let waker = shared.wakers.remove(key);
+        let Stage::Ticket(ticket, number, _) = &self.0 else { return };
+        let mut shared = ticket.shared.lock();
+        let waker = shared.wakers.remove(number);
         let is_last = shared.wakers.is_empty();
         let outcome = shared.outcome.take_if(|_| is_last);
         drop(shared);

@@ -1,116 +1,119 @@
-//! Requests, and the threads that load them.
+//! The loader threads.
+//!
+//! There is one for each task that is running or queued, up to the cap. That includes the requests that
+//! are held up by a busy key, so such a request finds a thread once it can begin.
 
-use super::AssetCache;
-use super::backlog::Epoch;
+use super::backlog::{Task, Turn};
 use super::error::LoadError;
 use super::inner::{Job, State};
-use super::load::Loader;
-use super::request::{AssetRequest, Ticket};
+use super::load::{Asker, Loader, MAX_DEPTH};
 use super::work::Cause;
-use crate::sync::{self, MutexGuard, thread};
+use crate::sync::{self, MutexGuard, capacity, thread};
 use crate::unwind;
-use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
-impl<K, T, E> AssetCache<K, T, E>
+/// The longest chain fits with 256 KiB for each loader, which leaves room for a read buffer or two. The system
+/// backs only what is used.
+const STACK_BYTES: usize = capacity(MAX_DEPTH * (256 << 10), 16 << 10);
+
+/// A thread with nothing to do waits this long for more. It spans the gaps while a level streams.
+const LINGER: Duration = Duration::from_secs(3);
+
+impl<K, T, E: 'static> Loader<K, T, E>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
-    E: Send + Sync + 'static,
 {
-    /// Asks for the asset, and never waits for a load. If it is not loaded or loading, one of the
-    /// cache's [own threads](crate::AssetCacheBuilder::loader_threads) loads it, in order of asking.
-    ///
-    /// Requests for one key share one load and its result, a failure too. A later request tries again.
-    /// A failure of [`load`](Self::load), or of a load as another asset's dependency, belongs to its
-    /// caller; the requests that were waiting for it then share one more try.
-    ///
-    /// A loader, or a rayon job that a loader may need, must not block on a request.
-    pub fn request<Q>(&self, key: &Q) -> AssetRequest<K, T, E>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-    {
-        let (inner, mut state) = (&self.loader.inner, self.lock());
-        if let Some(asset) = state.shelf.get(key) {
-            return AssetRequest::loaded(asset);
-        }
-        let backlog = &mut state.backlog;
-        let keys_before = backlog.len();
-        let request = backlog.request(&key.to_owned(), || Arc::new(Ticket::new()));
-        if backlog.len() > keys_before {
-            inner.queued.notify_one();
-        }
-        let needs_thread =
-            backlog.threads < inner.settings.loader_threads && backlog.is_short_of_threads();
-        backlog.threads += usize::from(needs_thread);
+    /// Puts errands at the front of the queue, since a load that has begun waits for them. Gives their turns.
+    pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Task<K>>) -> Vec<Turn> {
+        let mut state = this.inner.lock();
+        let turns = errands.into_iter().rev().map(|errand| state.backlog.push_front(errand));
+        let turns: Vec<_> = turns.collect();
+        Self::find_threads(this, state, turns.len());
+        turns.into_iter().rev().collect()
+    }
+
+    /// Follows the arrival of so many tasks.
+    pub(super) fn find_threads(
+        this: &sync::Arc<Self>,
+        mut state: Locked<'_, K, T, E>,
+        tasks: usize,
+    ) {
+        (0..tasks.min(state.threads - state.working)).for_each(|_| this.inner.queued.notify_one());
+        let wanted = this.inner.settings.loader_threads.min(state.working + state.backlog.len());
+        let new = wanted.saturating_sub(state.threads);
+        state.threads += new;
         drop(state);
-        if needs_thread {
-            self.start_thread();
-        }
-        request
+        (0..new).for_each(|_| Self::start_thread(this));
     }
 
-    fn start_thread(&self) {
-        let loader = sync::Arc::clone(&self.loader);
-        let builder = thread::Builder::new().name("magpool-loader".to_owned());
-        let Err(error) = builder.spawn(move || loader.serve()) else { return };
-        let mut state = self.lock();
-        state.backlog.threads -= 1;
-        if state.backlog.threads == 0 {
-            let due = state.backlog.take_all();
-            drop(state);
-            due.answer(|| Err(Arc::new(LoadError::NoThread(error.kind()))));
-        }
+    fn start_thread(this: &sync::Arc<Self>) {
+        let loader = sync::Arc::clone(this);
+        let builder = thread::Builder::new().name("magpool-loader".into()).stack_size(STACK_BYTES);
+        let Err(error) = builder.spawn(move || Self::serve(&loader)) else { return };
+        let mut state = this.inner.lock();
+        state.threads -= 1;
+        let tickets = (state.threads == 0).then(|| state.backlog.take_all());
+        drop(state);
+        let error = Arc::new(LoadError::NoThread(error.kind()));
+        tickets.into_iter().flatten().for_each(|ticket| ticket.answer(Err(error.clone())));
     }
-}
 
-impl<K, T, E> Loader<K, T, E>
-where
-    K: Hash + Eq + Clone + Send + Sync + 'static,
-    T: Send + Sync + 'static,
-{
-    /// Ends once the cache has been dropped.
-    fn serve(&self) {
-        let mut guard = self.inner.state.lock();
+    /// Ends once the cache has been dropped, or this thread has long been one too many.
+    fn serve(this: &sync::Arc<Self>) {
+        let (mut guard, mut has_lingered) = (this.inner.lock(), false);
         while !guard.is_closed {
             let state = &mut *guard;
-            let Some(key) = state.backlog.next(|key| state.work.is_busy(key)) else {
-                guard = self.inner.queued.wait(guard).unwrap_or_else(PoisonError::into_inner);
-                continue;
-            };
-            state.backlog.working += 1;
-            // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
-            unwind::ignore(|| self.work_on(key, guard));
-            guard = self.inner.state.lock();
-            guard.backlog.working -= 1;
-        }
-    }
-
-    fn work_on(&self, key: K, mut state: MutexGuard<'_, State<K, T, E>>) {
-        let mut job = None;
-        unwind::ignore(|| {
-            job = Some(Job::begin(&self.inner, &mut state, key.clone(), Cause::Call))
-        });
-        if let Some(job) = job {
-            drop(state);
-            return self.answer(job);
-        }
-        let due = state.backlog.take(&key, Epoch::MAX);
-        drop(state);
-        due.answer(|| Err(Arc::new(LoadError::Panicked { key })));
-    }
-
-    fn answer(&self, job: Job<'_, K, T, E>) {
-        let mut result = None;
-        unwind::ignore(|| result = Some(self.run(&job.key)));
-        match result.unwrap_or_else(|| Err(LoadError::Panicked { key: job.key.clone() })) {
-            Ok(draft) => {
-                let (asset, due) = job.finish(*draft);
-                due.answer(move || Ok(asset));
+            if let Some((turn, task)) = state.backlog.next(|key| state.work.is_busy(key)) {
+                state.working += 1;
+                // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
+                unwind::ignore(|| match task {
+                    Task::Request(key) => Self::answer(this, key, turn, guard),
+                    Task::Errand(errand) => {
+                        drop(guard);
+                        errand();
+                    }
+                });
+                (guard, has_lingered) = (this.inner.lock(), false);
+                guard.working -= 1;
+            } else if has_lingered && state.threads > state.working + state.backlog.len() {
+                break;
+            } else {
+                let waited = this.inner.queued.wait_timeout(guard, LINGER);
+                let (relocked, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+                (guard, has_lingered) = (relocked, wait.timed_out());
             }
-            Err(error) => job.fail().answer(|| Err(Arc::new(error))),
+        }
+        guard.threads -= 1;
+    }
+
+    /// Loads the key for its running ticket.
+    fn answer(this: &sync::Arc<Self>, key: K, turn: Turn, mut state: Locked<'_, K, T, E>) {
+        let (mut asker, mut job) = (Asker::new(this), None);
+        let result = unwind::attempt(|| {
+            let job = job.insert(Job::begin(&this.inner, &mut state, key.clone(), Cause::Call));
+            drop(state);
+            asker.run(&key).map(|loaded| job.finish(loaded))
+        });
+        let mut state = this.inner.lock();
+        let running = state.backlog.take_running(turn);
+        // Later requests share a failure, unless they may have come after the invalidation that mends it.
+        let trace = asker.held.pop().filter(|it| state.shelf.is_current(it.loaded.holders.id));
+        let waiting = trace.and_then(|_| state.backlog.take_waiting(&key));
+        drop((state, job, asker));
+        match result.unwrap_or(Err(LoadError::Panicked { key })) {
+            Ok((asset, answer_waiting)) => {
+                running.inspect(move |ticket| ticket.answer(Ok(asset)));
+                answer_waiting();
+            }
+            Err(error) => {
+                let error = Arc::new(error);
+                running.into_iter().chain(waiting).for_each(|it| it.answer(Err(error.clone())));
+            }
         }
     }
 }
+
+type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;

@@ -3,31 +3,35 @@
 //! Only an asset with no dependent can unload, so only those are kept in order. When one goes, its
 //! dependencies inherit its last use.
 
-use super::journal::{ById, LoadId, Sighting, shrink};
+use super::journal::{LoadId, Sighting};
 use crate::steps::step;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(super) type Ids = BTreeSet<LoadId>;
 
 /// Sorts the longest unused first, and of two that were used together, the one loaded later.
 type Rank = (u64, Reverse<LoadId>);
 
 #[derive(Default)]
 pub(super) struct Usage {
-    nodes: ById<Node>,
+    nodes: BTreeMap<LoadId, Node>,
     /// The assets that could unload now.
     leaves: BTreeSet<Rank>,
     pub(super) idle: usize,
     pub(super) idle_weight: u128,
 }
 
+#[derive(Default)]
 struct Node {
     weight: usize,
-    dependencies: Vec<LoadId>,
-    dependents: BTreeSet<LoadId>,
+    dependencies: Ids,
+    dependents: Ids,
     dependents_in_use: usize,
     /// Whether it is in use by itself, and not only through a dependent.
     is_held: bool,
-    is_unloading: bool,
+    /// It is unloading, or is a trace. Either way it does not count as an asset.
+    is_hidden: bool,
     /// The tick of its last use, those of its dependents that have gone included.
     used: u64,
 }
@@ -38,7 +42,7 @@ impl Node {
     }
 
     fn is_idle(&self) -> bool {
-        !self.is_in_use() && !self.is_unloading
+        !self.is_in_use() && !self.is_hidden
     }
 
     fn rank(&self, id: LoadId) -> Option<Rank> {
@@ -86,25 +90,12 @@ impl Usage {
     }
 
     /// Adds an asset that is in use.
-    pub(super) fn add(&mut self, id: LoadId, weight: usize, mut dependencies: Vec<LoadId>) {
-        dependencies.sort_unstable();
-        dependencies.dedup();
+    pub(super) fn add(&mut self, id: LoadId, weight: usize, dependencies: Ids) {
         for &dependency in &dependencies {
-            self.update(dependency, |node| {
-                node.dependents.insert(id);
-                node.dependents_in_use += 1;
-            });
+            self.update(dependency, |node| _ = node.dependents.insert(id));
         }
-        let node = Node {
-            weight,
-            dependencies,
-            dependents: BTreeSet::new(),
-            dependents_in_use: 0,
-            is_held: true,
-            is_unloading: false,
-            used: 0,
-        };
-        self.nodes.insert(id, node);
+        self.nodes.insert(id, Node { weight, dependencies, is_hidden: true, ..Node::default() });
+        self.update(id, |node| (node.is_held, node.is_hidden) = (true, false));
     }
 
     /// Takes in what was seen of the asset's holders. `now` gives a tick.
@@ -121,9 +112,9 @@ impl Usage {
         });
     }
 
-    /// The asset is neither idle nor in use from now on, and must not be observed.
-    pub(super) fn begin_unload(&mut self, id: LoadId) {
-        self.update(id, |node| node.is_unloading = true);
+    /// It is never idle from now on, and must not be observed.
+    pub(super) fn hide(&mut self, id: LoadId) {
+        self.update(id, |node| node.is_hidden = true);
     }
 
     /// The asset is in use until it has gone, and must not be observed.
@@ -131,17 +122,21 @@ impl Usage {
         self.update(id, |node| node.is_held = true);
     }
 
+    /// Whether it is there, and counts as an asset.
+    pub(super) fn counts(&self, id: LoadId) -> bool {
+        self.nodes.get(&id).is_some_and(|node| !node.is_hidden)
+    }
+
     /// Removes an asset that has gone, and gives its dependencies, which now need observing.
-    pub(super) fn remove(&mut self, id: LoadId, tick: u64) -> Vec<LoadId> {
+    pub(super) fn remove(&mut self, id: LoadId, tick: u64) -> Ids {
         self.update(id, |node| {
             if node.is_in_use() {
                 node.used = tick;
             }
             // A dependent whose last reference to this has dropped may have yet to say that it has gone.
-            (node.is_held, node.dependents_in_use, node.is_unloading) = (false, 0, true);
+            (node.is_held, node.dependents_in_use, node.is_hidden) = (false, 0, true);
         });
-        let gone = self.nodes.remove(&id).expect("an asset goes once");
-        shrink(&mut self.nodes);
+        let gone = self.nodes.remove(&id).unwrap_or_default();
         for &dependency in &gone.dependencies {
             self.update(dependency, |node| {
                 node.dependents.remove(&id);
@@ -151,13 +146,22 @@ impl Usage {
         gone.dependencies
     }
 
-    /// The asset, and all that depend on it. Dependents come first.
-    pub(super) fn with_dependents(&self, id: LoadId) -> impl Iterator<Item = LoadId> + use<> {
-        let (mut found, mut pending) = (BTreeSet::from([id]), vec![id]);
+    /// These assets, and all that depend on them.
+    pub(super) fn with_dependents(&self, ids: Ids) -> Ids {
+        self.reach(ids, |node| &node.dependents)
+    }
+
+    /// These assets, and all that they depend on.
+    pub(super) fn with_dependencies(&self, ids: Ids) -> Ids {
+        self.reach(ids, |node| &node.dependencies)
+    }
+
+    fn reach(&self, mut found: Ids, next: fn(&Node) -> &Ids) -> Ids {
+        let mut pending = Vec::from_iter(found.clone());
         while let Some(id) = pending.pop() {
-            pending.extend(self.nodes[&id].dependents.iter().filter(|&&id| found.insert(id)));
+            pending.extend(next(&self.nodes[&id]).iter().filter(|&&id| found.insert(id)));
         }
-        found.into_iter().rev()
+        found
     }
 
     /// The next asset to unload, and the tick of its last use.
