@@ -5,7 +5,7 @@ use loom::future::block_on;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use loom::thread;
-use magpool::{Asset, AssetCache, LoadError};
+use magpool::{Asset, AssetCache, Dependencies, LoadError};
 use std::time::Duration;
 
 fn cache(census: &Census) -> Arc<AssetCache<u8, Object>> {
@@ -140,5 +140,86 @@ fn a_request_ends_once_although_the_cache_drops() {
         let result = block_on(request);
         assert_eq!(calls.recv(), Ok(result.is_ok()));
         assert!(result.map_or_else(|error| *error == LoadError::Closed, |asset| *asset == 7));
+    });
+}
+
+#[test]
+fn a_load_against_the_unload_of_an_invalidation() {
+    model(3, |census| {
+        let assets = cache(census);
+        drop(assets.load(&0));
+        let other = spawn(&assets, |assets| assets.load(&0).unwrap());
+        assets.invalidate(&0);
+        let is_old = Asset::is_outdated(&other.join().unwrap());
+        assert_eq!((census.created(), census.peak()), (if is_old { 1 } else { 2 }, 1));
+    });
+}
+
+#[test]
+fn a_mend_against_a_load_that_survives_the_failure() {
+    model(3, |_| {
+        let file = Arc::new(AtomicU8::new(0));
+        let disk = file.clone();
+        let assets = Arc::new(AssetCache::<u8, u8, ()>::new(move |&key, needs| match key {
+            0 => Some(disk.load(Relaxed)).filter(|&version| version > 0).ok_or(needs.fail(())),
+            _ => Ok(needs.load(&0).map_or(0, |asset| *asset)),
+        }));
+        let loader = spawn(&assets, |assets| assets.load(&1).unwrap());
+        file.store(1, Relaxed);
+        assets.invalidate(&0);
+        let raced = loader.join().unwrap();
+        assert!(*raced == 1 || Asset::is_outdated(&raced));
+        assert_eq!(*assets.load(&1).unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_cancel_against_the_start_of_its_load() {
+    model(3, |_| {
+        let assets = AssetCache::<u8, u8>::new(|&key, _| Ok(key));
+        let (request, (send, calls)) = (assets.request(&7), loom::sync::mpsc::channel());
+        request.then(move |result| send.send(result.is_ok()).unwrap());
+        request.prioritize();
+        request.cancel();
+        assert_eq!(calls.recv(), Ok(assets.get(&7).is_some()));
+        assert_eq!(*block_on(assets.request(&7)).unwrap(), 7);
+        assert_eq!(assets.stats().created, 1);
+    });
+}
+
+/// Asset 0 needs 1 and 2 side by side, and `leaf` loads 2.
+fn level(
+    leaf: fn(&mut Dependencies<'_, u8, (), ()>) -> Result<(), LoadError<u8, ()>>,
+) -> AssetCache<u8, (), ()> {
+    AssetCache::new(move |&key, needs| match key {
+        0 => needs.load_all(&[1, 2]).map(drop),
+        1 => Ok(()),
+        _ => leaf(needs),
+    })
+}
+
+#[test]
+fn a_loader_thread_that_has_helped_keeps_nothing_in_use() {
+    model(3, |_| {
+        let assets = level(|_| Ok(()));
+        assert!(assets.load(&0).is_ok());
+        assert_eq!((assets.trim(0), assets.stats().created), (3, 3));
+    });
+}
+
+#[test]
+fn a_failure_on_a_loader_thread_reaches_the_load_that_it_helps() {
+    model(3, |_| {
+        let assets = level(|needs| Err(needs.fail(())));
+        assert_eq!(assets.load(&0).unwrap_err(), LoadError::Failed { key: 2, source: () });
+        assert_eq!(assets.stats().create_failures, 2);
+    });
+}
+
+#[test]
+fn a_cycle_through_a_loader_thread_that_helps() {
+    model(3, |_| {
+        let error = level(|needs| needs.load(&0).map(drop)).load(&0).unwrap_err();
+        assert!(matches!(error, LoadError::Cycle(keys) if keys == [0, 2] || keys == [2, 0]));
     });
 }

@@ -4,9 +4,9 @@
 //! whatever comes of that. Requests that come later share a *waiting* one. Any load of the key answers that
 //! too, unless an invalidation has outdated the load. Then the waiting ticket gets a load of its own.
 
-use super::journal::shrink;
+use super::journal::{ByKey, shrink};
 use super::ticket::{Answer, Ticket};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::{mem, ptr};
@@ -27,7 +27,7 @@ pub(super) struct Backlog<K, T, E> {
     queue: BTreeMap<Turn, Task<K>>,
     /// Turns at the back count up from zero, and those at the front count down.
     turns: Turn,
-    waiting: HashMap<K, Waiting<K, T, E>>,
+    waiting: ByKey<K, Waiting<K, T, E>>,
     running: BTreeMap<Turn, AnyTicket<K, T, E>>,
 }
 

@@ -56,7 +56,7 @@ pub enum LoadError<K, E = Infallible> {
     },
     /// The cache was dropped before the request's load had ended.
     Closed,
-    /// The request was [cancelled](crate::AssetRequest::cancel) before its load began. Only callbacks see this.
+    /// The request was [cancelled](crate::AssetRequest::cancel) before it had a result. Only callbacks see this.
     Cancelled,
     /// A request found the cache with no loader thread, and the system refused to start one.
     NoThread(ErrorKind),
@@ -82,7 +82,7 @@ impl<K: Debug, E: Display> Display for LoadError<K, E> {
             ),
             Self::Panicked { key } => write!(f, "a loader panicked while loading {key:?}"),
             Self::Closed => f.write_str("the asset cache was dropped before the load had ended"),
-            Self::Cancelled => f.write_str("the request was cancelled before its load began"),
+            Self::Cancelled => f.write_str("the request was cancelled"),
             Self::NoThread(kind) => write!(f, "could not start a loader thread: {kind}"),
         }
     }

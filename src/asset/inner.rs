@@ -77,7 +77,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
         let advance = |after| state.shelf.timeline.advance(self.journal.now(), clock.now(), after);
         let expired_before = self.settings.expiry.timeout().map_or(0, advance);
         drop(state);
-        let idle_weight = self.settings.max_idle_weight.as_ref().map_or(!0, |cap| cap.0 as u128);
+        let idle_weight =
+            self.settings.max_idle_weight.as_ref().map_or(u128::MAX, |cap| cap.0 as u128);
         self.unload(limit, Bounds { expired_before, idle: usize::MAX, idle_weight })
     }
 
@@ -102,6 +103,17 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
 }
 
 impl<K: Hash + Eq + Clone, T, E> State<K, T, E> {
+    /// Whether the key is loaded, or is being loaded or unloaded.
+    pub(super) fn is_taken(&self, key: &K) -> bool {
+        self.shelf.contains(key) || self.work.is_busy(key)
+    }
+
+    /// The trace of a failure that these keys had a part in.
+    pub(super) fn add_trace(&mut self, keys: &[K], held: &[Asset<T>]) -> Asset<T> {
+        let is_outdated = keys.iter().any(|key| self.work.is_invalidated(key));
+        self.shelf.add_trace(Some(keys).filter(|_| !is_outdated), held)
+    }
+
     /// Adds an asset. Gives the first reference, and what to run under no lock to answer its key's requests.
     pub(super) fn add(
         &mut self,
@@ -124,7 +136,7 @@ pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
 }
 
 impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
-    /// The key must not be busy, or on the shelf.
+    /// The key must not be taken.
     pub(super) fn begin(
         inner: &'a Inner<K, T, E>,
         state: &mut State<K, T, E>,

@@ -3,7 +3,7 @@
 //! An asset is entered once, however often it changes before the cache next looks. So a cache's work
 //! follows the changes, and not the number of its assets.
 
-use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, Relaxed, Release};
+use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, RandomState, Relaxed, Release};
 use crate::upkeep::Upkeep;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
@@ -12,8 +12,11 @@ use std::mem;
 /// One run of the loader, or one insert. It is a tick, so each is above its dependencies'.
 pub(super) type LoadId = u64;
 
+/// Under loom its order is the same in each run, as it must be where dropping a value takes a step.
+pub(super) type ByKey<K, V> = HashMap<K, V, RandomState>;
+
 /// Frees a table's memory once a burst is over.
-pub(super) fn shrink<K: Hash + Eq, V>(table: &mut HashMap<K, V>) {
+pub(super) fn shrink<K: Hash + Eq, V>(table: &mut ByKey<K, V>) {
     if table.capacity() > 8 + 8 * table.len() {
         table.shrink_to(2 * table.len());
     }

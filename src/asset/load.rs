@@ -7,16 +7,17 @@
 use super::backlog::Task;
 use super::error::LoadError;
 use super::inner::{Inner, Job};
-use super::journal::Role;
+use super::journal::{ByKey, Role};
 use super::reference::{Asset, Loaded};
 use super::work::Cause;
 use crate::sync::{self, Mutex};
 use crate::unwind;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::hash::Hash;
 use std::marker::PhantomData;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::{Arc, PoisonError};
 use std::{fmt, mem, panic, slice};
 
@@ -32,10 +33,9 @@ pub(super) struct Loader<K, T, E> {
 
 /// The trace of each key that has failed within one outermost load. Without it, a failure beneath shared
 /// dependencies would be tried once for each path that leads to it. Its lock is taken after the cache's.
-type Failed<K, T> = Arc<Mutex<HashMap<K, Asset<T>>>>;
+type Failed<K, T> = Arc<Mutex<ByKey<K, Asset<T>>>>;
 
-/// The results of a `load_all`'s errands, in the order of its keys.
-type Results<K, T, E> = Mutex<BTreeMap<usize, Result<Asset<T>, LoadError<K, E>>>>;
+type Got<K, T, E> = Result<Asset<T>, LoadError<K, E>>;
 
 /// Whoever needs an asset: a caller, a loader thread or a loader.
 pub(super) struct Asker<'a, K, T, E> {
@@ -52,41 +52,38 @@ where
 {
     /// For an outermost load.
     pub(super) fn new(loader: &'a sync::Arc<Loader<K, T, E>>) -> Self {
-        Self { loader, failed: Arc::new(Mutex::new(HashMap::new())), held: Vec::new() }
+        Self { loader, failed: Arc::new(Mutex::new(ByKey::default())), held: Vec::new() }
     }
 
     /// The asset, loaded on this thread if need be. An error has one owner, so if that fails, any request
     /// for the key is left to a loader thread.
-    pub(super) fn load(&mut self, key: K, cause: Cause) -> Result<Asset<T>, LoadError<K, E>> {
+    pub(super) fn load(&mut self, key: K, cause: Cause) -> Got<K, T, E> {
         let mut job = match self.begin(key, cause) {
-            Ok(job) => job,
-            Err(result) => return result,
+            Continue(job) => job,
+            Break(result) => return result,
         };
         let (asset, answer_requests) = job.finish(self.run(&job.key)?);
         answer_requests();
         Ok(asset)
     }
 
-    /// Waits while the key is busy. Gives the result instead, if there is nothing to run.
+    /// Waits while the key is busy. Gives the result instead of a job, if there is nothing to run.
     #[inline(never)]
-    #[allow(clippy::type_complexity, reason = "it is used once")]
-    fn begin(
-        &mut self,
-        key: K,
-        cause: Cause,
-    ) -> Result<Job<'a, K, T, E>, Result<Asset<T>, LoadError<K, E>>> {
+    fn begin(&mut self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, Job<'a, K, T, E>> {
         let mut state = self.loader.inner.lock();
         let error = loop {
+            let is_free = !state.work.is_busy(&key);
             if let Some(asset) = state.shelf.get(&key) {
-                return Err(Ok(asset));
-            } else if let Some(trace) = self.failed.lock().get(&key) {
+                return Break(Ok(asset));
+            } else if is_free && let Some(trace) = self.failed.lock().get(&key) {
+                // Not while it is busy, since an errand hands its error over only as its job ends.
                 self.held.push(trace.clone());
-                return Err(Err(LoadError::FailedBefore { key }));
+                return Break(Err(LoadError::FailedBefore { key }));
             } else if state.is_closed {
-                return Err(Err(LoadError::Closed));
-            } else if !state.work.is_busy(&key) && state.work.depth() < MAX_DEPTH {
-                return Ok(Job::begin(&self.loader.inner, &mut state, key, cause));
-            } else if !state.work.is_busy(&key) {
+                return Break(Err(LoadError::Closed));
+            } else if is_free && state.work.depth() < MAX_DEPTH {
+                return Continue(Job::begin(&self.loader.inner, &mut state, key, cause));
+            } else if is_free {
                 break LoadError::TooDeep { key: key.clone(), limit: MAX_DEPTH };
             }
             match state.work.start_waiting(&key, cause) {
@@ -97,8 +94,8 @@ where
         };
         // An edit to any asset of a cycle may mend it.
         let keys = if let LoadError::Cycle(keys) = &error { keys } else { slice::from_ref(&key) };
-        self.held.push(state.shelf.add_trace(Some(keys), &[]));
-        Err(Err(error))
+        self.held.push(state.add_trace(keys, &[]));
+        Break(Err(error))
     }
 
     /// Runs the loader, for a key whose job this thread has. If that fails or panics, it holds the trace.
@@ -119,17 +116,16 @@ where
     fn note_failure(&mut self, key: &K, held: &[Asset<T>]) {
         let mut state = self.loader.inner.lock();
         state.shelf.totals.create_failures += 1;
-        let keys = Some(slice::from_ref(key)).filter(|_| !state.work.is_invalidated(key));
-        let trace = state.shelf.add_trace(keys, held);
+        let trace = state.add_trace(slice::from_ref(key), held);
         self.failed.lock().insert(key.clone(), trace.clone());
         self.held.push(trace);
     }
 
     /// Loads the key, unless that takes a wait. The result is in place before the job ends, so that this
     /// thread holds nothing by the time that the `load_all` goes on.
-    fn run_errand(mut self, key: K, at: usize, results: &Results<K, T, E>) {
+    fn run_errand(mut self, key: K, at: usize, results: &Mutex<BTreeMap<usize, Got<K, T, E>>>) {
         let mut state = self.loader.inner.lock();
-        let is_taken = state.shelf.contains(&key) || state.work.is_busy(&key);
+        let is_taken = state.is_closed || state.is_taken(&key);
         if is_taken || state.work.depth() >= MAX_DEPTH || self.failed.lock().contains_key(&key) {
             return;
         }
@@ -206,8 +202,7 @@ where
     #[inline(never)]
     fn hold(&mut self, asset: Asset<T>) -> Option<Asset<T>> {
         if asset.loaded.depth >= MAX_DEPTH {
-            let trace =
-                self.asker.loader.inner.lock().shelf.add_trace(Some(&[]), slice::from_ref(&asset));
+            let trace = self.asker.loader.inner.lock().add_trace(&[], slice::from_ref(&asset));
             self.asker.held.push(trace);
             return None;
         }
@@ -260,14 +255,16 @@ where
                 errand();
             }
         }
-        let loaded: Vec<_> = keys.into_iter().map(|key| self.load(key)).collect();
-        let errands = mem::take(&mut *results.lock());
-        if loaded.iter().all(Result::is_ok) {
-            return loaded.into_iter().collect();
-        }
-        let errors = errands.into_values().chain(loaded).filter_map(Result::err);
+        let mut errors = Vec::new();
+        let load = |key| self.load(key).map_err(|error| errors.push(error)).ok();
+        let assets = keys.into_iter().filter_map(load).collect();
+        // The errands' results have kept their assets loaded until now. They also have the causes for which
+        // those loads got only a `FailedBefore`.
+        let results = mem::take(&mut *results.lock()).into_values();
+        let has_failed = !errors.is_empty();
+        let errors = results.filter_map(Result::err).filter(|_| has_failed).chain(errors);
         let cause = errors.min_by_key(|error| matches!(error, LoadError::FailedBefore { .. }));
-        Err(cause.expect("one has failed"))
+        cause.map_or(Ok(assets), Err)
     }
 
     /// Makes the error for a failure of the asset being loaded.

@@ -162,7 +162,7 @@ where
             return AssetRequest(Stage::Loaded(asset));
         }
         let (ticket, number) = state.backlog.request(key.to_owned()).join();
-        Loader::find_threads(&self.loader, state, 1);
+        Loader::staff(&self.loader, state, 1);
         AssetRequest(Stage::Ticket(ticket, number, self.loader.inner.state.clone()))
     }
 
@@ -196,7 +196,7 @@ where
         }
         let mut loaded = self.loader.inner.draft(&key, value, &held);
         let mut state = self.loader.inner.lock();
-        if state.shelf.contains(&key) || state.work.is_busy(&key) {
+        if state.is_taken(&key) {
             // Each refusal leaves an event, so they could pile up in a cache with no upkeep.
             state.shelf.settle(usize::MAX);
             let value = sync::Arc::get_mut(&mut loaded).and_then(|loaded| loaded.value.take());
@@ -276,9 +276,8 @@ where
 
     /// Unloads unused assets until `keep` are left, the longest unused first. Says how many.
     pub fn trim(&self, keep: usize) -> usize {
-        self.loader
-            .inner
-            .unload(usize::MAX, Bounds { expired_before: 0, idle: keep, idle_weight: !0 })
+        let bounds = Bounds { expired_before: 0, idle: keep, idle_weight: u128::MAX };
+        self.loader.inner.unload(usize::MAX, bounds)
     }
 
     /// The cache's counts. An asset is in use while an [`Asset`](crate::Asset) refers to it or to a

@@ -79,9 +79,9 @@ impl<K, T, E> AssetRequest<K, T, E> {
 impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
     /// Takes the request back, as when the player turns away from a tile.
     ///
-    /// A load that has not begun is dropped once all of its requests are cancelled, and their callbacks
-    /// then get [`Cancelled`](LoadError::Cancelled), on this thread. Otherwise this is like a plain drop: a
-    /// load that has begun, or that another request has asked for, goes on, and runs the callbacks.
+    /// A load that has not begun is dropped once all of its requests are cancelled. One that has begun goes
+    /// on, and so does one for which a request was merely dropped. Either way each callback runs once: with
+    /// the result, or here with [`Cancelled`](LoadError::Cancelled).
     ///
     /// ```
     /// let tiles = magpool::AssetCache::<i32, i32>::new(|&x, _| Ok(x));

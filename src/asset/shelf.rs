@@ -2,7 +2,7 @@
 //!
 //! Nothing here unloads one: the caller gets the cache's reference, and drops it under no lock.
 
-use super::journal::{Event, Journal, LoadId, Role, shrink};
+use super::journal::{ByKey, Event, Journal, LoadId, Role, shrink};
 use super::reference::{Asset, Loaded};
 use super::timeline::Timeline;
 use super::traces::Traces;
@@ -10,7 +10,7 @@ use super::usage::{Ids, Usage};
 use crate::stats::Stats;
 use crate::sync::Arc;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::hash::Hash;
 use std::mem;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use std::time::Duration;
 pub(super) type Shelved<K, T> = (K, Arc<Loaded<T>>);
 
 pub(super) struct Shelf<K, T> {
-    by_key: HashMap<K, Arc<Loaded<T>>>,
+    by_key: ByKey<K, Arc<Loaded<T>>>,
     /// The same assets.
     by_id: BTreeMap<LoadId, Shelved<K, T>>,
     traces: Traces<K>,

@@ -21,6 +21,8 @@ const STACK_BYTES: usize = capacity(MAX_DEPTH * (256 << 10), 16 << 10);
 /// A thread with nothing to do waits this long for more. It spans the gaps while a level streams.
 const LINGER: Duration = Duration::from_secs(3);
 
+type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;
+
 impl<K, T, E: 'static> Loader<K, T, E>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
@@ -31,16 +33,12 @@ where
         let mut state = this.inner.lock();
         let turns = errands.into_iter().rev().map(|errand| state.backlog.push_front(errand));
         let turns: Vec<_> = turns.collect();
-        Self::find_threads(this, state, turns.len());
+        Self::staff(this, state, turns.len());
         turns.into_iter().rev().collect()
     }
 
-    /// Follows the arrival of so many tasks.
-    pub(super) fn find_threads(
-        this: &sync::Arc<Self>,
-        mut state: Locked<'_, K, T, E>,
-        tasks: usize,
-    ) {
+    /// Wakes or starts threads for so many new tasks.
+    pub(super) fn staff(this: &sync::Arc<Self>, mut state: Locked<'_, K, T, E>, tasks: usize) {
         (0..tasks.min(state.threads - state.working)).for_each(|_| this.inner.queued.notify_one());
         let wanted = this.inner.settings.loader_threads.min(state.working + state.backlog.len());
         let new = wanted.saturating_sub(state.threads);
@@ -115,5 +113,3 @@ where
         }
     }
 }
-
-type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;

@@ -5,20 +5,20 @@
 //! any dependency. The trace lists the failed key and every key beneath it, since the fault may lie in any of
 //! those. It keeps none of them loaded.
 
-use super::journal::{LoadId, shrink};
+use super::journal::{ByKey, LoadId, shrink};
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::Hash;
 
 /// The traces that no invalidation has reached.
 pub(super) struct Traces<K> {
     pub(super) keys: BTreeMap<LoadId, HashSet<K>>,
-    by_key: HashMap<K, BTreeSet<LoadId>>,
+    by_key: ByKey<K, BTreeSet<LoadId>>,
 }
 
 impl<K> Traces<K> {
     pub(super) fn new() -> Self {
-        Self { keys: BTreeMap::new(), by_key: HashMap::new() }
+        Self { keys: BTreeMap::new(), by_key: ByKey::default() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which thread is loading or unloading which key, and who waits for whom.
 
 use super::error::LoadError;
-use super::journal::shrink;
+use super::journal::{ByKey, shrink};
 use crate::steps::step;
 use crate::sync::Condvar;
 use crate::sync::thread::{self, ThreadId};
@@ -22,7 +22,7 @@ pub(super) enum Cause {
 }
 
 pub(super) struct Work<K> {
-    jobs: HashMap<K, Progress>,
+    jobs: ByKey<K, Progress>,
     /// Each thread's loads, outermost first.
     stacks: HashMap<ThreadId, Vec<(K, Cause)>>,
     waits: HashMap<ThreadId, (K, Cause)>,

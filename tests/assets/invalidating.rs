@@ -1,9 +1,11 @@
 //! Reloading while the program runs.
 
+use crate::allocator::bytes_kept;
 use crate::common::*;
 use crate::{Bundle, Cache, Gate, cache, gated};
 use futures::executor::block_on;
-use magpool::{Asset, AssetCache};
+use magpool::{Asset, AssetCache, LoadError};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 #[test]
@@ -89,6 +91,66 @@ fn a_request_after_an_invalidation_does_not_share_an_older_failure() {
     let after = assets.request(&'a');
     gate.open();
     assert!(block_on(before).is_err() && block_on(after).is_ok());
+}
+
+#[test]
+fn requests_share_a_failure_and_keep_nothing_however_often_keys_are_invalidated() {
+    for (invalidated, loads) in [('b', 1), ('a', 2)] {
+        let (assets, gate) = gated("", "a", &Log::default());
+        let first = assets.request(&'a');
+        gate.wait_for(1);
+        let ask = |_| {
+            assets.invalidate(&invalidated);
+            assets.request(&'a')
+        };
+        let (last, kept) = bytes_kept(|| (0..5000).map(ask).reduce(|_, next| next).unwrap());
+        gate.open();
+        let [first, last] = [first, last].map(|request| block_on(request).unwrap_err());
+        assert_eq!((Arc::ptr_eq(&first, &last), gate.arrivals()), (loads == 1, loads));
+        assert!(kept < 2048, "{kept} bytes");
+    }
+}
+
+/// Key 0 is a dependency of the others, so its unload has yet to begin while theirs are held up.
+#[test]
+fn a_load_waits_for_the_unloads_of_an_invalidation() {
+    let (log, gate) = (Log::default(), Gate::default());
+    let (loads, unloads, theirs) = (log.clone(), log.clone(), gate.clone());
+    let builder = AssetCache::<u32, ()>::builder(move |&key, needs| {
+        (key > 0).then(|| needs.load(&0)).transpose()?;
+        (key == 0).then(|| loads.push("+0"));
+        Ok(())
+    });
+    let unload = move |&key: &u32, ()| if key == 0 { unloads.push("-0") } else { theirs.pass() };
+    let assets = builder.on_unload(unload).build();
+    (1..1000).for_each(|key| drop(assets.load(&key)));
+    thread::scope(|scope| {
+        scope.spawn(|| assets.invalidate(&0));
+        gate.wait_for(1);
+        let (request, _) = (assets.request(&999), scope.spawn(|| assets.load(&0)));
+        wait_until(|| assets.stats().waiting == 1);
+        assert!(request.result().is_none());
+        gate.open();
+        assert!(block_on(request).is_ok());
+    });
+    assert_eq!(log.take(), "+0 -0 +0");
+}
+
+#[test]
+fn an_unload_hook_can_load_any_key_but_those_that_are_unloading() {
+    static ASSETS: LazyLock<AssetCache<u32, ()>> = LazyLock::new(|| {
+        let builder = AssetCache::builder(|&key, needs| match key {
+            1..1000 => needs.load(&0).map(drop),
+            _ => Ok(()),
+        });
+        let hook = |&key: &u32, ()| {
+            assert!(ASSETS.load(&(key + 1000)).is_ok());
+            assert!(matches!(ASSETS.load(&0), Err(LoadError::WouldDeadlock { key: 0, .. })));
+        };
+        builder.on_unload(hook).build()
+    });
+    (1..1000).for_each(|key| drop(ASSETS.load(&key)));
+    assert_eq!((ASSETS.invalidate(&0), ASSETS.stats().size), (1000, 1000));
 }
 
 #[test]

@@ -4,11 +4,14 @@
 mod allocator;
 #[path = "../common/mod.rs"]
 mod common;
+mod failures;
 mod invalidating;
 mod jobs;
 mod loading;
 mod random;
 mod requests;
+mod side_by_side;
+mod streaming;
 mod unloading;
 
 use common::*;
