@@ -15,6 +15,7 @@ mod process;
 mod scaling;
 #[path = "../workloads/sources.rs"]
 mod sources;
+mod streaming;
 mod sweeps;
 mod trace;
 
@@ -113,6 +114,7 @@ fn main() -> io::Result<()> {
     page::fill("memory", &memory())?;
     page::fill("scaling", &scaling::table())?;
     page::fill("sweeps", &sweeps::table())?;
+    page::fill("streaming", &streaming::table())?;
     page::fill("trace", &trace::table()?)?;
     page::fill("after", &(run_again(&[trace::AFTERWARDS])? + "\n"))?;
     page::fill("burst", &after_a_burst())?;

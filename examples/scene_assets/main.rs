@@ -1,5 +1,6 @@
 //! A frame loop that requests the next level while it plays, prewarms its prefabs by key, and reloads
-//! a bundle whose file has changed. Prints what happens in each frame, and the longest frame.
+//! a bundle whose file has changed. Prints what happens in each frame, and the longest frame. Then a
+//! player walks over tiles that stream in, and turns around.
 //!
 //! `cargo run --release --example scene_assets -- [DIR]`
 //!
@@ -10,8 +11,10 @@
 
 mod files;
 mod game;
+mod walk;
 
 use game::{FRAME, Game};
+use magpool::AssetCache;
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -19,6 +22,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 use tempfile::TempDir;
+use walk::Player;
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/scene_assets/bundles");
 
@@ -49,6 +53,23 @@ fn play(
     Ok(longest)
 }
 
+/// Without `cancel` and `prioritize`, the first tile behind the player would take a second to come.
+fn turn_around() {
+    let mut player = Player::new(AssetCache::new(|_, _| {
+        thread::sleep(Duration::from_millis(20));
+        Ok(())
+    }));
+    player.frame();
+    player.direction = -1;
+    let (turned, cancelled) = (Instant::now(), player.frame());
+    println!("the player turns around, and cancels {cancelled} tiles");
+    while player.position >= 0 {
+        thread::sleep(FRAME);
+        player.frame();
+    }
+    println!("the player walks on after {:.0?}", turned.elapsed());
+}
+
 fn run() -> Result<(), Box<dyn Error>> {
     let given = env::args_os().nth(1).map(PathBuf::from);
     let copy = given.is_none().then(copy_of_samples).transpose()?;
@@ -61,6 +82,7 @@ fn run() -> Result<(), Box<dyn Error>> {
         Ok(())
     })?;
     println!("longest frame: {longest:.2?} of {FRAME:.2?}");
+    turn_around();
     Ok(())
 }
 

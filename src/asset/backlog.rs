@@ -16,15 +16,15 @@ pub(super) type Turn = i64;
 
 pub(super) type AnyTicket<K, T, E> = Arc<dyn Answer<K, T, E>>;
 
-pub(super) enum Task<K> {
+pub(super) enum Task<K, X> {
     /// The load of a key that has a waiting ticket.
     Request(K),
     /// One load of a `load_all`.
-    Errand(Box<dyn FnOnce() + Send>),
+    Errand(X),
 }
 
-pub(super) struct Backlog<K, T, E> {
-    queue: BTreeMap<Turn, Task<K>>,
+pub(super) struct Backlog<K, T, E, X> {
+    queue: BTreeMap<Turn, Task<K, X>>,
     /// Turns at the back count up from zero, and those at the front count down.
     turns: Turn,
     waiting: ByKey<K, Waiting<K, T, E>>,
@@ -38,7 +38,7 @@ struct Waiting<K, T, E> {
     wanted: u64,
 }
 
-impl<K, T, E> Backlog<K, T, E> {
+impl<K, T, E, X> Backlog<K, T, E, X> {
     pub(super) fn new(turns: Turn) -> Self {
         let (queue, waiting, running) = Default::default();
         Self { queue, turns, waiting, running }
@@ -48,14 +48,14 @@ impl<K, T, E> Backlog<K, T, E> {
         self.queue.len()
     }
 
-    pub(super) fn push_front(&mut self, task: Task<K>) -> Turn {
+    pub(super) fn push_front(&mut self, task: Task<K, X>) -> Turn {
         self.turns += 1;
         self.queue.insert(-self.turns, task);
         -self.turns
     }
 
     /// `None` if a loader thread has begun it.
-    pub(super) fn withdraw(&mut self, turn: Turn) -> Option<Task<K>> {
+    pub(super) fn withdraw(&mut self, turn: Turn) -> Option<Task<K, X>> {
         self.queue.remove(&turn)
     }
 
@@ -64,14 +64,16 @@ impl<K, T, E> Backlog<K, T, E> {
     }
 
     /// Empties the backlog. Its errands are dropped with the iterator.
-    pub(super) fn take_all(&mut self) -> impl Iterator<Item = AnyTicket<K, T, E>> + use<K, T, E> {
+    pub(super) fn take_all(
+        &mut self,
+    ) -> impl Iterator<Item = AnyTicket<K, T, E>> + use<K, T, E, X> {
         let Self { queue, waiting, running, .. } = mem::replace(self, Self::new(self.turns));
         let tickets = running.into_values().chain(waiting.into_values().map(|it| it.ticket));
         tickets.chain(queue.into_values().filter_map(|_| None))
     }
 }
 
-impl<K: Hash + Eq + Clone, T, E> Backlog<K, T, E> {
+impl<K: Hash + Eq + Clone, T, E, X> Backlog<K, T, E, X> {
     /// The key's waiting ticket, for one more request.
     pub(super) fn request(&mut self, key: K) -> AnyTicket<K, T, E>
     where
@@ -99,7 +101,7 @@ impl<K: Hash + Eq + Clone, T, E> Backlog<K, T, E> {
     }
 
     /// Removes the first task that can begin. A request for a busy key keeps its place.
-    pub(super) fn next(&mut self, is_busy: impl Fn(&K) -> bool) -> Option<(Turn, Task<K>)> {
+    pub(super) fn next(&mut self, is_busy: impl Fn(&K) -> bool) -> Option<(Turn, Task<K, X>)> {
         let is_held_up = |task: &_| matches!(task, Task::Request(key) if is_busy(key));
         let (&turn, _) = self.queue.iter().find(|(_, task)| !is_held_up(task))?;
         let task = self.queue.remove(&turn)?;

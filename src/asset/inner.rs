@@ -14,6 +14,11 @@ use std::sync::Arc;
 type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
 type Weigh<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 
+pub(super) type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;
+
+/// It begins under the lock that took it from the queue, or else it could begin after its `load_all` has ended.
+pub(super) type Errand<K, T, E> = Box<dyn FnOnce(Locked<'_, K, T, E>) + Send>;
+
 pub(super) struct Settings<K, T> {
     pub(super) on_unload: Option<OnUnload<K, T>>,
     pub(super) expiry: Expiry,
@@ -33,7 +38,7 @@ pub(super) struct Inner<K, T, E> {
 pub(super) struct State<K, T, E> {
     pub(super) shelf: Shelf<K, T>,
     pub(super) work: Work<K>,
-    pub(super) backlog: Backlog<K, T, E>,
+    pub(super) backlog: Backlog<K, T, E, Errand<K, T, E>>,
     /// The loader threads that have been started, and have not ended.
     pub(super) threads: usize,
     /// Those of them that are in a loader or a callback.
@@ -50,7 +55,7 @@ impl<K, T, E> Inner<K, T, E> {
         Self { settings, state: Arc::new(Mutex::new(state)), queued: Condvar::new(), journal }
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State<K, T, E>> {
+    pub(super) fn lock(&self) -> Locked<'_, K, T, E> {
         self.state.lock()
     }
 }

@@ -6,7 +6,7 @@
 
 use super::backlog::Task;
 use super::error::LoadError;
-use super::inner::{Inner, Job};
+use super::inner::{Errand, Inner, Job, Locked};
 use super::journal::{ByKey, Role};
 use super::reference::{Asset, Loaded};
 use super::work::Cause;
@@ -123,8 +123,12 @@ where
 
     /// Loads the key, unless that takes a wait. The result is in place before the job ends, so that this
     /// thread holds nothing by the time that the `load_all` goes on.
-    fn run_errand(mut self, key: K, at: usize, results: &Mutex<BTreeMap<usize, Got<K, T, E>>>) {
-        let mut state = self.loader.inner.lock();
+    fn run_errand(
+        mut self,
+        (at, key): (usize, K),
+        results: &Mutex<BTreeMap<usize, Got<K, T, E>>>,
+        mut state: Locked<'_, K, T, E>,
+    ) {
         let is_taken = state.is_closed || state.is_taken(&key);
         if is_taken || state.work.depth() >= MAX_DEPTH || self.failed.lock().contains_key(&key) {
             return;
@@ -242,17 +246,18 @@ where
     {
         let keys: Vec<_> = keys.into_iter().collect();
         let (loader, results) = (self.asker.loader, Arc::new(Mutex::new(BTreeMap::new())));
-        let errands = keys.iter().enumerate().map(|(at, &key)| {
+        let errands = keys.iter().enumerate().map(|(at, &key)| -> Errand<K, T, E> {
             let (loader, failed) = (loader.clone(), self.asker.failed.clone());
             let (key, results) = (key.to_owned(), results.clone());
-            Task::Errand(Box::new(move || {
-                Asker { loader: &loader, failed, held: Vec::new() }.run_errand(key, at, &results);
-            }))
+            Box::new(move |state| {
+                let asker = Asker { loader: &loader, failed, held: Vec::new() };
+                asker.run_errand((at, key), &results, state);
+            })
         });
         for turn in Loader::offer(loader, errands.collect()) {
-            let task = loader.inner.lock().backlog.withdraw(turn);
-            if let Some(Task::Errand(errand)) = task {
-                errand();
+            let mut state = loader.inner.lock();
+            if let Some(Task::Errand(errand)) = state.backlog.withdraw(turn) {
+                errand(state);
             }
         }
         let mut errors = Vec::new();

@@ -5,10 +5,10 @@
 
 use super::backlog::{Task, Turn};
 use super::error::LoadError;
-use super::inner::{Job, State};
+use super::inner::{Errand, Job, Locked};
 use super::load::{Asker, Loader, MAX_DEPTH};
 use super::work::Cause;
-use crate::sync::{self, MutexGuard, capacity, thread};
+use crate::sync::{self, capacity, thread};
 use crate::unwind;
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError};
@@ -21,17 +21,15 @@ const STACK_BYTES: usize = capacity(MAX_DEPTH * (256 << 10), 16 << 10);
 /// A thread with nothing to do waits this long for more. It spans the gaps while a level streams.
 const LINGER: Duration = Duration::from_secs(3);
 
-type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;
-
 impl<K, T, E: 'static> Loader<K, T, E>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
     /// Puts errands at the front of the queue, since a load that has begun waits for them. Gives their turns.
-    pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Task<K>>) -> Vec<Turn> {
+    pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Errand<K, T, E>>) -> Vec<Turn> {
         let mut state = this.inner.lock();
-        let turns = errands.into_iter().rev().map(|errand| state.backlog.push_front(errand));
+        let turns = errands.into_iter().rev().map(|it| state.backlog.push_front(Task::Errand(it)));
         let turns: Vec<_> = turns.collect();
         Self::staff(this, state, turns.len());
         turns.into_iter().rev().collect()
@@ -69,10 +67,7 @@ where
                 // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
                 unwind::ignore(|| match task {
                     Task::Request(key) => Self::answer(this, key, turn, guard),
-                    Task::Errand(errand) => {
-                        drop(guard);
-                        errand();
-                    }
+                    Task::Errand(errand) => errand(guard),
                 });
                 (guard, has_lingered) = (this.inner.lock(), false);
                 guard.working -= 1;

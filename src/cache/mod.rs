@@ -174,14 +174,14 @@ impl<N: Pointer> Cache<N> {
         Some(object)
     }
 
-    /// An object from this thread's magazine, or else the depot, or else another magazine. Unless the
+    /// An object from the caller's magazine, or else the depot, or else another magazine. Unless the
     /// cache is exact, it can miss one that is on the move.
     pub(crate) fn take(&self, who: Who) -> Option<N> {
         let without_lock = || (!self.is_exact).then(|| self.take_fresh(who, None))?;
         self.take_local(who).or_else(without_lock).or_else(|| self.take_locked(who))
     }
 
-    /// An object from this thread's magazine, whatever has been stolen above it.
+    /// An object from the caller's magazine, whatever has been stolen above it.
     fn take_local(&self, who: Who) -> Option<N> {
         let own = self.magazines.local(who)?;
         self.review_mode(who, own);
@@ -210,7 +210,7 @@ impl<N: Pointer> Cache<N> {
             .or_else(|| self.pop(Age::Stale))
     }
 
-    /// A fresh object from the depot. If it is from a batch, the rest refills this thread's magazine.
+    /// A fresh object from the depot. If it is from a batch, the rest refills the caller's magazine.
     fn take_fresh(&self, who: Who, roster: Option<&Roster<'_, N>>) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
         if !fresh.has_batch() {
@@ -308,7 +308,7 @@ impl<N: Pointer> Cache<N> {
         Ok(())
     }
 
-    /// Moves the top half of this thread's full magazine to the depot.
+    /// Moves the top half of the caller's full magazine to the depot.
     fn spill(&self, own: Local<'_, Magazine<N>>, roster: Option<&Roster<'_, N>>) {
         let moved = self
             .depot
@@ -326,7 +326,7 @@ impl<N: Pointer> Cache<N> {
         roster.local_or(new, |gone| self.unload(&gone, true))
     }
 
-    /// Raises the limit of this thread's magazine, if there is any room. Limited room comes in doublings, so
+    /// Raises the limit of the caller's magazine, if there is any room. Limited room comes in doublings, so
     /// that a thread which needs one slot does not tie up many.
     fn find_slots(&self, roster: &Roster<'_, N>) -> bool {
         let limit = roster.alone().filter(|_| self.room.is_limited()).map(|own| own.limit());
@@ -336,7 +336,7 @@ impl<N: Pointer> Cache<N> {
             .is_some()
     }
 
-    /// Gives this thread's magazine room that has been reserved, and frees what it cannot use.
+    /// Gives the caller's magazine room that has been reserved, and frees what it cannot use.
     fn raise_limit(&self, roster: &Roster<'_, N>, slots: usize) {
         let own = roster.alone().expect("the caller has a magazine");
         let wanted = own.limit() + slots;
@@ -344,7 +344,7 @@ impl<N: Pointer> Cache<N> {
         self.room.free(wanted.saturating_sub(SLOTS));
     }
 
-    /// Lets this thread's magazine turn private, if it is time to and the lock is free.
+    /// Lets the caller's magazine turn private, if it is time to and the lock is free.
     fn review_mode(&self, who: Who, own: Local<'_, Magazine<N>>) {
         if own.restart_countdown()
             && let Some(roster) = self.magazines.try_lock(who)
@@ -427,7 +427,7 @@ impl<N: Pointer> Cache<N> {
         self.is_suspended()
     }
 
-    /// Brings this thread's magazine back into reach, if it was not. Slow paths begin with this. If it
+    /// Brings the caller's magazine back into reach, if it was not. Slow paths begin with this. If it
     /// says true and the cache is suspended, the caller suspends it again to collect the objects.
     #[inline]
     pub(crate) fn answer_visitor(&self, who: Who) -> bool {
@@ -451,8 +451,8 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Moves the objects of all magazines to the depot.
-    pub(crate) fn gather(&self) {
-        self.unload_all(&self.magazines.lock(), false, |magazine| !magazine.is_empty());
+    pub(crate) fn gather(&self, who: Who) {
+        self.unload_all(&self.magazines.lock_as(who), false, |magazine| !magazine.is_empty());
     }
 
     /// Ends an expiry period. Fresh objects become stale, and stale ones that the sweep spared become fresh.

@@ -108,15 +108,17 @@ impl<T, E> Pool<T, E> {
 /// Lockstep play and replays need the same ids from the same calls. So if a pool's objects are taken only
 /// by [`spawn`](Pool::spawn), and released only through this view, then each run gives the same
 /// [`to_u64`](Handle::to_u64) values and the same order of passes. It does not matter which threads make the
-/// calls, or how many workers `par_retain` has. Takes on one fixed thread will do in place of `spawn`.
+/// calls, or how many workers `par_retain` has. In place of `spawn`, `take` and `into_handle` will do
+/// if one fixed thread makes all of them.
 ///
-/// Two things depend on timing, and so are outside that promise:
+/// Three things depend on timing, and so are outside that promise:
 ///
 /// - A [`LivePart`] releases at once, on its own thread. On a job system other than rayon, update in
 ///   [`chunks`](Self::chunks), and then call [`retain`](Self::retain).
 /// - Expiry reorders the idle objects by the clock. With `idle_timeout`, set
 ///   [`manual_sweep`](crate::PoolBuilder::manual_sweep) and pass the game's own time to
 ///   [`sweep_at`](Pool::sweep_at). Do without `max_lifetime`.
+/// - If the closure of `par_retain` panics, the pass has reached some objects and not others.
 #[must_use]
 pub struct LiveMut<'a, T>(View<'a, T>);
 

@@ -12,6 +12,9 @@
 //! 2. No take waits for a permit that the ledger could give.
 //!
 //! This lock is taken before the cache's, and no user code runs under either.
+//!
+//! A take, a resize and a close act as `Who::BORROWER`, so they may only come through a reference to the
+//! `Pool`. A managed pool makes them through copies of its core too, but it has no exclusive magazine.
 
 use super::watchers::Watchers;
 use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
@@ -336,16 +339,17 @@ impl<T> Core<T> {
     /// Gives the cache's objects to whoever needs them.
     #[cold]
     pub(super) fn settle(&self) {
-        self.settle_and_unlock(self.lock(), Afterwards::default());
+        self.settle_and_unlock(Who::THREAD, self.lock(), Afterwards::default());
     }
 
     fn settle_and_unlock(
         &self,
+        who: Who,
         mut state: MutexGuard<'_, State<T>>,
         mut afterwards: Afterwards<T>,
     ) {
         if state.needs_objects() {
-            self.suspend_cache(Who::THREAD);
+            self.suspend_cache(who);
         }
         // Stale first, since those are the ones to destroy.
         while state.needs_objects()
@@ -420,7 +424,7 @@ impl<T> Core<T> {
         let permits =
             is_over.then(|| state.takers.take_back_all(|it| matches!(it, Grant::Permit(_))));
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state, Afterwards::default()));
+            panics.run(|| self.settle_and_unlock(Who::BORROWER, state, Afterwards::default()));
             permits.into_iter().flatten().for_each(|permit| _ = panics.run(|| drop(permit)));
         });
         self.cache().shrink();
@@ -433,12 +437,10 @@ impl<T> Core<T> {
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
-        // No exit would bring the exclusive magazine back into reach, if a sandbox refused the visit.
-        self.suspend_cache(Who::BORROWER);
         let mut afterwards = Afterwards::default();
         let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state, afterwards));
+            panics.run(|| self.settle_and_unlock(Who::BORROWER, state, afterwards));
             let held = self.handles().get().into_iter().flat_map(Table::release_all).flatten();
             for grant in held.map(Grant::Object).chain(uncollected).collect::<Vec<_>>() {
                 panics.run(|| drop(grant));

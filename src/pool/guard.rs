@@ -108,14 +108,14 @@ impl<T> Drop for Pooled<'_, T> {
             let Err(refused) = self.shortcut.push(node) else { return };
             node = refused;
         }
-        // SAFETY: the guard has borrowed the core.
+        // SAFETY: the guard has borrowed the pool.
         unsafe { finish_return(node, ManuallyDrop::into_inner(rejected)) }
     }
 }
 
 /// # Safety
 ///
-/// Something besides the node keeps its core alive until this returns.
+/// The caller has borrowed the node's pool, which keeps its core alive until this returns.
 #[cold]
 #[inline(never)]
 unsafe fn finish_return<T>(node: Node<T>, rejected: Option<Rejected>) {
@@ -126,7 +126,7 @@ unsafe fn finish_return<T>(node: Node<T>, rejected: Option<Rejected>) {
     let core = unsafe { uncounted_core(&node) };
     // The guard may have come from another thread, and so have the wrong shortcut.
     if let Err(node) = core.cache().shortcut().push(node) {
-        core.store_or_destroy(Who::THREAD, node);
+        core.store_or_destroy(Who::BORROWER, node);
     }
 }
 

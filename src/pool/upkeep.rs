@@ -5,6 +5,7 @@
 
 use super::core::{Core, Node};
 use crate::cache::Age;
+use crate::threads::Who;
 use crate::unwind::Deferred;
 use crate::upkeep::{Clock, Progress, earlier};
 use std::cell::RefCell;
@@ -24,7 +25,7 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
         let (surplus, ages) = (core.idle().saturating_sub(keep), [Age::Stale, Age::Fresh]);
         let mut destroyed = destroy(core, &ages, surplus, panics);
         if destroyed < surplus {
-            gather(core, panics);
+            gather(core, Who::BORROWER, panics);
             destroyed += destroy(core, &ages, surplus - destroyed, panics);
         }
         core.cache().shrink();
@@ -78,8 +79,8 @@ fn remove<T>(core: &Core<T>, ages: &[Age]) -> impl Iterator<Item = Node<T>> {
     iter::from_fn(|| core.cache().remove(ages))
 }
 
-fn gather<T>(core: &Core<T>, panics: &mut Deferred) {
-    core.cache().gather();
+fn gather<T>(core: &Core<T>, who: Who, panics: &mut Deferred) {
+    core.cache().gather(who);
     panics.run(|| core.settle_if_suspended());
 }
 
@@ -91,7 +92,7 @@ fn sift<T>(
     destroy: fn(Node<T>, &mut Deferred),
     panics: &mut Deferred,
 ) -> usize {
-    gather(core, panics);
+    gather(core, Who::THREAD, panics);
     let (panics, mut destroyed) = (RefCell::new(panics), 0);
     for age in [Age::Stale, Age::Fresh] {
         let looks = if destroyed < most { most.saturating_mul(LOOKS_PER_OBJECT) } else { 0 };

@@ -17,7 +17,8 @@
 //! only under the lock.
 //!
 //! One more value belongs to no thread, but to whoever has the container's pool by `&mut`. That
-//! *exclusive* value follows a game's frame from thread to thread. [`Who`] says which value a call means.
+//! *exclusive* value follows a game's frame from thread to thread. It is never removed, and [`Who`] says
+//! which value a call means.
 
 mod identity;
 
@@ -66,7 +67,8 @@ enum Role {
 impl Who {
     /// Any thread, such as the upkeep thread or one that drops an owned guard.
     pub(crate) const THREAD: Self = Self(Role::Thread);
-    /// A thread that has borrowed the pool, and so knows that no one is using the exclusive value.
+    /// A thread that has borrowed the pool, and so knows that no one is using the exclusive value. It looks
+    /// into that with no fence, so `exclusive` relies on no one else claiming to be this.
     pub(crate) const BORROWER: Self = Self(Role::Borrower);
 
     /// # Safety
@@ -276,7 +278,8 @@ impl<'a, V> Roster<'a, V> {
         self.container.local(self.who).map(Alone)
     }
 
-    /// The caller's value, made on first use after a `remove_exited`. `None` late in a thread's exit.
+    /// The caller's value, made on first use. A thread's is made after a `remove_exited`, and is `None` late in
+    /// its exit.
     pub(crate) fn local_or(
         &mut self,
         make: impl FnOnce() -> V,
@@ -328,7 +331,8 @@ impl<'a, V> Roster<'a, V> {
     }
 }
 
-/// The caller's value. It is not `Send`, so no other thread has one to the same value.
+/// The caller's value. No other thread has one to the same value: this is not `Send`, and only one thread at
+/// a time is exclusive.
 pub(crate) struct Local<'a, V>(&'a V, PhantomData<*const ()>);
 
 impl<'a, V> Local<'a, V> {

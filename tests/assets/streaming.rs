@@ -104,7 +104,8 @@ fn a_cancelled_burst_leaves_nothing_behind_while_the_threads_are_busy() {
 fn a_request_that_outlives_its_cache_keeps_no_closure_and_can_be_cancelled() {
     let marker = Arc::new(());
     let theirs = marker.clone();
-    let request = Tiles::new(move |_, _| Ok(*theirs)).request(&0);
+    let request =
+        AssetCache::<u32, usize>::new(move |_, _| Ok(Arc::strong_count(&theirs))).request(&0);
     wait_until(|| Arc::strong_count(&marker) == 1);
     request.prioritize();
     request.cancel();

@@ -59,7 +59,8 @@ impl<'a, T> Borrow<'a, T, Exclusive> {
         unsafe { Self::begin(core, find(core, id)?, id.generation()) }
     }
 
-    /// Borrows each object in the range that is live at its turn. `None` for one that is borrowed already.
+    /// Borrows each object in the range that is live at its turn. `None` for one that is borrowed, or has
+    /// just been released.
     #[inline]
     pub(in crate::handle) fn each(
         core: &'a Core<T>,

@@ -171,13 +171,14 @@ impl<'a, T> View<'a, T> {
                 }
             }
         };
-        let mut panics = Deferred::default();
-        panics.run(|| parts.for_each(judge));
+        let (judged, mut panics) =
+            (crate::unwind::catch(|| parts.for_each(judge)), Deferred::default());
         directory.take_refused(|slot| {
             // SAFETY: a part of this view found the slot live, and rayon has joined all of them.
             let node = unsafe { slot.release_exclusive() };
             panics.run(|| self.core.return_as(self.who, node));
         });
+        judged.unwrap_or_else(|payload| std::panic::resume_unwind(payload));
         panics.resume();
     }
 }
