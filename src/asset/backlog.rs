@@ -14,6 +14,9 @@ use std::{mem, ptr};
 /// A place in the queue. None is used twice.
 pub(super) type Turn = i64;
 
+/// So far ahead that no errand gets in front of it.
+const URGENT: Turn = Turn::MIN / 2;
+
 pub(super) type AnyTicket<K, T, E> = Arc<dyn Answer<K, T, E>>;
 
 pub(super) enum Task<K, X> {
@@ -25,7 +28,9 @@ pub(super) enum Task<K, X> {
 
 pub(super) struct Backlog<K, T, E, X> {
     queue: BTreeMap<Turn, Task<K, X>>,
-    /// Turns at the back count up from zero, and those at the front count down.
+    /// Requests whose keys were busy when their turn came. Each goes back to its place once that job ends.
+    held_up: BTreeMap<Turn, Task<K, X>>,
+    /// Requests count up from zero. Errands count down from there, and prioritized requests from `URGENT`.
     turns: Turn,
     waiting: ByKey<K, Waiting<K, T, E>>,
     running: BTreeMap<Turn, AnyTicket<K, T, E>>,
@@ -40,23 +45,24 @@ struct Waiting<K, T, E> {
 
 impl<K, T, E, X> Backlog<K, T, E, X> {
     pub(super) fn new(turns: Turn) -> Self {
-        let (queue, waiting, running) = Default::default();
-        Self { queue, turns, waiting, running }
+        let (queue, held_up, waiting, running) = Default::default();
+        Self { queue, held_up, turns, waiting, running }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.queue.len()
+        self.queue.len() + self.held_up.len()
     }
 
     pub(super) fn push_front(&mut self, task: Task<K, X>) -> Turn {
         self.turns += 1;
-        self.queue.insert(-self.turns, task);
-        -self.turns
+        let turn = if let Task::Request(_) = task { URGENT - self.turns } else { -self.turns };
+        self.queue.insert(turn, task);
+        turn
     }
 
     /// `None` if a loader thread has begun it.
     pub(super) fn withdraw(&mut self, turn: Turn) -> Option<Task<K, X>> {
-        self.queue.remove(&turn)
+        self.queue.remove(&turn).or_else(|| self.held_up.remove(&turn))
     }
 
     pub(super) fn take_running(&mut self, turn: Turn) -> Option<AnyTicket<K, T, E>> {
@@ -89,27 +95,34 @@ impl<K: Hash + Eq + Clone, T, E, X> Backlog<K, T, E, X> {
         Arc::clone(&waiting.ticket)
     }
 
-    pub(super) fn is_waiting(&self, key: &K) -> bool {
-        self.waiting.contains_key(key)
+    /// Follows the end of the key's job. `None` if no request waits for the key.
+    pub(super) fn release(&mut self, key: &K) -> Option<()> {
+        let turn = self.waiting.get(key)?.turn;
+        self.queue.extend(self.held_up.remove_entry(&turn));
+        Some(())
     }
 
     pub(super) fn take_waiting(&mut self, key: &K) -> Option<AnyTicket<K, T, E>> {
         let waiting = self.waiting.remove(key)?;
         shrink(&mut self.waiting);
-        self.queue.remove(&waiting.turn);
+        self.withdraw(waiting.turn);
         Some(waiting.ticket)
     }
 
-    /// Removes the first task that can begin. A request for a busy key keeps its place.
+    /// Removes the first task that can begin.
     pub(super) fn next(&mut self, is_busy: impl Fn(&K) -> bool) -> Option<(Turn, Task<K, X>)> {
-        let is_held_up = |task: &_| matches!(task, Task::Request(key) if is_busy(key));
-        let (&turn, _) = self.queue.iter().find(|(_, task)| !is_held_up(task))?;
-        let task = self.queue.remove(&turn)?;
-        if let Task::Request(key) = &task {
-            let ticket = self.take_waiting(key)?;
-            self.running.insert(turn, ticket);
+        loop {
+            let (turn, task) = self.queue.pop_first()?;
+            if let Task::Request(key) = &task {
+                if is_busy(key) {
+                    self.held_up.insert(turn, task);
+                    continue;
+                }
+                let ticket = self.take_waiting(key)?;
+                self.running.insert(turn, ticket);
+            }
+            return Some((turn, task));
         }
-        Some((turn, task))
     }
 
     fn find(&mut self, ticket: &Ticket<K, T, E>) -> Option<&mut Waiting<K, T, E>> {

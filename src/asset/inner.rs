@@ -1,11 +1,12 @@
 //! What a cache shares with its threads, and the jobs that run on it.
 
 use super::backlog::Backlog;
-use super::journal::Journal;
+use super::journal::{Holders, Journal, Role};
 use super::reference::{Asset, Loaded, Unload};
 use super::shelf::{Bounds, Shelf};
+use super::sources::{SourceId, Stage};
 use super::work::{Cause, Work};
-use crate::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard};
 use crate::upkeep::{Clock, Expiry, Upkeep};
 use std::hash::Hash;
 use std::iter;
@@ -66,13 +67,24 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
     #[inline(never)]
     pub(super) fn draft(&self, key: &K, value: T, held: &[Asset<T>]) -> sync::Arc<Loaded<T>> {
         let weight = self.settings.max_idle_weight.as_ref().map_or(0, |(_, weigh)| weigh(&value));
-        let mut loaded = Loaded::new(&self.journal, Some(value), held);
-        loaded.weight = weight;
-        loaded.unload = self.settings.on_unload.clone().map(|hook| {
+        let unload = self.settings.on_unload.clone().map(|hook| {
             let key = key.clone();
             Box::new(move |value| hook(&key, value)) as Unload<T>
         });
-        sync::Arc::new(loaded)
+        let hold = |asset: &Asset<T>| match asset.is_from(&self.journal) {
+            true => Asset::new(&asset.loaded, Role::Dependent),
+            // To another cache's asset, this one is a user like any other.
+            false => asset.clone(),
+        };
+        sync::Arc::new(Loaded {
+            value: Some(value),
+            unload,
+            weight,
+            depth: 1 + held.iter().map(|asset| asset.loaded.depth).max().unwrap_or(0),
+            outdated: AtomicBool::new(false),
+            dependencies: held.iter().map(hold).collect(),
+            holders: Holders::new(self.journal.clone()),
+        })
     }
 
     pub(super) fn sweep(&self, clock: Clock, limit: usize) -> usize {
@@ -113,31 +125,29 @@ impl<K: Hash + Eq + Clone, T, E> State<K, T, E> {
         self.shelf.contains(key) || self.work.is_busy(key)
     }
 
-    /// The trace of a failure that these keys had a part in.
-    pub(super) fn add_trace(&mut self, keys: &[K], held: &[Asset<T>]) -> Asset<T> {
-        let is_outdated = keys.iter().any(|key| self.work.is_invalidated(key));
-        self.shelf.add_trace(Some(keys).filter(|_| !is_outdated), held)
-    }
-
     /// Adds an asset. Gives the first reference, and what to run under no lock to answer its key's requests.
     pub(super) fn add(
         &mut self,
         key: &K,
         loaded: &sync::Arc<Loaded<T>>,
+        source: SourceId,
     ) -> (Asset<T>, impl FnOnce() + use<K, T, E>) {
-        let is_outdated = self.is_closed || self.work.is_invalidated(key);
-        let asset = self.shelf.add(loaded, Some(key).filter(|_| !is_outdated));
+        let asset = self.shelf.add(loaded, Some(key).filter(|_| !self.is_closed), source);
         let ticket = (!Asset::is_outdated(&asset)).then(|| self.backlog.take_waiting(key));
         let due = ticket.flatten().map(|ticket| (ticket, asset.clone()));
         (asset, || due.into_iter().for_each(|(ticket, asset)| ticket.answer(Ok(asset))))
     }
 }
 
-/// This thread's load or unload of a key. Until it ends, other loads of the key wait.
+/// This thread's load or unload of a key. Until it ends, other loads of the key wait. A load that is dropped
+/// before it has finished has failed.
 pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
     inner: &'a Inner<K, T, E>,
     pub(super) key: K,
-    has_ended: bool,
+    /// Zero in an unload.
+    pub(super) source: SourceId,
+    /// `None` once it has ended.
+    cause: Option<Cause>,
 }
 
 impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
@@ -148,16 +158,19 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         key: K,
         cause: Cause,
     ) -> Self {
-        state.work.begin(&key, cause);
-        Self { inner, key, has_ended: false }
+        let source =
+            (cause != Cause::Unload).then(|| state.shelf.sources.begin(&key, cause.asker()));
+        let source = source.unwrap_or(0);
+        state.work.begin(&key, cause, source);
+        Self { inner, key, source, cause: Some(cause) }
     }
 
+    /// Leaves the source's stage to the caller.
     fn end(&mut self, state: &mut State<K, T, E>) {
-        self.has_ended = true;
+        let asker = self.cause.take().and_then(Cause::asker);
+        asker.inspect(|&asker| state.shelf.sources.link(asker, self.source));
         state.work.end(&self.key);
-        if state.backlog.is_waiting(&self.key) {
-            self.inner.queued.notify_one();
-        }
+        state.backlog.release(&self.key).inspect(|()| self.inner.queued.notify_one());
     }
 
     /// Like `State::add`, and ends the job in the same step.
@@ -166,7 +179,7 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         loaded: sync::Arc<Loaded<T>>,
     ) -> (Asset<T>, impl FnOnce() + use<K, T, E>) {
         let state = &mut *self.inner.lock();
-        let added = state.add(&self.key, &loaded);
+        let added = state.add(&self.key, &loaded, self.source);
         state.shelf.totals.created += 1;
         self.end(state);
         added
@@ -175,8 +188,10 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
 
 impl<K: Hash + Eq + Clone, T, E> Drop for Job<'_, K, T, E> {
     fn drop(&mut self) {
-        if !self.has_ended {
-            self.end(&mut self.inner.lock());
-        }
+        let Some(cause) = self.cause else { return };
+        let state = &mut *self.inner.lock();
+        self.end(state);
+        state.shelf.sources.advance(self.source, Stage::Failed);
+        state.shelf.totals.create_failures += u64::from(cause != Cause::Unload);
     }
 }

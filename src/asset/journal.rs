@@ -5,12 +5,14 @@
 
 use crate::sync::{Acquire, Arc, AtomicBool, AtomicU64, Mutex, RandomState, Relaxed, Release};
 use crate::upkeep::Upkeep;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 use std::mem;
 
-/// One run of the loader, or one insert. It is a tick, so each is above its dependencies'.
+/// One asset, as it was once loaded. It is a tick, so each is above its dependencies'.
 pub(super) type LoadId = u64;
+
+pub(super) type Ids = BTreeSet<u64>;
 
 /// Under loom its order is the same in each run, as it must be where dropping a value takes a step.
 pub(super) type ByKey<K, V> = HashMap<K, V, RandomState>;
@@ -91,13 +93,6 @@ pub(super) struct Holders {
     pub(super) journal: Arc<Journal>,
 }
 
-/// What the cache sees of an asset's holders.
-pub(super) struct Sighting {
-    pub(super) has_users: bool,
-    pub(super) has_any: bool,
-    pub(super) used: u64,
-}
-
 impl Holders {
     pub(super) fn new(journal: Arc<Journal>) -> Self {
         let [counts, used] = [0, 0].map(AtomicU64::new);
@@ -128,16 +123,21 @@ impl Holders {
         }
     }
 
-    /// For a `Changed` event. A change that the next `sight` misses will make another.
+    /// For a `Changed` event. A change that the next look misses will make another.
     pub(super) fn reopen(&self) {
         // Acquire: pairs with the Release in `enter`; receives the changes that got no event.
         self.is_entered.swap(false, Acquire);
     }
 
-    pub(super) fn sight(&self) -> Sighting {
+    /// Whether it is in use by itself. With no dependent, any reference at all is a use, since it has
+    /// outlived its dependent.
+    pub(super) fn is_held(&self, has_dependents: bool) -> bool {
         let counts = self.counts.load(Relaxed);
-        let has_users = Role::User.count_in(counts) > 0;
-        Sighting { has_users, has_any: counts > 0, used: self.used.load(Relaxed) }
+        if has_dependents { Role::User.count_in(counts) > 0 } else { counts > 0 }
+    }
+
+    pub(super) fn used(&self) -> u64 {
+        self.used.load(Relaxed)
     }
 }
 

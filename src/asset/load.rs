@@ -7,8 +7,9 @@
 use super::backlog::Task;
 use super::error::LoadError;
 use super::inner::{Errand, Inner, Job, Locked};
-use super::journal::{ByKey, Role};
+use super::journal::Role;
 use super::reference::{Asset, Loaded};
+use super::sources::SourceId;
 use super::work::Cause;
 use crate::sync::{self, Mutex};
 use crate::unwind;
@@ -19,7 +20,7 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::{Arc, PoisonError};
-use std::{fmt, mem, panic, slice};
+use std::{fmt, mem, slice};
 
 pub(super) const MAX_DEPTH: usize = 256;
 
@@ -31,58 +32,43 @@ pub(super) struct Loader<K, T, E> {
     pub(super) inner: Inner<K, T, E>,
 }
 
-/// The trace of each key that has failed within one outermost load. Without it, a failure beneath shared
-/// dependencies would be tried once for each path that leads to it. Its lock is taken after the cache's.
-type Failed<K, T> = Arc<Mutex<ByKey<K, Asset<T>>>>;
-
 type Got<K, T, E> = Result<Asset<T>, LoadError<K, E>>;
 
-/// Whoever needs an asset: a caller, a loader thread or a loader.
-pub(super) struct Asker<'a, K, T, E> {
-    loader: &'a sync::Arc<Loader<K, T, E>>,
-    failed: Failed<K, T>,
-    /// The dependencies that it has got, and a trace for each that it has not.
-    pub(super) held: Vec<Asset<T>>,
-}
-
-impl<'a, K, T, E> Asker<'a, K, T, E>
+impl<K, T, E> Loader<K, T, E>
 where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// For an outermost load.
-    pub(super) fn new(loader: &'a sync::Arc<Loader<K, T, E>>) -> Self {
-        Self { loader, failed: Arc::new(Mutex::new(ByKey::default())), held: Vec::new() }
-    }
-
     /// The asset, loaded on this thread if need be. An error has one owner, so if that fails, any request
     /// for the key is left to a loader thread.
-    pub(super) fn load(&mut self, key: K, cause: Cause) -> Got<K, T, E> {
-        let mut job = match self.begin(key, cause) {
+    pub(super) fn load(this: &sync::Arc<Self>, key: K, cause: Cause) -> Got<K, T, E> {
+        let mut job = match this.begin(key, cause) {
             Continue(job) => job,
             Break(result) => return result,
         };
-        let (asset, answer_requests) = job.finish(self.run(&job.key)?);
+        let (asset, answer_requests) = job.finish(Self::run(this, &job)?);
         answer_requests();
         Ok(asset)
     }
 
     /// Waits while the key is busy. Gives the result instead of a job, if there is nothing to run.
     #[inline(never)]
-    fn begin(&mut self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, Job<'a, K, T, E>> {
-        let mut state = self.loader.inner.lock();
+    fn begin(&self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, Job<'_, K, T, E>> {
+        // No source is numbered zero, so what a caller outside any loader reads goes unnoted.
+        let (mut state, asker) = (self.inner.lock(), cause.asker().unwrap_or(0));
         let error = loop {
             let is_free = !state.work.is_busy(&key);
             if let Some(asset) = state.shelf.get(&key) {
+                state.shelf.link(asker, &asset);
                 return Break(Ok(asset));
-            } else if is_free && let Some(trace) = self.failed.lock().get(&key) {
-                // Not while it is busy, since an errand hands its error over only as its job ends.
-                self.held.push(trace.clone());
+            } else if let Some(failure) = state.shelf.sources.failure(&key, asker) {
+                // Else a failure beneath shared dependencies would be tried once for each path to it.
+                state.shelf.sources.link(asker, failure);
                 return Break(Err(LoadError::FailedBefore { key }));
             } else if state.is_closed {
                 return Break(Err(LoadError::Closed));
             } else if is_free && state.work.depth() < MAX_DEPTH {
-                return Continue(Job::begin(&self.loader.inner, &mut state, key, cause));
+                return Continue(Job::begin(&self.inner, &mut state, key, cause));
             } else if is_free {
                 break LoadError::TooDeep { key: key.clone(), limit: MAX_DEPTH };
             }
@@ -93,49 +79,39 @@ where
             state.work.stop_waiting();
         };
         // An edit to any asset of a cycle may mend it.
-        let keys = if let LoadError::Cycle(keys) = &error { keys } else { slice::from_ref(&key) };
-        self.held.push(state.add_trace(keys, &[]));
+        for key in if let LoadError::Cycle(keys) = &error { keys } else { slice::from_ref(&key) } {
+            let running = state.work.source(key);
+            state.shelf.sources.refuse(asker, key, running);
+        }
         Break(Err(error))
     }
 
-    /// Runs the loader, for a key whose job this thread has. If that fails or panics, it holds the trace.
-    pub(super) fn run(&mut self, key: &K) -> Result<sync::Arc<Loaded<T>>, LoadError<K, E>> {
-        let Loader { load, inner } = &**self.loader;
-        let asker = Asker { failed: self.failed.clone(), held: Vec::new(), ..*self };
-        let mut needs = Dependencies { asker, key, thread: PhantomData };
-        let result = unwind::catch(|| {
-            load(key, &mut needs).map(|value| inner.draft(key, value, &needs.asker.held))
-        });
-        if !matches!(result, Ok(Ok(_))) {
-            self.note_failure(key, &needs.asker.held);
-        }
-        result.unwrap_or_else(|payload| panic::resume_unwind(payload))
-    }
-
-    #[inline(never)]
-    fn note_failure(&mut self, key: &K, held: &[Asset<T>]) {
-        let mut state = self.loader.inner.lock();
-        state.shelf.totals.create_failures += 1;
-        let trace = state.add_trace(slice::from_ref(key), held);
-        self.failed.lock().insert(key.clone(), trace.clone());
-        self.held.push(trace);
+    /// Runs the loader.
+    pub(super) fn run(
+        this: &sync::Arc<Self>,
+        Job { key, source, .. }: &Job<'_, K, T, E>,
+    ) -> Result<sync::Arc<Loaded<T>>, LoadError<K, E>> {
+        let (source, held, thread) = (*source, Vec::new(), PhantomData);
+        let mut needs = Dependencies { loader: this, key, source, held, thread };
+        (this.load)(key, &mut needs).map(|value| this.inner.draft(key, value, &needs.held))
     }
 
     /// Loads the key, unless that takes a wait. The result is in place before the job ends, so that this
     /// thread holds nothing by the time that the `load_all` goes on.
     fn run_errand(
-        mut self,
-        (at, key): (usize, K),
+        this: &sync::Arc<Self>,
+        (asker, at, key): (SourceId, usize, K),
         results: &Mutex<BTreeMap<usize, Got<K, T, E>>>,
         mut state: Locked<'_, K, T, E>,
     ) {
-        let is_taken = state.is_closed || state.is_taken(&key);
-        if is_taken || state.work.depth() >= MAX_DEPTH || self.failed.lock().contains_key(&key) {
+        let has_failed = state.shelf.sources.failure(&key, asker).is_some();
+        if has_failed || state.is_closed || state.is_taken(&key) || state.work.depth() >= MAX_DEPTH
+        {
             return;
         }
-        let mut job = Job::begin(&self.loader.inner, &mut state, key, Cause::Dependency);
+        let mut job = Job::begin(&this.inner, &mut state, key, Cause::Dependency(asker));
         drop(state);
-        let result = unwind::attempt(|| self.run(&job.key));
+        let result = unwind::attempt(|| Self::run(this, &job));
         match result.unwrap_or_else(|| Err(LoadError::Panicked { key: job.key.clone() })) {
             Ok(loaded) => {
                 let mut results = results.lock();
@@ -169,8 +145,10 @@ where
 /// assert!(materials.load("wood").is_err());
 /// ```
 pub struct Dependencies<'a, K, T, E = Infallible> {
-    asker: Asker<'a, K, T, E>,
+    loader: &'a sync::Arc<Loader<K, T, E>>,
     key: &'a K,
+    source: SourceId,
+    held: Vec<Asset<T>>,
     /// Not `Send`, because cycles are traced by thread.
     thread: PhantomData<*const ()>,
 }
@@ -198,21 +176,13 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let asset = self.asker.load(key.to_owned(), Cause::Dependency)?;
-        self.hold(asset).ok_or_else(|| LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH })
-    }
-
-    /// `None` if the chain would be too long.
-    #[inline(never)]
-    fn hold(&mut self, asset: Asset<T>) -> Option<Asset<T>> {
-        if asset.loaded.depth >= MAX_DEPTH {
-            let trace = self.asker.loader.inner.lock().add_trace(&[], slice::from_ref(&asset));
-            self.asker.held.push(trace);
-            return None;
+        let held = Loader::load(self.loader, key.to_owned(), Cause::Dependency(self.source))?;
+        if held.loaded.depth >= MAX_DEPTH {
+            return Err(LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH });
         }
-        let reference = Asset::new(&asset.loaded, Role::Dependent);
-        self.asker.held.push(asset);
-        Some(reference)
+        let asset = Asset::new(&held.loaded, Role::Dependent);
+        self.held.push(held);
+        Ok(asset)
     }
 
     /// Like [`load`](Self::load) for each key, but side by side: on this thread, and on the
@@ -245,14 +215,11 @@ where
         E: Send + 'static,
     {
         let keys: Vec<_> = keys.into_iter().collect();
-        let (loader, results) = (self.asker.loader, Arc::new(Mutex::new(BTreeMap::new())));
+        let (loader, results) = (self.loader, Arc::new(Mutex::new(BTreeMap::new())));
         let errands = keys.iter().enumerate().map(|(at, &key)| -> Errand<K, T, E> {
-            let (loader, failed) = (loader.clone(), self.asker.failed.clone());
-            let (key, results) = (key.to_owned(), results.clone());
-            Box::new(move |state| {
-                let asker = Asker { loader: &loader, failed, held: Vec::new() };
-                asker.run_errand((at, key), &results, state);
-            })
+            let (loader, results) = (loader.clone(), results.clone());
+            let errand = (self.source, at, key.to_owned());
+            Box::new(move |state| Loader::run_errand(&loader, errand, &results, state))
         });
         for turn in Loader::offer(loader, errands.collect()) {
             let mut state = loader.inner.lock();
@@ -261,7 +228,11 @@ where
             }
         }
         let mut errors = Vec::new();
-        let load = |key| self.load(key).map_err(|error| errors.push(error)).ok();
+        let load = |key: &Q| {
+            let panicked = || Err(LoadError::Panicked { key: key.to_owned() });
+            let result = unwind::attempt(|| self.load(key)).unwrap_or_else(panicked);
+            result.map_err(|error| errors.push(error)).ok()
+        };
         let assets = keys.into_iter().filter_map(load).collect();
         // The errands' results have kept their assets loaded until now. They also have the causes for which
         // those loads got only a `FailedBefore`.

@@ -7,7 +7,7 @@ mod journal;
 mod timeline;
 
 mod reference;
-mod traces;
+mod sources;
 mod usage;
 mod work;
 
@@ -39,7 +39,7 @@ use crate::sync;
 use crate::unwind::Deferred;
 use crate::upkeep::Clock;
 use inner::Job;
-use load::{Asker, Loader};
+use load::Loader;
 use request::Stage;
 use shelf::Bounds;
 use std::borrow::Borrow;
@@ -139,7 +139,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.get(key).map_or_else(|| Asker::new(&self.loader).load(key.to_owned(), Cause::Call), Ok)
+        self.get(key).map_or_else(|| Loader::load(&self.loader, key.to_owned(), Cause::Call), Ok)
     }
 
     /// Asks for the asset, and never waits for a load. If it is not loaded or loading, one of the
@@ -202,7 +202,8 @@ where
             let value = sync::Arc::get_mut(&mut loaded).and_then(|loaded| loaded.value.take());
             return Err(InsertError::Occupied(value.unwrap_or_else(|| unreachable!("it is new"))));
         }
-        let (asset, answer_requests) = state.add(&key, &loaded);
+        let source = state.shelf.sources.begin(&key, None);
+        let (asset, answer_requests) = state.add(&key, &loaded, source);
         state.shelf.totals.attached += 1;
         drop(state);
         answer_requests();
@@ -240,9 +241,8 @@ where
         // Declared before the lock, so that no asset unloads and no job ends under it.
         let (inner, mut jobs, mut outdated) = (&self.loader.inner, Vec::new(), Vec::new());
         let mut state = inner.lock();
-        state.work.invalidate(key);
         for key in state.shelf.invalidate(key, &mut outdated) {
-            jobs.push(Job::begin(inner, &mut state, key, Cause::Unload));
+            jobs.push(key.map(|key| Job::begin(inner, &mut state, key, Cause::Unload)));
         }
         drop(state);
         Deferred::scope(|panics| {

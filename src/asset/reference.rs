@@ -1,6 +1,6 @@
 //! A loaded asset, and references to it.
 
-use super::journal::{Holders, Journal, LoadId, Role};
+use super::journal::{Holders, Journal, Role};
 use crate::forward::forward;
 use crate::sync::{Arc, AtomicBool, Relaxed, wait_until};
 use crate::unwind;
@@ -10,35 +10,19 @@ pub(super) type Unload<T> = Box<dyn FnOnce(T) + Send + Sync>;
 
 /// Dropping it unloads the asset, lets go of its dependencies, and then tells the cache.
 pub(super) struct Loaded<T> {
-    /// `None` in a trace, which no user ever gets. See `traces`.
+    /// `None` only during the drop, or once an insert has been refused.
     pub(super) value: Option<T>,
     pub(super) unload: Option<Unload<T>>,
     pub(super) weight: usize,
     /// The length of the longest chain that starts here.
     pub(super) depth: usize,
     /// Relaxed: it guards no data. Set under the cache's lock.
-    outdated: AtomicBool,
+    pub(super) outdated: AtomicBool,
     pub(super) dependencies: Vec<Asset<T>>,
     pub(super) holders: Holders,
 }
 
 impl<T> Loaded<T> {
-    /// It has no weight and no hook, and is not in the cache yet.
-    pub(super) fn new(journal: &Arc<Journal>, value: Option<T>, held: &[Asset<T>]) -> Self {
-        // To another cache's asset, this one is a user like any other.
-        let role = |asset: &Asset<T>| asset.id_in(journal).map_or(asset.role, |_| Role::Dependent);
-        let deepest = held.iter().map(|asset| asset.loaded.depth).max().unwrap_or(0);
-        Self {
-            depth: deepest + usize::from(value.is_some()),
-            value,
-            unload: None,
-            weight: 0,
-            outdated: AtomicBool::new(false),
-            dependencies: held.iter().map(|asset| Asset::new(&asset.loaded, role(asset))).collect(),
-            holders: Holders::new(Arc::clone(journal)),
-        }
-    }
-
     pub(super) fn outdate(&self) {
         self.outdated.store(true, Relaxed);
     }
@@ -52,9 +36,8 @@ impl<T> Loaded<T> {
 
 impl<T> Drop for Loaded<T> {
     fn drop(&mut self) {
-        unwind::guarded(|| {
-            _ = self.value.take().zip(self.unload.take()).map(|(it, hook)| hook(it))
-        });
+        let (value, unload) = (self.value.take(), self.unload.take());
+        unwind::guarded(|| _ = value.zip(unload).map(|(value, unload)| unload(value)));
     }
 }
 
@@ -85,9 +68,9 @@ impl<T> Asset<T> {
         Self { loaded: Arc::clone(loaded), role }
     }
 
-    /// `None` if it is another cache's.
-    pub(super) fn id_in(&self, journal: &Arc<Journal>) -> Option<LoadId> {
-        Arc::ptr_eq(&self.loaded.holders.journal, journal).then_some(self.loaded.holders.id)
+    /// Whether it is from the cache that has this journal.
+    pub(super) fn is_from(&self, journal: &Arc<Journal>) -> bool {
+        Arc::ptr_eq(&self.loaded.holders.journal, journal)
     }
 
     /// Whether both refer to the same load of the same asset.

@@ -2,15 +2,15 @@
 //!
 //! Nothing here unloads one: the caller gets the cache's reference, and drops it under no lock.
 
-use super::journal::{ByKey, Event, Journal, LoadId, Role, shrink};
+use super::journal::{ByKey, Event, Ids, Journal, LoadId, Role, shrink};
 use super::reference::{Asset, Loaded};
+use super::sources::{SourceId, Sources, Stage};
 use super::timeline::Timeline;
-use super::traces::Traces;
-use super::usage::{Ids, Usage};
+use super::usage::Usage;
 use crate::stats::Stats;
 use crate::sync::Arc;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::mem;
 use std::time::Duration;
@@ -21,9 +21,9 @@ pub(super) type Shelved<K, T> = (K, Arc<Loaded<T>>);
 pub(super) struct Shelf<K, T> {
     by_key: ByKey<K, Arc<Loaded<T>>>,
     /// The same assets.
-    by_id: BTreeMap<LoadId, Shelved<K, T>>,
-    traces: Traces<K>,
-    /// Also has the outdated assets and traces, and the assets that are unloading.
+    by_id: BTreeMap<LoadId, (Shelved<K, T>, SourceId)>,
+    pub(super) sources: Sources<K>,
+    /// Also has the outdated assets, and those that are unloading.
     usage: Usage,
     journal: Arc<Journal>,
     pub(super) timeline: Timeline,
@@ -42,7 +42,7 @@ pub(super) struct Bounds {
 impl<K, T> Shelf<K, T> {
     pub(super) fn new(journal: Arc<Journal>) -> Self {
         let (by_key, by_id, usage, timeline, totals) = Default::default();
-        Self { by_key, by_id, traces: Traces::new(), usage, journal, timeline, totals }
+        Self { by_key, by_id, sources: Sources::new(), usage, journal, timeline, totals }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,20 +57,13 @@ impl<K, T> Shelf<K, T> {
     /// Lets go of all assets. They come newest first, so that no unload sets off another.
     pub(super) fn clear(&mut self) -> impl Iterator<Item = Shelved<K, T>> + use<K, T> {
         self.by_key.clear();
-        mem::take(&mut self.by_id).into_values().rev()
-    }
-
-    /// Whether no invalidation has reached this asset or trace.
-    pub(super) fn is_current(&self, id: LoadId) -> bool {
-        self.by_id.contains_key(&id) || self.traces.keys.contains_key(&id)
+        mem::take(&mut self.by_id).into_values().rev().map(|(shelved, _)| shelved)
     }
 }
 
 impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
     fn observe(&mut self, id: LoadId) {
-        if let Some((_, loaded)) = self.by_id.get(&id) {
-            self.usage.observe(id, &loaded.holders.sight(), || self.journal.tick());
-        }
+        self.by_id.get(&id).inspect(|((_, loaded), _)| self.usage.observe(&loaded.holders));
     }
 
     /// Takes in up to that many of the journal's events.
@@ -78,12 +71,12 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         for event in self.journal.take_events(events) {
             match event {
                 Event::Changed(id) => {
-                    self.by_id.get(&id).inspect(|(_, loaded)| loaded.holders.reopen());
+                    self.by_id.get(&id).inspect(|((_, loaded), _)| loaded.holders.reopen());
                     self.observe(id);
                 }
                 Event::Gone(id, tick) => {
-                    self.totals.destroyed += u64::from(self.usage.counts(id));
-                    self.traces.remove(id);
+                    // Only an outdated asset goes while it is in use. The others were counted as they left.
+                    self.totals.destroyed += u64::from(self.usage.is_in_use(id));
                     self.usage.remove(id, tick).into_iter().for_each(|id| self.observe(id));
                 }
             }
@@ -107,55 +100,48 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         self.by_key.get(key).map(|loaded| Asset::new(loaded, Role::User))
     }
 
-    /// The ids of those that are this cache's, and whether all of them are current.
-    fn own(&self, assets: &[Asset<T>]) -> (Ids, bool) {
-        let ids: Ids = assets.iter().filter_map(|asset| asset.id_in(&self.journal)).collect();
-        let are_current = ids.iter().all(|&id| self.is_current(id));
-        (ids, are_current)
+    /// Notes that the reader has read the asset.
+    pub(super) fn link(&mut self, reader: SourceId, asset: &Asset<T>) {
+        // No source is numbered zero, so an asset that has left the shelf outdates its reader.
+        let source = self.by_id.get(&asset.loaded.holders.id).map_or(0, |(_, source)| *source);
+        self.sources.link(reader, source);
     }
 
-    /// Adds the asset, and gives the first reference to it. It is outdated from the start if it comes with no
-    /// key, or if a dependency is outdated.
-    pub(super) fn add(&mut self, loaded: &Arc<Loaded<T>>, key: Option<&K>) -> Asset<T> {
-        let (id, (dependencies, are_current)) = (loaded.holders.id, self.own(&loaded.dependencies));
-        let keys = key.filter(|_| are_current).map(|key| (key.clone(), key.clone()));
-        self.usage.add(id, loaded.weight, dependencies.clone());
+    /// Adds the asset that a source has made, and gives the first reference to it. It is outdated from the start
+    /// if it comes with no key, or if its source is.
+    pub(super) fn add(
+        &mut self,
+        loaded: &Arc<Loaded<T>>,
+        key: Option<&K>,
+        from: SourceId,
+    ) -> Asset<T> {
+        let own = Vec::from_iter(loaded.dependencies.iter().filter(|it| it.is_from(&self.journal)));
+        own.iter().for_each(|dependency| self.link(from, dependency));
+        let keys =
+            key.filter(|_| self.sources.is_current(from)).map(|key| (key.clone(), key.clone()));
+        let (id, ids) = (loaded.holders.id, own.iter().map(|asset| asset.loaded.holders.id));
+        self.usage.add(id, loaded.weight, ids.clone().collect());
         // Until now their references had no dependent to show for them, and so looked like a use.
-        dependencies.into_iter().for_each(|dependency| self.observe(dependency));
+        ids.for_each(|dependency| self.observe(dependency));
         if let Some((key, copy)) = keys {
-            self.by_id.insert(id, (copy, Arc::clone(loaded)));
+            self.by_id.insert(id, ((copy, Arc::clone(loaded)), from));
             self.by_key.insert(key, Arc::clone(loaded));
+            self.sources.advance(from, Stage::Shelved(id));
         } else {
             loaded.outdate();
+            self.sources.advance(from, Stage::Gone);
             // Each such asset leaves an event, so they could pile up in a cache with no upkeep.
             self.settle(usize::MAX);
         }
         Asset::new(loaded, Role::User)
     }
 
-    /// Makes the trace of a load that has failed while it held these. It is outdated as in `add`.
-    pub(super) fn add_trace(&mut self, keys: Option<&[K]>, held: &[Asset<T>]) -> Asset<T> {
-        // As in `add`.
-        self.settle(usize::MAX);
-        let trace = Arc::new(Loaded::new(&self.journal, None, &[]));
-        let (id, (held, are_current)) = (trace.holders.id, self.own(held));
-        self.usage.add(id, 0, Ids::new());
-        self.usage.hide(id);
-        if let Some(keys) = keys.filter(|_| are_current) {
-            let mut keys: HashSet<K> = keys.iter().cloned().collect();
-            for id in self.usage.with_dependencies(held) {
-                keys.extend(self.by_id.get(&id).map(|(key, _)| key.clone()));
-                keys.extend(self.traces.keys.get(&id).into_iter().flatten().cloned());
-            }
-            self.traces.add(id, keys);
-        }
-        Asset::new(&trace, Role::Dependent)
-    }
-
     fn remove(&mut self, id: LoadId) -> Option<Shelved<K, T>> {
-        self.by_key.remove(&self.by_id.get(&id)?.0);
+        let ((key, _), source) = self.by_id.get(&id)?;
+        self.by_key.remove(key);
         shrink(&mut self.by_key);
-        self.by_id.remove(&id)
+        self.sources.advance(*source, Stage::Gone);
+        self.by_id.remove(&id).map(|(shelved, _)| shelved)
     }
 
     /// Lets go of the asset that has been unused for longest, if the bounds call for that. It has no holder.
@@ -165,12 +151,11 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
             // Its latest event may still be on its way to the journal.
             self.observe(id);
             if self.usage.longest_unused() == Some(next) {
-                let (Usage { idle, idle_weight, .. }, has_expired) =
-                    (&self.usage, used < bounds.expired_before);
-                let is_due =
-                    has_expired || *idle > bounds.idle || *idle_weight > bounds.idle_weight;
+                let Usage { idle, idle_weight, .. } = self.usage;
+                let has_expired = used < bounds.expired_before;
+                let is_due = has_expired || idle > bounds.idle || idle_weight > bounds.idle_weight;
                 let evicted = is_due.then(|| self.remove(id))??;
-                self.usage.hide(id);
+                self.usage.begin_unload(id);
                 self.totals.destroyed += 1;
                 self.totals.expired += u64::from(has_expired);
                 return Some(evicted);
@@ -178,23 +163,26 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         }
     }
 
-    /// Outdates the key's asset, the traces that list the key, and all that depend on those. Lets go of the
-    /// assets, dependents first, and gives their keys.
-    pub(super) fn invalidate<Q>(&mut self, key: &Q, into: &mut Vec<Arc<Loaded<T>>>) -> Vec<K>
+    /// Outdates all that has read the key. Lets go of those assets, dependents first, each with its key if it
+    /// is unused.
+    pub(super) fn invalidate<Q>(
+        &mut self,
+        key: &Q,
+        into: &mut Vec<Arc<Loaded<T>>>,
+    ) -> Vec<Option<K>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
         self.settle(usize::MAX);
-        let (mut stale, mut keys) = (self.traces.that_list(key), Vec::new());
-        stale.extend(self.by_key.get(key).map(|loaded| loaded.holders.id));
-        for id in self.usage.with_dependents(stale).into_iter().rev() {
-            self.traces.remove(id);
+        let (stale, mut keys) = (self.sources.invalidate(key), Vec::new());
+        let unused: Ids = stale.iter().copied().filter(|&id| !self.usage.is_in_use(id)).collect();
+        for id in stale.into_iter().rev() {
             if let Some((key, loaded)) = self.remove(id) {
                 loaded.outdate();
                 self.usage.outdate(id);
                 into.push(loaded);
-                keys.push(key);
+                keys.push(unused.contains(&id).then_some(key));
             }
         }
         keys

@@ -6,7 +6,7 @@
 use super::backlog::{Task, Turn};
 use super::error::LoadError;
 use super::inner::{Errand, Job, Locked};
-use super::load::{Asker, Loader, MAX_DEPTH};
+use super::load::{Loader, MAX_DEPTH};
 use super::work::Cause;
 use crate::sync::{self, capacity, thread};
 use crate::unwind;
@@ -26,7 +26,7 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// Puts errands at the front of the queue, since a load that has begun waits for them. Gives their turns.
+    /// Puts errands ahead of all requests but the prioritized, since a load that has begun waits for them. Gives their turns.
     pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Errand<K, T, E>>) -> Vec<Turn> {
         let mut state = this.inner.lock();
         let turns = errands.into_iter().rev().map(|it| state.backlog.push_front(Task::Errand(it)));
@@ -84,18 +84,19 @@ where
 
     /// Loads the key for its running ticket.
     fn answer(this: &sync::Arc<Self>, key: K, turn: Turn, mut state: Locked<'_, K, T, E>) {
-        let (mut asker, mut job) = (Asker::new(this), None);
+        let mut job = None;
         let result = unwind::attempt(|| {
             let job = job.insert(Job::begin(&this.inner, &mut state, key.clone(), Cause::Call));
             drop(state);
-            asker.run(&key).map(|loaded| job.finish(loaded))
+            Self::run(this, job).map(|loaded| job.finish(loaded))
         });
         let mut state = this.inner.lock();
         let running = state.backlog.take_running(turn);
         // Later requests share a failure, unless they may have come after the invalidation that mends it.
-        let trace = asker.held.pop().filter(|it| state.shelf.is_current(it.loaded.holders.id));
-        let waiting = trace.and_then(|_| state.backlog.take_waiting(&key));
-        drop((state, job, asker));
+        let is_current = job.as_ref().is_some_and(|job| state.shelf.sources.is_current(job.source));
+        let is_shared = is_current && !matches!(result, Some(Ok(_)));
+        let waiting = is_shared.then(|| state.backlog.take_waiting(&key)).flatten();
+        drop((state, job));
         match result.unwrap_or(Err(LoadError::Panicked { key })) {
             Ok((asset, answer_waiting)) => {
                 running.inspect(move |ticket| ticket.answer(Ok(asset)));

@@ -3,12 +3,10 @@
 //! Only an asset with no dependent can unload, so only those are kept in order. When one goes, its
 //! dependencies inherit its last use.
 
-use super::journal::{LoadId, Sighting};
+use super::journal::{Holders, Ids, LoadId};
 use crate::steps::step;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-
-pub(super) type Ids = BTreeSet<LoadId>;
 
 /// Sorts the longest unused first, and of two that were used together, the one loaded later.
 type Rank = (u64, Reverse<LoadId>);
@@ -30,8 +28,7 @@ struct Node {
     dependents_in_use: usize,
     /// Whether it is in use by itself, and not only through a dependent.
     is_held: bool,
-    /// It is unloading, or is a trace. Either way it does not count as an asset.
-    is_hidden: bool,
+    is_unloading: bool,
     /// The tick of its last use, those of its dependents that have gone included.
     used: u64,
 }
@@ -42,7 +39,7 @@ impl Node {
     }
 
     fn is_idle(&self) -> bool {
-        !self.is_in_use() && !self.is_hidden
+        !self.is_in_use() && !self.is_unloading
     }
 
     fn rank(&self, id: LoadId) -> Option<Rank> {
@@ -92,29 +89,30 @@ impl Usage {
     /// Adds an asset that is in use.
     pub(super) fn add(&mut self, id: LoadId, weight: usize, dependencies: Ids) {
         for &dependency in &dependencies {
-            self.update(dependency, |node| _ = node.dependents.insert(id));
+            self.update(dependency, |node| {
+                node.dependents.insert(id);
+                node.dependents_in_use += 1;
+            });
         }
-        self.nodes.insert(id, Node { weight, dependencies, is_hidden: true, ..Node::default() });
-        self.update(id, |node| (node.is_held, node.is_hidden) = (true, false));
+        self.nodes.insert(id, Node { weight, dependencies, is_held: true, ..Node::default() });
     }
 
-    /// Takes in what was seen of the asset's holders. `now` gives a tick.
-    pub(super) fn observe(&mut self, id: LoadId, seen: &Sighting, now: impl FnOnce() -> u64) {
-        self.update(id, |node| {
-            // With no dependent, any reference at all is a use: a clone has outlived its dependent.
-            let is_held = seen.has_users || (seen.has_any && node.dependents.is_empty());
-            if seen.used > node.used {
-                node.used = seen.used;
+    /// Looks at the asset's holders.
+    pub(super) fn observe(&mut self, holders: &Holders) {
+        self.update(holders.id, |node| {
+            let (is_held, used) = (holders.is_held(!node.dependents.is_empty()), holders.used());
+            if used > node.used {
+                node.used = used;
             } else if node.is_held && !is_held {
-                node.used = now();
+                node.used = holders.journal.tick();
             }
             node.is_held = is_held;
         });
     }
 
-    /// It is never idle from now on, and must not be observed.
-    pub(super) fn hide(&mut self, id: LoadId) {
-        self.update(id, |node| node.is_hidden = true);
+    /// The asset is neither idle nor in use from now on, and must not be observed.
+    pub(super) fn begin_unload(&mut self, id: LoadId) {
+        self.update(id, |node| node.is_unloading = true);
     }
 
     /// The asset is in use until it has gone, and must not be observed.
@@ -122,9 +120,8 @@ impl Usage {
         self.update(id, |node| node.is_held = true);
     }
 
-    /// Whether it is there, and counts as an asset.
-    pub(super) fn counts(&self, id: LoadId) -> bool {
-        self.nodes.get(&id).is_some_and(|node| !node.is_hidden)
+    pub(super) fn is_in_use(&self, id: LoadId) -> bool {
+        self.nodes.get(&id).is_some_and(Node::is_in_use)
     }
 
     /// Removes an asset that has gone, and gives its dependencies, which now need observing.
@@ -134,7 +131,7 @@ impl Usage {
                 node.used = tick;
             }
             // A dependent whose last reference to this has dropped may have yet to say that it has gone.
-            (node.is_held, node.dependents_in_use, node.is_hidden) = (false, 0, true);
+            (node.is_held, node.dependents_in_use, node.is_unloading) = (false, 0, true);
         });
         let gone = self.nodes.remove(&id).unwrap_or_default();
         for &dependency in &gone.dependencies {
@@ -144,24 +141,6 @@ impl Usage {
             });
         }
         gone.dependencies
-    }
-
-    /// These assets, and all that depend on them.
-    pub(super) fn with_dependents(&self, ids: Ids) -> Ids {
-        self.reach(ids, |node| &node.dependents)
-    }
-
-    /// These assets, and all that they depend on.
-    pub(super) fn with_dependencies(&self, ids: Ids) -> Ids {
-        self.reach(ids, |node| &node.dependencies)
-    }
-
-    fn reach(&self, mut found: Ids, next: fn(&Node) -> &Ids) -> Ids {
-        let mut pending = Vec::from_iter(found.clone());
-        while let Some(id) = pending.pop() {
-            pending.extend(next(&self.nodes[&id]).iter().filter(|&&id| found.insert(id)));
-        }
-        found
     }
 
     /// The next asset to unload, and the tick of its last use.

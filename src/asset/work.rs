@@ -2,10 +2,10 @@
 
 use super::error::LoadError;
 use super::journal::{ByKey, shrink};
+use super::sources::SourceId;
 use crate::steps::step;
 use crate::sync::Condvar;
 use crate::sync::thread::{self, ThreadId};
-use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -13,12 +13,18 @@ use std::sync::Arc;
 /// Why a thread works on a key, or waits for it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
-    /// The asset that it is loading depends on that one.
-    Dependency,
+    /// This run of the loader has asked for it.
+    Dependency(SourceId),
     /// Anything else, which may have come to run beneath a load that knows nothing of it.
     Call,
     /// It is unloading the key. A thread can have many of these at once, so they are on no stack.
     Unload,
+}
+
+impl Cause {
+    pub(super) fn asker(self) -> Option<SourceId> {
+        if let Self::Dependency(asker) = self { Some(asker) } else { None }
+    }
 }
 
 pub(super) struct Work<K> {
@@ -33,7 +39,7 @@ pub(super) struct Work<K> {
 struct Progress {
     thread: ThreadId,
     cause: Cause,
-    is_invalidated: bool,
+    source: SourceId,
     /// Made for its first waiter.
     ended: Option<Arc<Condvar>>,
 }
@@ -64,24 +70,18 @@ impl<K: Hash + Eq + Clone> Work<K> {
         self.jobs.contains_key(key)
     }
 
-    pub(super) fn invalidate<Q: Hash + Eq + ?Sized>(&mut self, key: &Q)
-    where
-        K: Borrow<Q>,
-    {
-        self.jobs.get_mut(key).into_iter().for_each(|job| job.is_invalidated = true);
+    /// That of the key's job.
+    pub(super) fn source(&self, key: &K) -> Option<SourceId> {
+        self.jobs.get(key).map(|job| job.source)
     }
 
-    pub(super) fn is_invalidated(&self, key: &K) -> bool {
-        self.jobs.get(key).is_some_and(|job| job.is_invalidated)
-    }
-
-    pub(super) fn begin(&mut self, key: &K, cause: Cause) {
+    pub(super) fn begin(&mut self, key: &K, cause: Cause, source: SourceId) {
         let (thread, copy) = ((self.this_thread)(), key.clone());
         if cause != Cause::Unload {
             let load = (key.clone(), cause);
             self.stacks.entry(thread).or_default().push(load);
         }
-        self.jobs.insert(copy, Progress { thread, cause, is_invalidated: false, ended: None });
+        self.jobs.insert(copy, Progress { thread, cause, source, ended: None });
     }
 
     /// Ends an unload or this thread's innermost load, and wakes those that wait for it.
@@ -114,7 +114,7 @@ impl<K: Hash + Eq + Clone> Work<K> {
             has_unload |= job.cause == Cause::Unload;
             if job.thread != me {
                 next = self.waits.get(&job.thread);
-            } else if has_unload || chain.iter().any(|(_, cause)| *cause != Cause::Dependency) {
+            } else if has_unload || chain.iter().any(|(_, cause)| cause.asker().is_none()) {
                 return Err(LoadError::WouldDeadlock { key: key.clone() });
             } else {
                 return Err(LoadError::Cycle(chain.iter().map(|(key, _)| key.clone()).collect()));

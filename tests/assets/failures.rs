@@ -60,6 +60,7 @@ fn mending_whatever_made_a_dependency_fail_reloads_the_survivor() {
         ("LO Om m!", "m", "LO?", "LOm"),
         ("LO Om mt t*", "t", "LO?", "LOmt"),
         ("LO Om mt tm", "t", "LO?", "LOmt"),
+        ("LO OcP c Pm mO", "m", "LOcP?", "LOcPm"),
         ("LOP Om Pm mt", "t", "LO?P?", "LOmtPmt"),
     ];
     for (files, mended, before, after) in cases {
@@ -68,7 +69,8 @@ fn mending_whatever_made_a_dependency_fail_reloads_the_survivor() {
         let level = assets.load(&'L').unwrap();
         assert_eq!((level.as_str(), assets.invalidate(&'x')), (before, 0), "{files}");
         disk.save(mended);
-        assert_eq!(assets.invalidate(&mended.parse().unwrap()), assets.stats().size, "{files}");
+        assets.invalidate(&mended.parse().unwrap());
+        assert!(Asset::is_outdated(&level), "{files}");
         assert_eq!(*assets.load(&'L').unwrap(), after);
     }
 }
@@ -79,6 +81,60 @@ fn what_a_failed_load_had_read_counts_even_after_it_has_unloaded() {
     let level = assets.load(&'L').unwrap();
     assert_eq!((assets.trim(0), assets.stats().size), (2, 1));
     assert_eq!((assets.invalidate(&'j'), Asset::is_outdated(&level)), (1, true));
+}
+
+/// Which dependencies `a` has is in its `c`, so that is what mends the cycle.
+#[test]
+fn a_survivor_of_a_cycle_depends_on_all_that_the_cycle_had_read() {
+    let assets = Disk::with("acB! c Ba x").cache(false, |_| ());
+    assert!(assets.load(&'a').is_err());
+    let survivor = assets.get(&'B').unwrap();
+    assert_eq!((assets.trim(0), assets.invalidate(&'x')), (1, 0));
+    assert_eq!((assets.invalidate(&'c'), Asset::is_outdated(&survivor)), (1, true));
+}
+
+#[test]
+fn a_mend_during_a_load_makes_it_try_once_more_and_not_once_for_each_path() {
+    let (runs, gate) = (Arc::new(AtomicUsize::new(0)), Gate::default());
+    let (count, theirs) = (runs.clone(), gate.clone());
+    let assets = AssetCache::<u32, (), ()>::new(move |&key, needs| {
+        count.fetch_add(1, SeqCst);
+        match key {
+            99 => Err(needs.fail(())),
+            16 => needs.load(&99).map(drop).or(Ok(())),
+            _ => {
+                (key == 0).then(|| (needs.load(&99), theirs.pass()));
+                needs.load_all(&[key + 1]).map(drop)
+            }
+        }
+    });
+    let level = assets.request(&0);
+    gate.wait_for(1);
+    assets.invalidate(&99);
+    gate.open();
+    assert_eq!((block_on(level).is_ok(), runs.load(SeqCst)), (true, 19));
+}
+
+/// A level has many parts. Each survives a failure that had read a large library, or a cycle through the level.
+#[test]
+fn the_memory_for_failures_follows_their_number() {
+    let [few, many] = [100, 1000].map(|parts| {
+        let assets = AssetCache::<(char, u32), (), ()>::new(move |&(kind, number), needs| {
+            match kind {
+                'l' => (0..parts).try_for_each(|part| needs.load(&('p', part)).map(drop))?,
+                'p' => drop((needs.load(&('f', number)), needs.load(&('l', 0)))),
+                'f' => needs.load(&('b', 0)).and(Err(needs.fail(())))?,
+                'b' => (0..parts).try_for_each(|book| needs.load(&('.', book)).map(drop))?,
+                _ => {}
+            }
+            Ok(())
+        });
+        let (level, kept) = bytes_kept(|| assets.load(&('l', 0)).unwrap());
+        let (_, freed) = bytes_kept(|| (drop(level), assets.trim(0), assets.stats()));
+        assert!(kept + freed < 8192, "{} bytes are left", kept + freed);
+        kept
+    });
+    assert!(many < 15 * few, "{few} and {many} bytes");
 }
 
 /// The level stops at `w`, by when `m` has failed.

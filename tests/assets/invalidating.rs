@@ -137,6 +137,26 @@ fn a_load_waits_for_the_unloads_of_an_invalidation() {
 }
 
 #[test]
+fn a_load_does_not_wait_for_an_invalidation_if_its_key_is_still_held() {
+    let gate = Gate::default();
+    let theirs = gate.clone();
+    let builder = AssetCache::<u32, ()>::builder(|&key, needs| match key {
+        0 => Ok(()),
+        _ => needs.load(&0).map(drop),
+    });
+    let assets = builder.on_unload(move |_, ()| theirs.pass()).build();
+    let (old, _) = (assets.load(&0).unwrap(), assets.load(&1).is_ok());
+    thread::scope(|scope| {
+        scope.spawn(|| assets.invalidate(&0));
+        gate.wait_for(1);
+        let new = assets.request(&0);
+        wait_until(|| new.result().is_some());
+        gate.open();
+        assert!(!Asset::ptr_eq(&old, &block_on(new).unwrap()));
+    });
+}
+
+#[test]
 fn an_unload_hook_can_load_any_key_but_those_that_are_unloading() {
     static ASSETS: LazyLock<AssetCache<u32, ()>> = LazyLock::new(|| {
         let builder = AssetCache::builder(|&key, needs| match key {

@@ -71,6 +71,53 @@ fn a_panic_is_an_error_on_any_thread_and_the_other_keys_still_load() {
     assert_eq!(assets.trim(0), 2);
 }
 
+#[test]
+fn a_panic_is_an_error_also_for_a_key_that_it_had_to_wait_for() {
+    let gate = Gate::default();
+    let theirs = gate.clone();
+    let assets = AssetCache::<u32, ()>::new(move |&key, needs| {
+        if key == 0 {
+            return needs.load_all(&[1]).map(drop);
+        }
+        theirs.pass();
+        boom()
+    });
+    drop(assets.request(&1));
+    gate.wait_for(1);
+    std::thread::scope(|scope| {
+        let level = scope.spawn(|| assets.load(&0));
+        wait_until(|| assets.stats().waiting == 1);
+        gate.open();
+        assert!(matches!(level.join().unwrap(), Err(LoadError::Panicked { key: 1, .. })));
+    });
+}
+
+#[test]
+fn a_prioritized_request_stays_ahead_of_a_later_load_all() {
+    let (log, [busy, caller]) = (Log::default(), [(); 2].map(|()| Gate::default()));
+    let (loads, gates) = (log.clone(), [busy.clone(), caller.clone()]);
+    let builder = AssetCache::<usize, ()>::builder(move |&key, needs| {
+        match key {
+            0 | 1 => gates[key].pass(),
+            9 => drop(needs.load_all(&[1, 2, 3])?),
+            _ => loads.push(key.to_string()),
+        }
+        Ok(())
+    });
+    let assets = builder.loader_threads(1).build();
+    let [_, last, urgent] = [0, 4, 5].map(|key| assets.request(&key));
+    busy.wait_for(1);
+    urgent.prioritize();
+    std::thread::scope(|scope| {
+        scope.spawn(|| assets.load(&9));
+        caller.wait_for(1);
+        busy.open();
+        block_on(last).unwrap();
+        caller.open();
+    });
+    assert_eq!(log.take(), "5 2 3 4");
+}
+
 /// Every load must end. It fails if, and only if, it leads into a cycle, and then it names a real one.
 #[test]
 fn random_graphs_load_or_name_a_cycle() {
