@@ -10,6 +10,7 @@
 
 use super::journal::{ByKey, Ids, LoadId, shrink};
 use std::borrow::Borrow;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::mem;
@@ -85,9 +86,11 @@ impl<K: Hash + Eq + Clone> Sources<K> {
             if self.all.get(&id).is_some_and(is_needless)
                 && let Some(Source { key, root, inputs, .. }) = self.all.remove(&id)
             {
-                let ids = self.by_key.get_mut(&key);
-                if ids.is_some_and(|ids| ids.remove(&(root, id)) && ids.is_empty()) {
-                    self.by_key.remove(&key);
+                if let Entry::Occupied(mut ids) = self.by_key.entry(key)
+                    && ids.get_mut().remove(&(root, id))
+                    && ids.get().is_empty()
+                {
+                    ids.remove();
                 }
                 self.unlink(id, &inputs);
                 pending.extend(inputs);
