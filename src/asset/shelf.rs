@@ -102,9 +102,12 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
 
     /// Notes that the reader has read the asset.
     pub(super) fn link(&mut self, reader: SourceId, asset: &Asset<T>) {
-        // No source is numbered zero, so an asset that has left the shelf outdates its reader.
-        let source = self.by_id.get(&asset.loaded.holders.id).map_or(0, |(_, source)| *source);
-        self.sources.link(reader, source);
+        self.sources.link(reader, self.source_of(&asset.loaded));
+    }
+
+    /// Zero if it has left the shelf. No source has that number, so it counts as outdated.
+    fn source_of(&self, loaded: &Loaded<T>) -> SourceId {
+        self.by_id.get(&loaded.holders.id).map_or(0, |(_, source)| *source)
     }
 
     /// Adds the asset that a source has made, and gives the first reference to it. It is outdated from the start
@@ -138,9 +141,9 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
 
     fn remove(&mut self, id: LoadId) -> Option<Shelved<K, T>> {
         let ((key, _), source) = self.by_id.get(&id)?;
+        self.sources.advance(*source, Stage::Gone);
         self.by_key.remove(key);
         shrink(&mut self.by_key);
-        self.sources.advance(*source, Stage::Gone);
         self.by_id.remove(&id).map(|(shelved, _)| shelved)
     }
 
@@ -175,7 +178,8 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         Q: Hash + Eq + ?Sized,
     {
         self.settle(usize::MAX);
-        let (stale, mut keys) = (self.sources.invalidate(key), Vec::new());
+        let shelved = self.by_key.get(key).map_or(0, |loaded| self.source_of(loaded));
+        let (stale, mut keys) = (self.sources.invalidate(key, shelved), Vec::new());
         let unused: Ids = stale.iter().copied().filter(|&id| !self.usage.is_in_use(id)).collect();
         for id in stale.into_iter().rev() {
             if let Some((key, loaded)) = self.remove(id) {

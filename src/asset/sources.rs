@@ -10,7 +10,6 @@
 
 use super::journal::{ByKey, Ids, LoadId, shrink};
 use std::borrow::Borrow;
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::mem;
@@ -38,7 +37,8 @@ struct Source<K> {
 
 pub(super) struct Sources<K> {
     all: BTreeMap<SourceId, Source<K>>,
-    /// Each key's sources, with their roots first.
+    /// Each key's sources, with their roots first. It leaves out the shelved ones, which the shelf can find, since
+    /// a second large table would double the cost of a load.
     by_key: ByKey<K, BTreeSet<(SourceId, SourceId)>>,
     last: SourceId,
 }
@@ -54,9 +54,9 @@ impl<K: Hash + Eq + Clone> Sources<K> {
         self.last += 1;
         let (id, key, (inputs, readers)) = (self.last, key.clone(), Default::default());
         let root = asker.and_then(|asker| self.all.get(&asker)).map_or(id, |asker| asker.root);
-        self.by_key.entry(key.clone()).or_default().insert((root, id));
         let stage = Stage::Running;
         self.all.insert(id, Source { key, root, stage, is_outdated: false, inputs, readers });
+        self.list(id);
         id
     }
 
@@ -78,25 +78,34 @@ impl<K: Hash + Eq + Clone> Sources<K> {
     /// Moves the source on to a later stage, and frees the records that no one needs any more.
     pub(super) fn advance(&mut self, id: SourceId, stage: Stage) {
         self.all.entry(id).and_modify(|source| source.stage = stage);
-        let is_needless = |source: &Source<K>| {
-            matches!(source.stage, Stage::Failed | Stage::Gone) && source.readers.is_empty()
-        };
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
-            if self.all.get(&id).is_some_and(is_needless)
-                && let Some(Source { key, root, inputs, .. }) = self.all.remove(&id)
-            {
-                if let Entry::Occupied(mut ids) = self.by_key.entry(key)
-                    && ids.get_mut().remove(&(root, id))
-                    && ids.get().is_empty()
-                {
-                    ids.remove();
+            let Some(source) = self.all.get(&id) else { continue };
+            match source.stage {
+                Stage::Running => {}
+                Stage::Shelved(_) => self.unlist(id),
+                _ if source.readers.is_empty() => {
+                    self.unlist(id);
+                    let inputs = self.all.remove(&id).map(|it| it.inputs).unwrap_or_default();
+                    self.unlink(id, &inputs);
+                    pending.extend(inputs);
                 }
-                self.unlink(id, &inputs);
-                pending.extend(inputs);
+                _ => self.list(id),
             }
         }
-        shrink(&mut self.by_key);
+    }
+
+    fn list(&mut self, id: SourceId) {
+        let Source { key, root, .. } = &self.all[&id];
+        self.by_key.entry(key.clone()).or_default().insert((*root, id));
+    }
+
+    fn unlist(&mut self, id: SourceId) {
+        let Source { key, root, .. } = &self.all[&id];
+        if self.by_key.get_mut(key).is_some_and(|ids| ids.remove(&(*root, id)) && ids.is_empty()) {
+            self.by_key.remove(key);
+            shrink(&mut self.by_key);
+        }
     }
 
     fn unlink(&mut self, reader: SourceId, inputs: &Ids) {
@@ -130,13 +139,13 @@ impl<K: Hash + Eq + Clone> Sources<K> {
         (self.all[&last].stage == Stage::Failed && self.is_current(last)).then_some(last)
     }
 
-    /// Outdates the key's sources, and all that have read them. Gives those of their assets that are shelved.
-    pub(super) fn invalidate<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Ids
+    /// Outdates the key's sources, the shelved one included, and all that have read them. Gives those of their assets that are shelved.
+    pub(super) fn invalidate<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, shelved: SourceId) -> Ids
     where
         K: Borrow<Q>,
     {
         let mut pending: Vec<_> =
-            self.by_key.get(key).into_iter().flatten().map(|it| it.1).collect();
+            self.by_key.get(key).into_iter().flatten().map(|it| it.1).chain([shelved]).collect();
         let mut assets = Ids::new();
         while let Some(id) = pending.pop() {
             let Some(source) = self.all.get_mut(&id).filter(|it| !it.is_outdated) else { continue };
