@@ -125,7 +125,7 @@ where
     /// a deadlock where the loop of waits passes through rayon.
     ///
     /// Loaders nest on this thread's stack, one for each asset of a chain. The threads of `request` have
-    /// 256 KiB for each.
+    /// 256 KiB for each, or 64 KiB on a 32-bit target.
     ///
     /// # Errors
     ///

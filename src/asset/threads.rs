@@ -14,9 +14,10 @@ use std::hash::Hash;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-/// The longest chain fits with 256 KiB for each loader, which leaves room for a read buffer or two. The system
-/// backs only what is used.
-const STACK_BYTES: usize = capacity(MAX_DEPTH * (256 << 10), 16 << 10);
+/// The stack for each loader of the longest chain, which leaves room for a read buffer or two. The system backs
+/// only what is used, but a 32-bit process has few addresses to spare.
+const STACK_PER_LOADER: usize = if usize::BITS > 32 { 256 << 10 } else { 64 << 10 };
+const STACK_BYTES: usize = capacity(MAX_DEPTH * STACK_PER_LOADER, 16 << 10);
 
 /// A thread with nothing to do waits this long for more. It spans the gaps while a level streams.
 const LINGER: Duration = Duration::from_secs(3);

@@ -230,7 +230,7 @@ fn failures_and_refused_inserts_leave_nothing_behind() {
 fn a_loader_thread_has_stack_for_the_longest_chain_of_loaders_with_buffers() {
     for side_by_side in [false, true] {
         let assets = AssetCache::<u32, u8>::new(move |&key, needs| {
-            let mut buffer = [0_u8; 64 << 10];
+            let mut buffer = [0_u8; if usize::BITS > 32 { 64 << 10 } else { 16 << 10 }];
             black_box(&mut buffer);
             match side_by_side {
                 true => drop(needs.load_all(&[key + 1])?),
