@@ -4,7 +4,7 @@ use super::backlog::Backlog;
 use super::journal::{Holders, Journal, Role};
 use super::reference::{Asset, Loaded, Unload};
 use super::shelf::{Bounds, Shelf};
-use super::sources::{SourceId, Stage};
+use super::sources::{NO_SOURCE, SourceId, Stage};
 use super::work::{Cause, Work};
 use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard};
 use crate::upkeep::{Clock, Expiry, Upkeep};
@@ -144,7 +144,6 @@ impl<K: Hash + Eq + Clone, T, E> State<K, T, E> {
 pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
     inner: &'a Inner<K, T, E>,
     pub(super) key: K,
-    /// Zero in an unload.
     pub(super) source: SourceId,
     /// `None` once it has ended.
     cause: Option<Cause>,
@@ -158,9 +157,10 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         key: K,
         cause: Cause,
     ) -> Self {
-        let source =
-            (cause != Cause::Unload).then(|| state.shelf.sources.begin(&key, cause.asker()));
-        let source = source.unwrap_or(0);
+        let source = match cause {
+            Cause::Unload => NO_SOURCE,
+            _ => state.shelf.sources.begin(&key, cause.asker()),
+        };
         state.work.begin(&key, cause, source);
         Self { inner, key, source, cause: Some(cause) }
     }

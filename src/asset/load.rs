@@ -9,7 +9,7 @@ use super::error::LoadError;
 use super::inner::{Errand, Inner, Job, Locked};
 use super::journal::Role;
 use super::reference::{Asset, Loaded};
-use super::sources::SourceId;
+use super::sources::{NO_SOURCE, SourceId};
 use super::work::Cause;
 use crate::sync::{self, Mutex};
 use crate::unwind;
@@ -54,8 +54,7 @@ where
     /// Waits while the key is busy. Gives the result instead of a job, if there is nothing to run.
     #[inline(never)]
     fn begin(&self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, Job<'_, K, T, E>> {
-        // No source is numbered zero, so what a caller outside any loader reads goes unnoted.
-        let (mut state, asker) = (self.inner.lock(), cause.asker().unwrap_or(0));
+        let (mut state, asker) = (self.inner.lock(), cause.asker().unwrap_or(NO_SOURCE));
         let error = loop {
             let is_free = !state.work.is_busy(&key);
             if let Some(asset) = state.shelf.get(&key) {

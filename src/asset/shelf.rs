@@ -4,7 +4,7 @@
 
 use super::journal::{ByKey, Event, Ids, Journal, LoadId, Role, shrink};
 use super::reference::{Asset, Loaded};
-use super::sources::{SourceId, Sources, Stage};
+use super::sources::{NO_SOURCE, SourceId, Sources, Stage};
 use super::timeline::Timeline;
 use super::usage::Usage;
 use crate::stats::Stats;
@@ -105,9 +105,9 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         self.sources.link(reader, self.source_of(&asset.loaded));
     }
 
-    /// Zero if it has left the shelf. No source has that number, so it counts as outdated.
+    /// An asset that has left the shelf has none.
     fn source_of(&self, loaded: &Loaded<T>) -> SourceId {
-        self.by_id.get(&loaded.holders.id).map_or(0, |(_, source)| *source)
+        self.by_id.get(&loaded.holders.id).map_or(NO_SOURCE, |(_, source)| *source)
     }
 
     /// Adds the asset that a source has made, and gives the first reference to it. It is outdated from the start
@@ -178,7 +178,7 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         Q: Hash + Eq + ?Sized,
     {
         self.settle(usize::MAX);
-        let shelved = self.by_key.get(key).map_or(0, |loaded| self.source_of(loaded));
+        let shelved = self.by_key.get(key).map_or(NO_SOURCE, |loaded| self.source_of(loaded));
         let (stale, mut keys) = (self.sources.invalidate(key, shelved), Vec::new());
         let unused: Ids = stale.iter().copied().filter(|&id| !self.usage.is_in_use(id)).collect();
         for id in stale.into_iter().rev() {

@@ -5,7 +5,7 @@
 //! load had read. So a run's record stays for as long as another has read it, whether it failed, or its asset has
 //! unloaded. A record keeps no asset loaded.
 //!
-//! Only a run that is still going can read, and only one that has ended. So there are no cycles, and counting
+//! A run can read only while it is going, and only runs that have ended. So there are no cycles, and counting
 //! the readers frees every record.
 
 use super::journal::{ByKey, Ids, LoadId, shrink};
@@ -14,8 +14,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::mem;
 
-/// One run of the loader, or one insert. They count up from 1.
+/// One run of the loader, or one insert.
 pub(super) type SourceId = u64;
+
+/// What this reads goes unnoted, and whoever reads it is outdated.
+pub(super) const NO_SOURCE: SourceId = 0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -45,7 +48,7 @@ pub(super) struct Sources<K> {
 
 impl<K> Sources<K> {
     pub(super) fn new() -> Self {
-        Self { all: BTreeMap::new(), by_key: ByKey::default(), last: 0 }
+        Self { all: BTreeMap::new(), by_key: ByKey::default(), last: NO_SOURCE }
     }
 }
 
@@ -139,7 +142,8 @@ impl<K: Hash + Eq + Clone> Sources<K> {
         (self.all[&last].stage == Stage::Failed && self.is_current(last)).then_some(last)
     }
 
-    /// Outdates the key's sources, the shelved one included, and all that have read them. Gives those of their assets that are shelved.
+    /// Outdates the key's sources, the shelved one included, and all that have read them. Gives those of
+    /// their assets that are shelved.
     pub(super) fn invalidate<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, shelved: SourceId) -> Ids
     where
         K: Borrow<Q>,

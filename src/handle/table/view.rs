@@ -171,8 +171,8 @@ impl<'a, T> View<'a, T> {
                 }
             }
         };
-        let (judged, mut panics) =
-            (crate::unwind::catch(|| parts.for_each(judge)), Deferred::default());
+        let judged = crate::unwind::catch(|| parts.for_each(judge));
+        let mut panics = Deferred::default();
         directory.take_refused(|slot| {
             // SAFETY: a part of this view found the slot live, and rayon has joined all of them.
             let node = unsafe { slot.release_exclusive() };
