@@ -187,10 +187,10 @@ fn a_cancel_against_the_start_of_its_load() {
     });
 }
 
+type Leaf = fn(&mut Dependencies<'_, u8, (), ()>) -> Result<(), LoadError<u8, ()>>;
+
 /// Asset 0 needs 1 and 2 side by side, and `leaf` loads 2.
-fn level(
-    leaf: fn(&mut Dependencies<'_, u8, (), ()>) -> Result<(), LoadError<u8, ()>>,
-) -> AssetCache<u8, (), ()> {
+fn level(leaf: Leaf) -> AssetCache<u8, (), ()> {
     AssetCache::new(move |&key, needs| match key {
         0 => needs.load_all(&[1, 2]).map(drop),
         1 => Ok(()),
