@@ -95,11 +95,11 @@ impl<K: Hash + Eq + Clone, T, E, X> Backlog<K, T, E, X> {
         Arc::clone(&waiting.ticket)
     }
 
-    /// Follows the end of the key's job. `None` if no request waits for the key.
-    pub(super) fn release(&mut self, key: &K) -> Option<()> {
-        let turn = self.waiting.get(key)?.turn;
-        self.queue.extend(self.held_up.remove_entry(&turn));
-        Some(())
+    /// Follows the end of the key's job. Says whether a request waits for the key.
+    pub(super) fn release(&mut self, key: &K) -> bool {
+        let Some(waiting) = self.waiting.get(key) else { return false };
+        self.queue.extend(self.held_up.remove_entry(&waiting.turn));
+        true
     }
 
     pub(super) fn take_waiting(&mut self, key: &K) -> Option<AnyTicket<K, T, E>> {

@@ -170,7 +170,9 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         let asker = self.cause.take().and_then(Cause::asker);
         asker.inspect(|&asker| state.shelf.sources.link(asker, self.source));
         state.work.end(&self.key);
-        state.backlog.release(&self.key).inspect(|()| self.inner.queued.notify_one());
+        if state.backlog.release(&self.key) {
+            self.inner.queued.notify_one();
+        }
     }
 
     /// Like `State::add`, and ends the job in the same step.

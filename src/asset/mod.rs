@@ -40,7 +40,7 @@ use crate::unwind::Deferred;
 use crate::upkeep::Clock;
 use inner::Job;
 use load::Loader;
-use request::Stage;
+use request::Status;
 use shelf::Bounds;
 use std::borrow::Borrow;
 use std::convert::Infallible;
@@ -159,11 +159,11 @@ where
     {
         let mut state = self.loader.inner.lock();
         if let Some(asset) = state.shelf.get(key) {
-            return AssetRequest(Stage::Loaded(asset));
+            return AssetRequest(Status::Loaded(asset));
         }
         let (ticket, number) = state.backlog.request(key.to_owned()).join();
         Loader::staff(&self.loader, state, 1);
-        AssetRequest(Stage::Ticket(ticket, number, self.loader.inner.state.clone()))
+        AssetRequest(Status::Ticket(ticket, number, self.loader.inner.state.clone()))
     }
 
     /// Adds an asset that was loaded elsewhere, say asynchronously. It holds `dependencies` until
@@ -203,6 +203,8 @@ where
             return Err(InsertError::Occupied(value.unwrap_or_else(|| unreachable!("it is new"))));
         }
         let source = state.shelf.sources.begin(&key, None);
+        let own = held.iter().filter(|asset| asset.is_from(&self.loader.inner.journal));
+        own.for_each(|dependency| state.shelf.link(source, dependency));
         let (asset, answer_requests) = state.add(&key, &loaded, source);
         state.shelf.totals.attached += 1;
         drop(state);

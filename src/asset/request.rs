@@ -31,9 +31,9 @@ use std::{fmt, mem};
 /// assert_eq!(*futures::executor::block_on(assets.request("boss"))?, 4);
 /// # Ok::<(), std::sync::Arc<magpool::LoadError<String>>>(())
 /// ```
-pub struct AssetRequest<K, T, E = Infallible>(pub(super) Stage<K, T, E>);
+pub struct AssetRequest<K, T, E = Infallible>(pub(super) Status<K, T, E>);
 
-pub(super) enum Stage<K, T, E> {
+pub(super) enum Status<K, T, E> {
     Loaded(Asset<T>),
     /// With this request's number on the ticket.
     Ticket(Arc<Ticket<K, T, E>>, u64, Arc<Mutex<State<K, T, E>>>),
@@ -44,8 +44,8 @@ impl<K, T, E> AssetRequest<K, T, E> {
     #[allow(clippy::type_complexity, reason = "an alias would hide it from the docs")]
     pub fn result(&self) -> Option<Result<Asset<T>, Arc<LoadError<K, E>>>> {
         match &self.0 {
-            Stage::Loaded(asset) => Some(Ok(asset.clone())),
-            Stage::Ticket(ticket, ..) => ticket.shared.lock().outcome.clone(),
+            Status::Loaded(asset) => Some(Ok(asset.clone())),
+            Status::Ticket(ticket, ..) => ticket.shared.lock().outcome.clone(),
         }
     }
 
@@ -64,7 +64,7 @@ impl<K, T, E> AssetRequest<K, T, E> {
         &self,
         callback: impl FnOnce(Result<Asset<T>, Arc<LoadError<K, E>>>) + Send + 'static,
     ) {
-        if let Stage::Ticket(ticket, ..) = &self.0
+        if let Status::Ticket(ticket, ..) = &self.0
             && let mut shared = ticket.shared.lock()
             && shared.outcome.is_none()
         {
@@ -93,7 +93,7 @@ impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
     /// # Ok::<(), std::sync::Arc<magpool::LoadError<i32>>>(())
     /// ```
     pub fn cancel(self) {
-        let Stage::Ticket(ticket, _, state) = &self.0 else { return };
+        let Status::Ticket(ticket, _, state) = &self.0 else { return };
         let unwanted = state.lock().backlog.cancel(ticket);
         unwanted.inspect(|ticket| ticket.answer(Err(Arc::new(LoadError::Cancelled))));
     }
@@ -101,7 +101,7 @@ impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
     /// Moves the load to the front of the queue, also ahead of those that were prioritized before. It does
     /// nothing once the load has begun.
     pub fn prioritize(&self) {
-        if let Stage::Ticket(ticket, _, state) = &self.0 {
+        if let Status::Ticket(ticket, _, state) = &self.0 {
             state.lock().backlog.prioritize(ticket);
         }
     }
@@ -111,7 +111,7 @@ impl<K, T, E> Future for AssetRequest<K, T, E> {
     type Output = Result<Asset<T>, Arc<LoadError<K, E>>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Stage::Ticket(ticket, number, _) = &self.0 {
+        if let Status::Ticket(ticket, number, _) = &self.0 {
             // A waker is user code, so it is cloned and dropped outside the lock.
             let mut waker = Some(context.waker().clone());
             let mut shared = ticket.shared.lock();
@@ -126,7 +126,7 @@ impl<K, T, E> Future for AssetRequest<K, T, E> {
 
 impl<K, T, E> Drop for AssetRequest<K, T, E> {
     fn drop(&mut self) {
-        let Stage::Ticket(ticket, number, _) = &self.0 else { return };
+        let Status::Ticket(ticket, number, _) = &self.0 else { return };
         let mut shared = ticket.shared.lock();
         let waker = shared.wakers.remove(number);
         let is_last = shared.wakers.is_empty();

@@ -118,14 +118,13 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         key: Option<&K>,
         from: SourceId,
     ) -> Asset<T> {
-        let own = Vec::from_iter(loaded.dependencies.iter().filter(|it| it.is_from(&self.journal)));
-        own.iter().for_each(|dependency| self.link(from, dependency));
+        let own = loaded.dependencies.iter().filter(|asset| asset.is_from(&self.journal));
+        let (id, ids) = (loaded.holders.id, Ids::from_iter(own.map(|it| it.loaded.holders.id)));
         let keys =
             key.filter(|_| self.sources.is_current(from)).map(|key| (key.clone(), key.clone()));
-        let (id, ids) = (loaded.holders.id, own.iter().map(|asset| asset.loaded.holders.id));
-        self.usage.add(id, loaded.weight, ids.clone().collect());
+        self.usage.add(id, loaded.weight, ids.clone());
         // Until now their references had no dependent to show for them, and so looked like a use.
-        ids.for_each(|dependency| self.observe(dependency));
+        ids.into_iter().for_each(|dependency| self.observe(dependency));
         if let Some((key, copy)) = keys {
             self.by_id.insert(id, ((copy, Arc::clone(loaded)), from));
             self.by_key.insert(key, Arc::clone(loaded));
