@@ -38,7 +38,7 @@
 use crate::steps::step;
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Barrier, HeavyFence, MODEL};
 use crate::sync::{Relaxed, Release, SeqCst, capacity, check_exclusive, fence, load_own};
-use crate::sync::{unlikely, wait_until};
+use crate::sync::{unlikely, update, wait_until};
 use crate::threads::{Alone, Entry, Local, Member};
 use std::marker::PhantomData;
 use std::{array, iter, mem, ptr};
@@ -503,7 +503,7 @@ impl<N: Pointer> Visit<'_, N> {
                 (!pointer.is_null()).then(ptr::null_mut)
             };
             // Acquire: pairs with the Release in `fill`; receives the object.
-            let pointer = slot.fetch_update(Acquire, Relaxed, empty).ok()?;
+            let pointer = update!(slot, Acquire, empty)?;
             // SAFETY: the slot was below `len` during this visit, and the owner has left no garbage
             // since. The exchange took the object from it.
             Some(unsafe { N::from_raw(pointer) })

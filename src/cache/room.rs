@@ -4,7 +4,7 @@
 //! need only keep within its own magazine's limit. When the count runs out, the cache takes back the
 //! limits that are not filled.
 
-use crate::sync::{Arc, AtomicUsize, Relaxed};
+use crate::sync::{Arc, AtomicUsize, Relaxed, update};
 use std::num::NonZeroUsize;
 
 /// A magazine gets at most one part in this many of the free room at a time. One thread then needs few
@@ -35,7 +35,7 @@ impl Quota {
         let fit = |used: usize| (self.max - used) / weight;
         let objects = |used| (fit(used) / SHARE).clamp(1, most);
         let add = |used| (fit(used) > 0).then(|| used + objects(used) * weight);
-        self.used.fetch_update(Relaxed, Relaxed, add).ok().map(objects)
+        update!(self.used, Relaxed, add).map(objects)
     }
 
     fn free(&self, amount: usize) {

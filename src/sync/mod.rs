@@ -31,6 +31,25 @@ pub(crate) const fn capacity(real: usize, model: usize) -> usize {
     if MODEL { model } else { real }
 }
 
+/// Replaces an atomic's value with what the closure makes of it, and gives the old one. `None` from the closure
+/// leaves it alone. The ordering is that of the exchange.
+///
+/// std has this as a method, but renames it between the oldest Rust that builds this crate and the newest.
+macro_rules! update {
+    ($atomic:expr, $ordering:expr, $change:expr) => {{
+        let mut old = $atomic.load($crate::sync::Relaxed);
+        loop {
+            let Some(new) = $change(old) else { break None };
+            match $atomic.compare_exchange_weak(old, new, $ordering, $crate::sync::Relaxed) {
+                Ok(_) => break Some(old),
+                Err(found) => old = found,
+            }
+        }
+    }};
+}
+
+pub(crate) use update;
+
 /// Moves its caller's branch out of the straight line of a hot path.
 #[cold]
 #[inline]

@@ -5,7 +5,7 @@
 //! the other writes, so either the pass sees the slot or the filler sees the mark gone. While a pass
 //! makes sure, the page is *in doubt*, and still counts as marked for other passes.
 
-use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence};
+use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence, update};
 use crate::threads::Who;
 
 /// Pages in a group.
@@ -50,7 +50,7 @@ impl Marks {
         let (marked, in_doubt) = (1 << (page % GROUP), 1 << (page % GROUP + 32));
         let doubt =
             |bits| (bits & (marked | in_doubt) == marked).then_some(bits ^ (marked | in_doubt));
-        if self.0.fetch_update(Relaxed, Relaxed, doubt).is_ok() {
+        if update!(self.0, Relaxed, doubt).is_some() {
             // SeqCst: pairs with the fence in `mark_around`.
             fence(SeqCst);
             if !is_empty() {
