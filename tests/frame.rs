@@ -33,6 +33,22 @@ fn only_reused_objects_are_reset_and_only_when_taken() {
 }
 
 #[test]
+fn stats_count_the_frames_takes_whichever_threads_made_them() {
+    let mut frame = frame_pool(&Census::default(), &Log::default());
+    frame.prewarm(1000);
+    // Each of these leaves part of its last run unused.
+    (0..3).for_each(|_| on_dead_thread(|| work(&frame, 101)));
+    work(&frame, 101);
+    let stats = with_parked_thread(|| work(&frame, 101), || frame.stats());
+    assert_eq!((stats.size, stats.in_use, stats.idle, stats.created), (1000, 505, 495, 1000));
+
+    assert_eq!(frame.trim(10), 990);
+    work(&frame, 4);
+    let stats = frame.stats();
+    assert_eq!((stats.size, stats.in_use, stats.idle, stats.destroyed), (10, 4, 6, 990));
+}
+
+#[test]
 fn it_does_not_grow_when_the_work_moves_between_threads() {
     let census = Census::default();
     let mut frame = frame_pool(&census, &Log::default());

@@ -144,6 +144,19 @@ fn a_request_ends_once_although_the_cache_drops() {
 }
 
 #[test]
+fn close_against_two_loads_of_one_key() {
+    model(2, |census| {
+        let assets = cache(census);
+        let loads = [(); 2].map(|()| spawn(&assets, |assets| assets.load(&0).map(drop)));
+        assets.close();
+        for result in loads.map(|load| load.join().unwrap()) {
+            assert!(matches!(result, Ok(()) | Err(LoadError::Closed)));
+        }
+        assert_eq!((census.alive(), assets.stats().size), (0, 0));
+    });
+}
+
+#[test]
 fn a_load_against_the_unload_of_an_invalidation() {
     model(3, |census| {
         let assets = cache(census);

@@ -54,7 +54,7 @@ pub enum LoadError<K, E = Infallible> {
         /// The asset that was asked for.
         key: K,
     },
-    /// The cache was dropped before the request's load had ended.
+    /// The cache has been closed or dropped.
     Closed,
     /// The request was [cancelled](crate::AssetRequest::cancel) before it had a result. Only callbacks see this.
     Cancelled,
@@ -81,7 +81,7 @@ impl<K: Debug, E: Display> Display for LoadError<K, E> {
                  load that it waits for; in a rayon job, use request"
             ),
             Self::Panicked { key } => write!(f, "a loader panicked while loading {key:?}"),
-            Self::Closed => f.write_str("the asset cache was dropped before the load had ended"),
+            Self::Closed => f.write_str("the asset cache has been closed or dropped"),
             Self::Cancelled => f.write_str("the request was cancelled"),
             Self::NoThread(kind) => write!(f, "could not start a loader thread: {kind}"),
         }
@@ -108,19 +108,25 @@ pub enum InsertError<T> {
     Occupied(T),
     /// The value would make a chain longer than [`MAX_DEPTH`](crate::AssetCache::MAX_DEPTH).
     TooDeep(T),
+    /// The cache has been closed.
+    Closed(T),
 }
 
 impl<T> InsertError<T> {
     /// Hands the value back.
     pub fn into_inner(self) -> T {
-        let (Self::Occupied(value) | Self::TooDeep(value)) = self;
+        let (Self::Occupied(value) | Self::TooDeep(value) | Self::Closed(value)) = self;
         value
     }
 }
 
 impl<T> Debug for InsertError<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(if let Self::Occupied(_) = self { "Occupied(..)" } else { "TooDeep(..)" })
+        f.write_str(match self {
+            Self::Occupied(_) => "Occupied(..)",
+            Self::TooDeep(_) => "TooDeep(..)",
+            Self::Closed(_) => "Closed(..)",
+        })
     }
 }
 
@@ -129,6 +135,7 @@ impl<T> Display for InsertError<T> {
         f.write_str(match self {
             Self::Occupied(_) => "the key's asset is loaded, or is being loaded or unloaded",
             Self::TooDeep(_) => "the asset makes a chain of dependencies longer than MAX_DEPTH",
+            Self::Closed(_) => "the asset cache has been closed",
         })
     }
 }

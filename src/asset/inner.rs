@@ -31,7 +31,7 @@ pub(super) struct Inner<K, T, E> {
     pub(super) settings: Settings<K, T>,
     /// Requests hold this too, which keeps no closure alive.
     pub(super) state: Arc<Mutex<State<K, T, E>>>,
-    /// Wakes a loader thread when a task can begin, and all when the cache is dropped.
+    /// Wakes a loader thread when a task can begin, and all when the cache closes.
     pub(super) queued: Condvar,
     pub(super) journal: sync::Arc<Journal>,
 }
@@ -44,7 +44,7 @@ pub(super) struct State<K, T, E> {
     pub(super) threads: usize,
     /// Those of them that are in a loader or a callback.
     pub(super) working: usize,
-    /// The cache has been dropped, and only loader threads are left.
+    /// The cache has been closed or dropped.
     pub(super) is_closed: bool,
 }
 

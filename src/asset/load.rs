@@ -168,7 +168,7 @@ where
     /// # Errors
     ///
     /// As for [`AssetCache::load`](crate::AssetCache::load), or [`Closed`](LoadError::Closed) if the
-    /// cache has been dropped. One load tries each dependency once, however many of its loaders ask: all
+    /// cache has closed. One load tries each dependency once, however many of its loaders ask: all
     /// but the first get [`FailedBefore`](LoadError::FailedBefore).
     pub fn load<Q>(&mut self, key: &Q) -> Result<Asset<T>, LoadError<K, E>>
     where

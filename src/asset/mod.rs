@@ -162,7 +162,13 @@ where
             return AssetRequest(Status::Loaded(asset));
         }
         let (ticket, number) = state.backlog.request(key.to_owned()).join();
-        Loader::staff(&self.loader, state, 1);
+        if state.is_closed {
+            // Closing again answers the ticket.
+            drop(state);
+            self.close();
+        } else {
+            Loader::staff(&self.loader, state, 1);
+        }
         AssetRequest(Status::Ticket(ticket, number, self.loader.inner.state.clone()))
     }
 
@@ -183,7 +189,7 @@ where
     ///
     /// # Errors
     ///
-    /// Hands the value back if the key is taken, or the chain of dependencies is too long.
+    /// Hands the value back if the key is taken, the chain of dependencies is too long, or the cache is closed.
     pub fn insert(
         &self,
         key: K,
@@ -196,11 +202,12 @@ where
         }
         let mut loaded = self.loader.inner.draft(&key, value, &held);
         let mut state = self.loader.inner.lock();
-        if state.is_taken(&key) {
+        if state.is_closed || state.is_taken(&key) {
+            let refuse = if state.is_closed { InsertError::Closed } else { InsertError::Occupied };
             // Each refusal leaves an event, so they could pile up in a cache with no upkeep.
             state.shelf.settle(usize::MAX);
             let value = sync::Arc::get_mut(&mut loaded).and_then(|loaded| loaded.value.take());
-            return Err(InsertError::Occupied(value.unwrap_or_else(|| unreachable!("it is new"))));
+            return Err(refuse(value.unwrap_or_else(|| unreachable!("it is new"))));
         }
         let source = state.shelf.sources.begin(&key, None);
         let own = held.iter().filter(|asset| asset.is_from(&self.loader.inner.journal));
@@ -295,18 +302,32 @@ where
     }
 }
 
-/// Ends the open requests with [`Closed`](LoadError::Closed), and unloads the unused assets. It does
-/// not wait for a loader that is running.
-impl<K, T, E> Drop for AssetCache<K, T, E> {
-    fn drop(&mut self) {
-        self.loader.inner.journal.upkeep.stop();
+impl<K, T, E> AssetCache<K, T, E> {
+    /// Closes the cache, as dropping it does.
+    ///
+    /// Unused assets unload now, and the others when their last reference drops. Open requests, and all later loads
+    /// and requests, get [`Closed`](LoadError::Closed). A loader that is running is not interrupted or waited for.
+    pub fn close(&self) {
         let mut state = self.loader.inner.lock();
         state.is_closed = true;
+        state.work.wake_all();
         let (tickets, assets) = (state.backlog.take_all(), state.shelf.clear());
         drop(state);
         self.loader.inner.queued.notify_all();
         tickets.for_each(|ticket| ticket.answer(Err(Arc::new(LoadError::Closed))));
         Deferred::scope(|panics| assets.for_each(|asset| _ = panics.run(|| drop(asset))));
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.loader.inner.lock().is_closed
+    }
+}
+
+impl<K, T, E> Drop for AssetCache<K, T, E> {
+    fn drop(&mut self) {
+        self.loader.inner.journal.upkeep.stop();
+        self.close();
     }
 }
 

@@ -57,6 +57,7 @@ impl<K, T> Shelf<K, T> {
     /// Lets go of all assets. They come newest first, so that no unload sets off another.
     pub(super) fn clear(&mut self) -> impl Iterator<Item = Shelved<K, T>> + use<K, T> {
         self.by_key.clear();
+        self.by_id.keys().for_each(|&id| self.usage.outdate(id));
         mem::take(&mut self.by_id).into_values().rev().map(|(shelved, _)| shelved)
     }
 }

@@ -58,7 +58,7 @@ where
         tickets.into_iter().flatten().for_each(|ticket| ticket.answer(Err(error.clone())));
     }
 
-    /// Ends once the cache has been dropped, or this thread has long been one too many.
+    /// Ends once the cache has closed, or this thread has long been one too many.
     fn serve(this: &sync::Arc<Self>) {
         let (mut guard, mut has_lingered) = (this.inner.lock(), false);
         while !guard.is_closed {

@@ -59,6 +59,11 @@ impl<K> Work<K> {
         self.stacks.get(&(self.this_thread)()).map_or(0, Vec::len)
     }
 
+    /// Has each waiter look again, although its job has not ended.
+    pub(super) fn wake_all(&self) {
+        self.jobs.values().flat_map(|job| &job.ended).for_each(|ended| ended.notify_all());
+    }
+
     pub(super) fn stop_waiting(&mut self) {
         step();
         self.waits.remove(&(self.this_thread)());

@@ -1,7 +1,7 @@
 //! Lends each of its cells at most once between rewinds, to any thread.
 
 use super::segments::Segments;
-use crate::sync::{AtomicPtr, AtomicUsize, Relaxed, capacity, load_own};
+use crate::sync::{AtomicPtr, AtomicUsize, Relaxed, capacity, load_own, update};
 use crate::threads::{Local, PerThread};
 use std::cell::UnsafeCell;
 use std::ptr;
@@ -16,10 +16,12 @@ pub(super) struct Arena<V> {
     cells: Segments<UnsafeCell<V>>,
     /// The first cell that no thread has claimed.
     frontier: AtomicUsize,
+    /// The cells before the frontier that were left in the runs of threads that have gone.
+    skipped: AtomicUsize,
     runs: PerThread<Run<V>>,
 }
 
-/// A thread's claim: the `left` cells that end at `end`. Only that thread and `rewind` use it.
+/// A thread's claim: the `left` cells that end at `end`. Only that thread and `rewind` change it.
 struct Run<V> {
     end: AtomicPtr<UnsafeCell<V>>,
     left: AtomicUsize,
@@ -31,7 +33,8 @@ unsafe impl<V: Send> Sync for Arena<V> {}
 
 impl<V: Default> Arena<V> {
     pub(super) fn new() -> Self {
-        Self { cells: Segments::new(), frontier: AtomicUsize::new(0), runs: PerThread::new() }
+        let [frontier, skipped] = [0, 0].map(AtomicUsize::new);
+        Self { cells: Segments::new(), frontier, skipped, runs: PerThread::new() }
     }
 
     /// A cell that has not been lent since the last rewind.
@@ -57,10 +60,13 @@ impl<V: Default> Arena<V> {
     /// Gives a cell from this thread's run, or else from a new one.
     #[cold]
     fn claim_run(&self) -> &UnsafeCell<V> {
-        let run = self.runs.local_or(|| Run {
+        let new = || Run {
             end: AtomicPtr::new(ptr::null_mut()),
             left: AtomicUsize::new(0),
             claimed: AtomicUsize::new(0),
+        };
+        let run = self.runs.local_or(new, |gone| {
+            self.skipped.fetch_add(gone.get().left.load(Relaxed), Relaxed);
         });
         if let Some(cell) = run.and_then(Self::advance) {
             return cell;
@@ -69,9 +75,8 @@ impl<V: Default> Arena<V> {
         let length =
             |start| (claimed / RAMP).clamp(1, MAX_RUN).min(Segments::<V>::run_length(start));
         // Relaxed: a cell's last use came before `rewind`, which `&mut self` orders before this.
-        let advanced =
-            self.frontier.fetch_update(Relaxed, Relaxed, |at| at.checked_add(length(at)));
-        let start = advanced.expect("memory runs out before the indexes do");
+        let advance = |start: usize| start.checked_add(length(start));
+        let start = update!(self.frontier, Relaxed, advance).expect("memory runs out first");
         let cells = &self.cells.run(start, UnsafeCell::default)[..length(start)];
         if let Some(run) = run {
             run.end.store(cells.as_ptr_range().end.cast_mut(), Relaxed);
@@ -81,9 +86,17 @@ impl<V: Default> Arena<V> {
         &cells[0]
     }
 
+    /// How many cells have been lent since the last rewind. It is exact while no thread is taking one.
+    pub(super) fn lent(&self) -> usize {
+        let runs = self.runs.lock();
+        let unused: usize = runs.iter().map(|run| run.get().left.load(Relaxed)).sum();
+        self.frontier.load(Relaxed).saturating_sub(unused + self.skipped.load(Relaxed))
+    }
+
     /// Makes every cell available again, in a time that depends only on the number of live threads.
     pub(super) fn rewind(&mut self) {
         self.frontier.store(0, Relaxed);
+        self.skipped.store(0, Relaxed);
         let mut runs = self.runs.lock();
         runs.remove_exited(|_| ());
         for run in runs.iter() {

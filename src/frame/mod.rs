@@ -6,7 +6,8 @@ mod segments;
 
 use crate::object::Action;
 use crate::reset::Reset;
-use crate::sync::{AtomicUsize, Relaxed};
+use crate::stats::{Counts, Stats};
+use crate::sync::Relaxed;
 use crate::unwind::{self, Deferred};
 use arena::Arena;
 use std::{fmt, iter, mem, panic};
@@ -34,7 +35,7 @@ pub struct FramePool<T> {
     create: Box<dyn Fn() -> T + Send + Sync>,
     reset: Action<T>,
     keep_if: Option<Keep<T>>,
-    size: AtomicUsize,
+    counts: Counts,
 }
 
 type Keep<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
@@ -54,7 +55,7 @@ impl<T: Send + 'static> FramePool<T> {
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> Self {
         let (create, reset) = (Box::new(create), Box::new(reset));
-        Self { cells: Arena::new(), create, reset, keep_if: None, size: AtomicUsize::new(0) }
+        Self { cells: Arena::new(), create, reset, keep_if: None, counts: Counts::new() }
     }
 
     /// Tests each object when a later frame takes it, before the reset. One that fails is destroyed
@@ -115,14 +116,14 @@ impl<T> FramePool<T> {
 
     fn make(&self) -> T {
         let value = (self.create)();
-        self.size.fetch_add(1, Relaxed);
+        self.counts.created.fetch_add(1, Relaxed);
         value
     }
 
     #[cold]
     #[inline(never)]
     fn renew(&self, cell: &mut Cell<T>) {
-        self.size.fetch_sub(1, Relaxed);
+        self.counts.destroyed.fetch_add(1, Relaxed);
         drop(mem::take(cell));
         self.first_use(cell);
     }
@@ -130,7 +131,7 @@ impl<T> FramePool<T> {
     #[cold]
     #[inline(never)]
     fn destroy(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
-        self.size.fetch_sub(1, Relaxed);
+        self.counts.destroyed.fetch_add(1, Relaxed);
         unwind::ignore(|| drop(mem::take(cell)));
         panic::resume_unwind(payload)
     }
@@ -143,7 +144,13 @@ impl<T> FramePool<T> {
 
     /// How many objects exist.
     pub fn size(&self) -> usize {
-        self.size.load(Relaxed)
+        self.counts.alive() as usize
+    }
+
+    /// The pool's counts. An object is in use from its take until the frame ends.
+    pub fn stats(&self) -> Stats {
+        let size = self.size();
+        self.counts.stats(size, size.saturating_sub(self.cells.lent()), Stats::default())
     }
 
     /// Ends the frame, and makes objects until there are `size`. Their first take skips the reset.
@@ -167,7 +174,7 @@ impl<T> FramePool<T> {
         if surplus > 0 {
             let mut objects = self.remove_all();
             self.cells.replace(objects.drain(..keep));
-            self.size.store(keep, Relaxed);
+            self.counts.destroyed.fetch_add(surplus as u64, Relaxed);
             Deferred::scope(|panics| {
                 for object in objects {
                     panics.run(|| drop(object));

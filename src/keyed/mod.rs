@@ -291,7 +291,10 @@ where
                 let object = Object::new(permit, value, Origin::Attached).check_in();
                 match object.map_or(Ok(()), |object| core::shelve(object, None)) {
                     Ok(()) => return Ok(()),
-                    Err((object, Refusal::Removed)) => return (object.destroy(), Ok(())).1,
+                    Err((object, Refusal::Removed)) => {
+                        object.destroy();
+                        return Ok(());
+                    }
                     Err((object, refusal)) => (object.disown(), refusal),
                 }
             }

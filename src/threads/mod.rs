@@ -240,9 +240,13 @@ impl<V> PerThread<V> {
         unsafe { Entry::after(self.head(), name, None) }.local_of(name)
     }
 
-    /// This thread's value, made on first use. `None` late in the thread's exit.
-    pub(crate) fn local_or(&self, make: impl FnOnce() -> V) -> Option<Local<'_, V>> {
-        self.local(Who::THREAD).or_else(|| self.lock().local_or(make, |_| ()))
+    /// This thread's value, as `Roster::local_or` gives it. It locks only to make one.
+    pub(crate) fn local_or(
+        &self,
+        make: impl FnOnce() -> V,
+        last_look: impl FnMut(Member<'_, V>),
+    ) -> Option<Local<'_, V>> {
+        self.local(Who::THREAD).or_else(|| self.lock().local_or(make, last_look))
     }
 
     pub(crate) fn lock(&self) -> Roster<'_, V> {

@@ -2,6 +2,7 @@
 
 #[path = "../common/allocator.rs"]
 mod allocator;
+mod closing;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;

@@ -180,7 +180,7 @@ fn dropping_the_cache_ends_every_request_without_waiting_for_its_loader() {
     gate.wait_for(4);
     drop((done, assets));
     assert!(requests.iter().all(|each| *each.result().unwrap().unwrap_err() == LoadError::Closed));
-    assert_eq!(log.take(), "+f the asset cache was dropped before the load had ended -f");
+    assert_eq!(log.take(), "+f the asset cache has been closed or dropped -f");
 
     gate.open();
     let events = Mutex::new(String::new());
