@@ -49,7 +49,8 @@ impl<E: Display> Display for TakeError<E> {
             Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
             Self::TimedOut => f.write_str(
                 "timed out waiting for one of the pool's objects to come free, or for a new one \
-                 (a ManagedPool built with track_holders() lists who has them in holders())",
+                 (in a ManagedPool, on_create_error() shows failed connects, and after track_holders(), \
+                 holders() lists who has the objects)",
             ),
             Self::Closed => f.write_str("the pool is closed"),
             Self::Create(error) => write!(f, "could not create an object: {error}"),

@@ -5,13 +5,14 @@
 mod common;
 
 use common::*;
+use futures::executor::block_on;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
-use magpool::{BufferPool, KeyedPool, TakeError};
+use magpool::{BufferPool, KeyedPool, ManagedPool, Manager, TakeError};
 use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, future, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
 const ANSWERS: [u32; 3] =
@@ -229,5 +230,38 @@ fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
             assert_eq!((pools[0].sweep() + pools[0].sweep(), census.alive()), (1000, 1000));
         });
         wait_until(|| pools[1].stats().size == 0);
+    });
+}
+
+#[test]
+fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
+    /// Every check hangs, and so does every connect if this is true.
+    struct Hung(bool);
+
+    impl Manager for Hung {
+        type Object = ();
+        type Error = ();
+
+        async fn create(&self) -> Result<(), ()> {
+            if self.0 { future::pending().await } else { Ok(()) }
+        }
+
+        async fn check(&self, (): &mut ()) -> bool {
+            future::pending().await
+        }
+    }
+
+    for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
+        let (send, results) = mpsc::channel();
+        thread::spawn(move || {
+            [libc::SYS_clone, libc::SYS_clone3].into_iter().for_each(|call| forbid(call, answer));
+            let [connecting, full, checking] = [true, false, false].map(|hangs| {
+                ManagedPool::builder(Hung(hangs)).max_size(1).wait_timeout(SECOND / 50).build()
+            });
+            let _held = block_on(full.take()).unwrap();
+            drop(block_on(checking.take()).unwrap());
+            send.send([connecting, full, checking].map(|pool| block_on(pool.take()).err()))
+        });
+        assert_eq!(results.recv_timeout(60 * SECOND), Ok([Some(TakeError::TimedOut); 3]));
     });
 }

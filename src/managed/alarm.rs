@@ -137,8 +137,16 @@ impl Alarm {
         self.bell.0.lock().has_rung
     }
 
-    /// Has the next ring wake the task, or else the coming of that time. False if no timer can be had.
-    pub(super) fn set(&self, waker: &Waker, at: Option<Moment>) -> bool {
+    /// Has the next ring wake the task, or else the coming of that time. If the system refuses the timer thread,
+    /// it wakes the task at once, since only polls can then find that the time has come.
+    pub(super) fn set(&self, waker: &Waker, at: Option<Moment>) {
+        if !self.try_set(waker, at) {
+            waker.wake_by_ref();
+        }
+    }
+
+    /// Like `set`, for `run`, which never ends and so must not spin. False if there is no timer thread.
+    pub(super) fn try_set(&self, waker: &Waker, at: Option<Moment>) -> bool {
         match (self.replace(waker, at.map_or(Due::Never, Due::At)), at) {
             (None, _) | (_, None) => true,
             (Some(Due::At(was_at)), Some(at)) if was_at <= at && self.timer.is_booked() => true,
@@ -152,7 +160,8 @@ impl Alarm {
         match self.replace(waker, Due::Soon) {
             None => {}
             Some(Due::Soon) if self.timer.is_booked() => {}
-            Some(_) => _ = self.timer.book(within),
+            Some(_) if self.timer.book(within) => {}
+            Some(_) => waker.wake_by_ref(),
         }
     }
 

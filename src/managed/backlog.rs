@@ -200,10 +200,7 @@ impl<M: Manager> Backlog<M> {
             match (turn(), &*alarm) {
                 (Turn::Wait(_), None) => *alarm = Some(Alarm::new(&self.gate)),
                 (Turn::Wait(until), Some(alarm)) => {
-                    if !alarm.set(waker, until) {
-                        // With no timer thread, only polls can find the end of the pause.
-                        waker.wake_by_ref();
-                    }
+                    alarm.set(waker, until);
                     return Turn::Wait(until);
                 }
                 (turn, _) => {

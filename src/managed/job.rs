@@ -204,7 +204,7 @@ impl<M: Manager> Job<M> {
     pub(super) fn watch_first(&self, waker: &Waker) {
         match self.shared.tick {
             Some(tick) => self.alarm.set_soon(waker, tick),
-            None => _ = self.alarm.set(waker, None),
+            None => self.alarm.set(waker, None),
         }
     }
 
@@ -219,7 +219,7 @@ impl<M: Manager> Job<M> {
         self.began(now);
         self.parked_at.get_or_insert(now);
         self.was_parked = true;
-        self.alarm.set(waker, self.limit());
+        self.alarm.try_set(waker, self.limit());
     }
 
     pub(super) fn needs_poll(&self, now: Moment) -> bool {

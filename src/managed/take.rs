@@ -214,9 +214,8 @@ impl<M: Manager> Take<'_, M> {
         let (shared, queued_at) = (self.hands.shared, self.request.ticket().queued_at());
         self.began = self.began.or(queued_at);
         let Some(began) = self.began.filter(|_| *self.limit != Duration::MAX) else { return false };
-        if self.began == queued_at {
-            _ = shared.queue_timer.is_booked() || shared.queue_timer.book(*self.limit);
-        } else {
+        let timer = &shared.queue_timer;
+        if self.began != queued_at || !(timer.is_booked() || timer.book(*self.limit)) {
             let alarm = self.hands.work().alarm.get_or_insert_with(|| Alarm::new(&shared.alarms));
             alarm.reset();
             alarm.set(waker, began.plus(*self.limit));

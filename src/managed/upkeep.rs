@@ -185,7 +185,7 @@ impl<M: Manager> Run<M> {
         let mut resume_at = None;
         unwind::ignore(|| _ = Deferred::scope(|panics| tend_parked(shared, panics)));
         unwind::ignore(|| resume_at = fill(shared));
-        alarm.set(waker, earlier(self.round_at, resume_at));
+        alarm.try_set(waker, earlier(self.round_at, resume_at));
         Poll::Pending
     }
 }
