@@ -1,11 +1,12 @@
 //! Runs every contender in every workload, in alternating rounds, and reports ratios.
 //!
 //! `cargo bench -p magpool-benches --bench compare` rewrites the tables in `docs/performance.md`
-//! and the chart beside it. With `-- WORD..` it runs the workloads whose names contain one of the
+//! and the README, and the chart. With `-- WORD..` it runs the workloads whose names contain one of the
 //! words, and only prints. With `--no-default-features` it rewrites only the portable path's tables.
 
 mod chart;
 mod convoy;
+mod headline;
 mod latency;
 #[path = "../common/page.rs"]
 mod page;
@@ -101,7 +102,8 @@ fn main() -> std::io::Result<()> {
 
     let mut outcomes = Vec::new();
     for workload in workloads::all() {
-        let is_in_both = matches!(workload.group, Group::Core | Group::Settings);
+        let is_in_both = matches!(workload.group, Group::Core | Group::Settings)
+            || headline::has(&workload.name);
         if wanted(&workload.name) && (!portable || is_in_both) {
             let outcome = Outcome::measure(workload);
             print!("{}", tables::rows(&outcome));
@@ -119,8 +121,11 @@ fn main() -> std::io::Result<()> {
         outcomes.iter().filter(|outcome| outcome.workload.group == group).collect::<Vec<_>>()
     };
     if portable {
-        page::fill("portable", &tables::ratios(&group(Group::Core)))?;
-        return page::fill("portable settings", &tables::ratios(&group(Group::Settings)));
+        let (settings, others): (Vec<_>, Vec<_>) =
+            outcomes.iter().partition(|outcome| outcome.workload.group == Group::Settings);
+        page::fill("portable", &tables::ratios(&others))?;
+        page::fill("portable settings", &tables::ratios(&settings))?;
+        return headline::fill();
     }
     page::fill("core", &tables::ratios(&group(Group::Core)))?;
     page::fill("everyone", &tables::everyone(&group(Group::Core)))?;
@@ -135,5 +140,6 @@ fn main() -> std::io::Result<()> {
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
     page::fill("keys", &tables::ratios(&group(Group::Keys)))?;
     page::fill("latency", &latency::table())?;
-    std::fs::write(page::docs().join("performance.svg"), chart::draw(&group(Group::Core)))
+    std::fs::write(page::path("docs/performance.svg"), chart::draw(&group(Group::Core)))?;
+    headline::fill()
 }

@@ -1,6 +1,6 @@
 //! Outcomes as Markdown.
 
-use crate::workloads::{Entrant, Group};
+use crate::workloads::{Entrant, Group, Role};
 use crate::{Outcome, Samples};
 
 /// The median, and the quartiles in brackets.
@@ -34,7 +34,9 @@ pub fn ratios(outcomes: &[&Outcome]) -> String {
 
 /// Every entrant's median, with a column for each entrant of the first workload.
 pub fn everyone(outcomes: &[&Outcome]) -> String {
-    let names: Vec<_> = outcomes[0].entrants().map(|(entrant, _)| entrant.name).collect();
+    let mut entrants: Vec<_> = outcomes[0].workload.entrants.iter().collect();
+    entrants.sort_by_key(|entrant| entrant.role == Role::Reference);
+    let names: Vec<_> = entrants.iter().map(|entrant| entrant.name).collect();
     let mut table =
         format!("| ns | {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(names.len()));
     for outcome in outcomes {

@@ -112,7 +112,7 @@ pub fn starve<C: Contender>(threads: usize, cap: usize, ops: u64) -> Duration {
     })
 }
 
-const IN_FLIGHT: usize = 4;
+pub const IN_FLIGHT: usize = 4;
 
 /// One thread takes `batch` objects at a time, and passes them to another, which returns them.
 pub fn hand_over<C: Contender>(batch: usize, ops: u64) -> Duration {

@@ -7,6 +7,7 @@ pub mod drivers;
 mod entities;
 mod game;
 mod keys;
+mod nexus;
 mod settings;
 mod sources;
 mod tools;
@@ -81,20 +82,21 @@ pub fn all() -> Vec<Workload> {
     };
 
     for n in [1, 2, 8] {
-        let entrants = field!(cycle(n, n): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        let mut entrants = field!(cycle(n, n): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        entrants.extend((n == 1).then(|| nexus::peer(nexus::cycle)));
         add(Group::Core, &format!("take and return, {}", threads(n)), entrants);
     }
-    let alone = field!(cycle(1, 1): Ours [Magpool] Peer [RegexAlone<0>]);
+    let mut alone = field!(cycle(1, 1): Ours [Magpool] Peer [RegexAlone<0>]);
+    alone.push(nexus::peer(nexus::cycle_alone));
     add(Group::Core, "1 thread, one call site", alone);
     for (held, n) in [(16, 1), (16, 2), (1024, 1), (1024, 2)] {
-        let entrants = field!(hold(n, held): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        let mut entrants = field!(hold(n, held): Magpool, BareQueue, ThreadLocal, System, Mimalloc);
+        entrants.extend((n == 1).then(|| nexus::peer(move |ops| nexus::hold(held, ops))));
         add(Group::Core, &format!("hold {held}, {}", threads(n)), entrants);
     }
-    add(
-        Group::Core,
-        "one takes, another returns",
-        field!(hand_over(256): Magpool, BareQueue, System, Mimalloc),
-    );
+    let mut relays = field!(hand_over(256): Magpool, BareQueue, System, Mimalloc);
+    relays.push(nexus::peer(|ops| nexus::hand_over(256, ops)));
+    add(Group::Core, "one takes, another returns", relays);
     let owned = field!(cycle(2, 2): Ours [MagpoolOwned]
         Peer [OpoolOwned, LinearOwned, SpinOwned, LockedOwned, ObjectPoolOwned]);
     add(Group::Core, "owned guards, 2 threads", owned);
@@ -102,10 +104,14 @@ pub fn all() -> Vec<Workload> {
     let after_burst = field!(cycle(2, 64): MagpoolAfterBurst,);
     add(Group::Core, "max_idle(64) after a burst, 2 threads", after_burst);
     add(Group::Core, "take and return, 200 threads", field!(crowd(200): Magpool,));
-    add(Group::Core, "64 pools in turn, 1 thread", field!(rotate(64): Magpool, BareQueue));
+    let mut in_turn = field!(rotate(64): Magpool, BareQueue);
+    in_turn.push(nexus::peer(|ops| nexus::rotate(64, ops)));
+    add(Group::Core, "64 pools in turn, 1 thread", in_turn);
 
     for held in [1, 2, 4, 8, 32, 64, 128, 192, 193, 256, 512, 2048, 4096] {
-        add(Group::Held, &format!("hold {held}, 1 thread"), field!(hold(1, held): Magpool,));
+        let mut entrants = field!(hold(1, held): Magpool,);
+        entrants.push(nexus::peer(move |ops| nexus::hold(held, ops)));
+        add(Group::Held, &format!("hold {held}, 1 thread"), entrants);
     }
 
     settings::all().for_each(|(name, field)| add(Group::Settings, &name, field));
