@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};
 
-/// Why a take gave no object. `E` is the factory's error.
+/// Why a take gave no object. `E` is the error of a factory that can fail.
 ///
 /// ```
 /// use magpool::{Pool, TakeError};
@@ -66,7 +66,8 @@ impl<E: Error + 'static> Error for TakeError<E> {
     }
 }
 
-/// Why a pool could not be built. `E` is the factory's error.
+/// Why `try_build` gave no pool: a setting makes no sense, or the factory failed with `E` while
+/// prewarming.
 ///
 /// ```
 /// use magpool::Pool;
@@ -77,8 +78,7 @@ impl<E: Error + 'static> Error for TakeError<E> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BuildError<E = Infallible> {
-    /// A cap on size is zero, so no take could succeed; or `sweep_limit` or `loader_threads` is, so no
-    /// sweep or request could; or `create_timeout` or `check_timeout` is.
+    /// A setting is zero that must not be, such as `max_size` or `sweep_limit`.
     #[non_exhaustive]
     ZeroCap {
         /// The builder method that set it.
@@ -172,7 +172,8 @@ impl Display for ResizeError {
 
 impl Error for ResizeError {}
 
-/// What a take from a [manual pool](crate::Pool::manual_builder) gives in place of a new object.
+/// The error of a take that would have to make an object, in a pool that [has no
+/// factory](crate::Pool::manual_builder).
 ///
 /// ```
 /// use magpool::{NoFactory, Pool, TakeError};
@@ -191,7 +192,8 @@ impl Display for NoFactory {
 
 impl Error for NoFactory {}
 
-/// A value that a pool had no room for, because it was at a cap or closed.
+/// The error for an object that a pool could not accept, because it was at a cap or closed. It
+/// hands the object back.
 ///
 /// ```
 /// use magpool::Pool;

@@ -1,55 +1,64 @@
 //! A fast, model-checked object pool.
 //!
-//! Each thread takes from and returns to a small stack of its own, a *magazine*, in front of a
-//! global *depot*. The pool owns the magazines and any thread can steal from them, so caps, trims
-//! and expiry reach every object.
+//! A pool keeps objects that are costly to make, such as buffers, parsers and connections, and lends them out again
+//! and again. You *take* an object, and get a guard that derefs to it. When the guard drops, the object *returns*.
 //!
 //! ```
-//! use magpool::Pool;
-//! use std::sync::Arc;
+//! // One function makes an object, and the other cleans it for reuse.
+//! let pool = magpool::Pool::new(|| Vec::<u8>::with_capacity(4096), Vec::clear);
 //!
-//! let pool = Arc::new(Pool::builder(|| Vec::<u8>::with_capacity(4096), Vec::clear).max_size(2).build());
-//! let workers: Vec<_> = (0..8)
-//!     .map(|n| {
-//!         let pool = Arc::clone(&pool);
-//!         std::thread::spawn(move || pool.take().push(n))
-//!     })
-//!     .collect();
-//! workers.into_iter().for_each(|worker| worker.join().unwrap());
-//! assert!(pool.stats().created <= 2);
+//! let mut buffer = pool.take();
+//! buffer.extend_from_slice(b"hello");
+//! drop(buffer);
+//!
+//! assert!(pool.take().is_empty());
+//! assert_eq!(pool.stats().created, 1); // both takes got the same buffer
 //! ```
 //!
-//! | You have | Use |
-//! |---|---|
-//! | Interchangeable objects: parsers, scratch space, blocking connections | [`Pool`] |
-//! | Buffers of mixed sizes, under a budget in bytes | [`BufferPool`] |
-//! | Connections that are opened and checked asynchronously | [`ManagedPool`] |
-//! | Code that stores ids rather than guards | [`Handle`] |
-//! | Scratch objects that all die at the end of a frame | [`FramePool`] |
-//! | Objects of many kinds, found by key | [`KeyedPool`] |
-//! | Shared, read-only data with dependencies | [`AssetCache`] |
-//! | Many pools to sweep, trim and watch | [`Registry`] |
+//! # Where to start
 //!
-//! Settings that name a time, such as `idle_timeout`, act by themselves. One *upkeep thread* does that for the
-//! whole process, and runs only while some object can expire. A pool that you [sweep](Pool::sweep) yourself is
-//! left to you.
+//! | You have | Use | Recipe |
+//! |---|---|---|
+//! | Interchangeable objects: parsers, scratch space, blocking connections | [`Pool`] | [A capped pool](guide::recipes#a-capped-pool) |
+//! | Buffers of mixed sizes, or a budget in bytes | [`BufferPool`] | [Buffers](guide::recipes#buffers-and-bytes) |
+//! | Connections that open asynchronously | [`ManagedPool`] | [PostgreSQL](guide::recipes#postgresql) |
+//! | Objects of many kinds, found by key | [`KeyedPool`] | [Connections for each host](guide::recipes#connections-for-each-host) |
+//! | Entities that refer to each other by id | [`Handle`] | [A frame loop](guide::recipes#a-frame-loop) |
+//! | Scratch objects that all die at the end of a frame | [`FramePool`] | [A frame loop](guide::recipes#a-frame-loop) |
+//! | Shared, read-only data with dependencies | [`AssetCache`] | [Assets](guide::recipes#loading-and-reloading-assets) |
+//! | Many pools to sweep, trim and watch | [`Registry`] | |
+//!
+//! The [`guide`] is the manual. It helps with [choosing](guide::choosing) a pool and its settings, and has the
+//! [guarantees and limits](guide::guarantees), the [performance](guide::performance) figures, a
+//! [glossary](guide::glossary), and help in [moving over](guide::migrating) from another pool.
+//!
+//! # How it works
+//!
+#![doc = include_str!("../docs/design.svg")]
+//!
+//! Each thread has a small stack of idle objects, called a *magazine*. Nearly every take and return uses only that, so
+//! threads do not slow each other down. A magazine that is full or empty trades a batch with the *depot*, which all
+//! threads share.
+//!
+//! The magazines belong to the pool, and any thread can *steal* from them. So no object is ever stranded on a thread that
+//! has gone quiet: caps are exact, and trims and expiry reach every object.
+//!
+//! If you set a time, such as `idle_timeout`, a background thread destroys the objects that expire. This one *upkeep
+//! thread* serves all pools, and runs only while some object can expire.
 //!
 //! # Features
 //!
-//! - `membarrier` (default): on Linux and Windows, lets a thread use its magazine with no atomic
-//!   read-modify-write. If a sandbox kills the process for calling `membarrier(2)`, turn it off or call
-//!   [`avoid_membarrier`].
-//! - `rayon`: the `par` module, `Pool::par_for_each` and `LiveMut::par_retain`.
-//! - `bytes`: `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut`.
-//! - `tokio`: a [`ManagedPool`] spawns its own [`run`](ManagedPool::run), which keeps `min_idle`.
-//! - `bb8`, `deadpool`: `Bb8` and `Deadpool`, which make a [`Manager`] of any driver for those pools. Both turn
-//!   on `tokio`.
-//! - `r2d2`: `Pool::r2d2_builder`, which does the like for blocking drivers.
-//! - `loom`: together with `--cfg loom`, runs the crate on loom's types, so that you can
-//!   model-check your own code over it. Either switch alone changes nothing.
-//!
-//! The package's `docs` folder has recipes, the guarantees and their limits, and the design.
+//! | Feature | What it adds |
+//! |---|---|
+//! | `membarrier` (default) | The fastest takes and returns, on Linux and Windows. In a sandbox, see [`avoid_membarrier`] |
+//! | `rayon` | The `par` module, `Pool::par_for_each` and `LiveMut::par_retain` |
+//! | `bytes` | `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut` |
+//! | `tokio` | A [`ManagedPool`] spawns its own [background task](ManagedPool::run), which keeps `min_idle` |
+//! | `bb8`, `deadpool` | `Bb8` and `Deadpool`, which let a `ManagedPool` use any driver for those pools. Both turn on `tokio` |
+//! | `r2d2` | `Pool::r2d2_builder`, which does the same for r2d2's blocking drivers |
+//! | `loom` | With `--cfg loom`, lets you [model-check your own code](guide::recipes#model-checking-with-loom) over a pool |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 
 // The layers, from the bottom. Each imports only from those listed before it, but that a pool's core
@@ -88,6 +97,9 @@ mod managed;
 pub mod par;
 mod registry;
 
+#[cfg(doc)]
+pub mod guide;
+
 pub use asset::{
     Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
 };
@@ -108,13 +120,14 @@ pub use stats::Stats;
 #[cfg(all(loom, feature = "loom"))]
 pub use sync::deny_heavy_fence;
 
-/// Keeps pools from ever calling `membarrier(2)`, as turning off the feature of that name would. It
-/// is for a program whose sandbox forbids the call, when some other crate may turn the feature on.
-/// Pools survive a sandbox that only refuses the call, but not one that kills the caller.
+/// Keeps pools from calling `membarrier(2)`, for a program that enters a sandbox.
 ///
-/// Call it before the first pool or [`Registry`] is built. It says whether it came in time, which it
-/// always does where the call is not used. A pool keeps to the choice of the copy of the crate that
-/// built it, so a plugin that builds pools of its own must call this too.
+/// On Linux, pools use that system call to make takes and returns faster. A seccomp filter that does not allow it may
+/// kill the process. Turning off the feature `membarrier` also avoids the call, but any other crate in your build can
+/// turn that on again.
+///
+/// Call this before you build the first pool or [`Registry`]. It gives false if it came too late. A plugin has its own
+/// copy of this crate, so one that builds pools must call it too.
 ///
 /// ```
 /// assert!(magpool::avoid_membarrier());
@@ -124,15 +137,4 @@ pub use sync::deny_heavy_fence;
 #[must_use = "if it came too late, pools still make the call"]
 pub fn avoid_membarrier() -> bool {
     sync::HeavyFence::avoid()
-}
-
-/// Runs the code in the manual, and the programs that must not compile, as doctests.
-#[cfg(all(doctest, feature = "rayon"))]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/recipes.md")]
-    struct Recipes;
-    #[doc = include_str!("../tests/compile_fail.md")]
-    struct CompileFail;
 }

@@ -1,4 +1,4 @@
-//! Pooled scratch objects for rayon's iterators. Needs the `rayon` feature.
+//! Pooled scratch objects for rayon's iterators. Needs the feature `rayon`.
 
 use crate::error::TakeError;
 use crate::handle::{Handle, RefMut};
@@ -6,14 +6,12 @@ use crate::pool::Pool;
 use rayon::iter::{Map, ParallelIterator, split};
 use std::ops::Range;
 
-/// Gives each item of a parallel iterator a clean scratch object.
+/// Gives each item of a parallel iterator a clean scratch object from a pool. Needs the feature
+/// `rayon`.
 ///
-/// An object is taken and returned around each item, so the pool needs one for each item in
-/// progress, however rayon splits the work. That is one for each thread, unless the closure uses
-/// rayon: its worker may then start any number of other items while it holds an object. A take can
-/// also miss an object that another thread is moving, and make one more.
-///
-/// An indexed iterator stays indexed.
+/// The object is taken before each item and returned after it, so the pool needs about one for each
+/// thread, however rayon splits the work. It needs more if your closure itself uses rayon. An
+/// indexed iterator stays indexed.
 ///
 /// ```
 /// use magpool::{Pool, par::PooledIterator};
@@ -65,8 +63,18 @@ pub trait PooledIterator: ParallelIterator {
         self.for_each(|item| f(&mut pool.take(), item));
     }
 
-    /// Like [`map_pooled`](Self::map_pooled), and never waits. An item that gets no object is
+    /// Like [`map_pooled`](Self::map_pooled), but never waits. An item that gets no object is
     /// dropped, and yields the error of [`Pool::try_take`].
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError, par::PooledIterator};
+    /// use rayon::prelude::*;
+    ///
+    /// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
+    /// let _only = pool.take();
+    /// let results: Vec<_> = [1, 2].par_iter().try_map_pooled(&pool, |_scratch, n| *n).collect();
+    /// assert_eq!(results, [Err(TakeError::Exhausted); 2]);
+    /// ```
     fn try_map_pooled<T: Send, E: Send, R: Send>(
         self,
         pool: &Pool<T, E>,
@@ -91,11 +99,24 @@ pub trait PooledIterator: ParallelIterator {
 
 impl<I: ParallelIterator> PooledIterator for I {}
 
+/// # Handles on rayon
 impl<T: Send, E> Pool<T, E> {
-    /// Like [`for_each`](Self::for_each), on rayon's threads. The second try comes once all of those jobs
-    /// have ended, so their own borrows of each other's objects cost no update. But
-    /// [`par_retain`](crate::LiveMut::par_retain) cannot miss an object at all, and is faster. Needs the
-    /// `rayon` feature.
+    /// Like [`for_each`](Self::for_each), but on rayon's threads. Needs the feature `rayon`.
+    ///
+    /// The second try comes once all the jobs have ended, so an object is not missed just because
+    /// another of these jobs had borrowed it. If you have the pool by `&mut`,
+    /// [`par_retain`](crate::LiveMut::par_retain) is faster.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let ages = Pool::new(|| 0, |age| *age = 0);
+    /// let handle = Pooled::into_handle(ages.take());
+    /// let missed = ages.par_for_each(|mut age| *age += 1);
+    /// assert!(missed.is_empty());
+    /// assert_eq!(*ages.get(handle)?, 1);
+    /// # Ok::<(), magpool::HandleError>(())
+    /// ```
     #[must_use = "these objects were borrowed, so the pass did not reach them"]
     pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) -> Vec<Handle<T>> {
         let Some(table) = self.core.handles().get() else { return Vec::new() };

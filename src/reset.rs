@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::io::Cursor;
 use std::path::PathBuf;
 
-/// Gets an object ready for reuse. With `Default`, it is all that [`Pool::default`] and
-/// [`Registry::take`] need.
+/// Cleans an object for its next holder.
+///
+/// A type that has this and `Default` can be pooled with no closures, by [`Pool::default`] or
+/// [`Registry::take`]. It is implemented for std's collections and strings, which it clears.
 ///
 /// ```
 /// use magpool::{Pool, Reset};
@@ -48,7 +50,7 @@ reset_by_clear!(
     BTreeMap<K, V>, BTreeSet<T>, HashMap<K, V, S>, HashSet<T, S>
 );
 
-/// One that has been split can pin a larger block than its capacity shows.
+/// Needs the feature `bytes`. One that has been split can keep a larger block than its capacity shows.
 #[cfg(feature = "bytes")]
 impl Reset for bytes::BytesMut {
     #[inline]

@@ -3,10 +3,12 @@
 use crate::sync::{AtomicU64, Relaxed};
 use std::time::Duration;
 
-/// A pool's counts. They are exact when the pool is quiet, and otherwise approximate.
+/// How many objects a pool has now, and totals for your metrics. Every kind of pool gives one from
+/// `stats()`.
 ///
-/// `size` is `idle + in_use`. Apart from capacity that is reserved for an object still to be made,
-/// it is also `created + attached - destroyed - detached`.
+/// The counts are exact unless another thread is in the middle of a call to the pool. `size` is
+/// `idle + in_use`. It is also `created + attached - destroyed - detached`, plus any objects that
+/// are being made.
 ///
 /// ```
 /// let pool = magpool::Pool::<String>::default();

@@ -28,11 +28,12 @@ pub fn cycle(ops: u64) -> Duration {
     })
 }
 
-/// Its very best case. The type is used nowhere else, so the compiler inlines the guard's one drop.
+/// Its very best case. It moves objects by value, so a `Box` suits it. And the type is used nowhere else, so the
+/// compiler inlines the guard's one drop.
 pub fn cycle_alone(ops: u64) -> Duration {
     race(1, ops, 1, |_| {
-        let pool = local::BoundedPool::new(1, || (buffer(),), |(buffer,)| buffer.clear());
-        move || _ = black_box(&mut pool.try_acquire().expect("its one object is idle").0)
+        let pool = local::BoundedPool::new(1, || Box::new(buffer()), |buffer| buffer.clear());
+        move || _ = black_box(&mut **pool.try_acquire().expect("its one object is idle"))
     })
 }
 

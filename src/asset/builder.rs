@@ -9,10 +9,12 @@ use crate::upkeep::Expiry;
 use std::convert::Infallible;
 use std::fmt;
 use std::hash::Hash;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-/// The settings of an [`AssetCache`].
+/// Sets when an [`AssetCache`] unloads unused assets, and how many threads load them. Get one from
+/// [`AssetCache::builder`].
+///
+/// By default, no asset unloads until you trim the cache.
 ///
 /// ```
 /// use magpool::AssetCache;
@@ -31,11 +33,14 @@ use std::time::Duration;
 pub struct AssetCacheBuilder<K, T, E = Infallible> {
     load: Load<K, T, E>,
     settings: Settings<K, T>,
-    /// A pointer, so that only the timed settings need what the upkeep thread does.
-    start_upkeep: fn(&Arc<Loader<K, T, E>>),
 }
 
-impl<K, T, E> AssetCacheBuilder<K, T, E> {
+impl<K, T, E> AssetCacheBuilder<K, T, E>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+    E: 'static,
+{
     pub(super) fn new(load: Load<K, T, E>) -> Self {
         let settings = Settings {
             on_unload: None,
@@ -43,19 +48,14 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
             max_idle_weight: None,
             loader_threads: capacity(4, 1),
         };
-        Self { load, settings, start_upkeep: |_| () }
+        Self { load, settings }
     }
 
     /// Unloads the assets that have been unused for this long. The process's upkeep thread does so, unless
     /// you [sweep](AssetCache::sweep) the cache yourself or set [`manual_sweep`](Self::manual_sweep).
-    pub fn idle_timeout(mut self, timeout: Duration) -> Self
-    where
-        K: Hash + Eq + Clone + Send + Sync + 'static,
-        T: Send + Sync + 'static,
-        E: 'static,
-    {
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.settings.expiry.idle_timeout = Some(timeout);
-        Self { start_upkeep, ..self }
+        self
     }
 
     /// Keeps the upkeep thread away, so that assets expire only in your own [sweeps](AssetCache::sweep).
@@ -73,16 +73,22 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         self
     }
 
-    /// Receives each asset as it unloads, while its dependencies are still loaded. An asset that is
-    /// outdated, or that outlives the cache, unloads when its last reference drops.
+    /// Receives each asset as it unloads, while its dependencies are still loaded.
+    ///
+    /// An asset that is outdated, or whose cache has closed, unloads when its last holder lets go.
+    /// That can be after a newer asset has loaded under the same key, so free what the asset names
+    /// and not what the key does.
     pub fn on_unload(mut self, hook: impl Fn(&K, T) + Send + Sync + 'static) -> Self {
         self.settings.on_unload = Some(std::sync::Arc::new(hook));
         self
     }
 
-    /// Unloads unused assets, the longest unused first, until those that are left weigh no more than `max`.
-    /// `weigh` sees each asset once, when it has loaded. The upkeep thread does so about a tenth of a
-    /// second after they are let go, or else your own [sweep](AssetCache::sweep).
+    /// Keeps the unused assets within a budget, such as one in bytes. While they weigh more than
+    /// `max`, the longest unused unloads.
+    ///
+    /// `weigh` sees each asset once, when it has loaded. The upkeep thread unloads about a
+    /// tenth of a second after the budget is passed, unless you [sweep](AssetCache::sweep)
+    /// yourself.
     ///
     /// ```
     /// let sounds = magpool::AssetCache::<usize, Vec<u8>>::builder(|&len, _| Ok(vec![0; len]))
@@ -96,19 +102,16 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         mut self,
         max: usize,
         weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
-    ) -> Self
-    where
-        K: Hash + Eq + Clone + Send + Sync + 'static,
-        T: Send + Sync + 'static,
-        E: 'static,
-    {
+    ) -> Self {
         self.settings.max_idle_weight = Some((max, Box::new(weigh)));
-        Self { start_upkeep, ..self }
+        self
     }
 
-    /// The most threads that load [requests](AssetCache::request); 4 by default, and 1 under loom.
-    /// They also help with a [`load_all`](crate::Dependencies::load_all). They start on demand, and each ends
-    /// after three seconds with nothing to do, or as soon as it is out of the loader once the cache is dropped.
+    /// Caps the threads that serve [requests](AssetCache::request) and help with a
+    /// [`load_all`](crate::Dependencies::load_all). The default is 4, or 1 under loom.
+    ///
+    /// They start when there is work, and each ends after three seconds with none, or once the
+    /// cache has closed.
     pub fn loader_threads(mut self, threads: usize) -> Self {
         self.settings.loader_threads = threads;
         self
@@ -125,7 +128,12 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
         let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings) });
         let settings = &loader.inner.settings;
         if settings.expiry.timeout().is_some() || settings.max_idle_weight.is_some() {
-            (self.start_upkeep)(&loader);
+            // Weight needs no time of its own: only an event in the journal can raise it.
+            loader.inner.journal.upkeep.start(
+                &loader,
+                |loader, clock, limit| loader.inner.sweep(clock, limit),
+                |it| it.inner.lock().shelf.time_left(it.inner.settings.expiry.timeout()?),
+            );
         }
         Ok(AssetCache { loader })
     }
@@ -141,19 +149,6 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     }
 }
 
-fn start_upkeep<K, T, E: 'static>(loader: &Arc<Loader<K, T, E>>)
-where
-    K: Hash + Eq + Clone + Send + Sync + 'static,
-    T: Send + Sync + 'static,
-{
-    // Weight needs no time of its own: only an event in the journal can raise it.
-    loader.inner.journal.upkeep.start(
-        loader,
-        |loader, clock, limit| loader.inner.sweep(clock, limit),
-        |loader| loader.inner.lock().shelf.time_left(loader.inner.settings.expiry.timeout()?),
-    );
-}
-
 impl<K, T, E> fmt::Debug for AssetCacheBuilder<K, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AssetCacheBuilder")
@@ -163,6 +158,3 @@ impl<K, T, E> fmt::Debug for AssetCacheBuilder<K, T, E> {
             .finish_non_exhaustive()
     }
 }
-
-impl<K, T, E> UnwindSafe for AssetCacheBuilder<K, T, E> {}
-impl<K, T, E> RefUnwindSafe for AssetCacheBuilder<K, T, E> {}

@@ -94,7 +94,7 @@ impl<K: Debug, E: Error + 'static> Error for LoadError<K, E> {
     }
 }
 
-/// A value that [`AssetCache::insert`](crate::AssetCache::insert) refused.
+/// Why [`AssetCache::insert`](crate::AssetCache::insert) refused a value. It hands the value back.
 ///
 /// ```
 /// let assets = magpool::AssetCache::<u8, &str>::new(|_, _| Ok("loaded"));

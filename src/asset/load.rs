@@ -124,7 +124,8 @@ where
     }
 }
 
-/// What a loader uses to load the assets that its own depends on.
+/// A loader's way to ask for the other assets that it needs, and to report a failure. Each loader
+/// of an [`AssetCache`](crate::AssetCache) gets one.
 ///
 /// ```
 /// use magpool::{Asset, AssetCache};
@@ -157,13 +158,12 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// Loads a dependency, and holds it until the asset being loaded unloads. The new asset may
-    /// store the reference, and need not. While a dependent is loaded, this reference and its clones
-    /// keep the dependency loaded but do not restart its idle time.
+    /// Loads another asset, and keeps it loaded for as long as the one that you are loading is.
+    /// Your asset may store the reference, but need not.
     ///
-    /// A dependency that fails is still one. If the loader goes on with a placeholder, then an
-    /// [`invalidate`](crate::AssetCache::invalidate) of that key, or of any that its loader had asked for,
-    /// outdates the new asset.
+    /// If this fails, the loader can go on with a placeholder. An
+    /// [`invalidate`](crate::AssetCache::invalidate) of the key then still outdates your asset, so
+    /// that it loads afresh once the file is mended.
     ///
     /// # Errors
     ///
@@ -242,7 +242,8 @@ where
         cause.map_or(Ok(assets), Err)
     }
 
-    /// Makes the error for a failure of the asset being loaded.
+    /// Wraps your error in a [`LoadError`] that names the asset being loaded, for the loader to
+    /// return.
     pub fn fail(&self, source: E) -> LoadError<K, E> {
         LoadError::Failed { key: self.key.clone(), source }
     }

@@ -51,13 +51,18 @@ use std::time::Instant;
 use std::{fmt, iter};
 use work::Cause;
 
-/// Loads each asset once, and shares it. `E` is the loader's error.
+/// Loads each asset once, and shares it among all who ask: textures, meshes, scripts.
 ///
-/// An asset that no [`Asset`] refers to lingers, and comes back without a reload, until it expires or
-/// a trim unloads it. It always unloads before its dependencies do.
+/// You give it a *loader*, a function from a key to an asset. A loader can ask for other assets,
+/// which are then its [dependencies](Dependencies) and stay loaded for as long as it does. `K` is
+/// the key, `T` the asset, and `E` the loader's error.
 ///
-/// The loader and all other closures run under no lock. The key's `Hash`, `Eq`, `Clone` and `Drop` run
-/// under the cache's, and must not call the cache.
+/// Unlike a pool, it lends one object to many holders, each through an [`Asset`]. An asset with no
+/// holder stays in the cache, so asking for it again costs no load. It unloads when you
+/// [`trim`](Self::trim), or by the [builder's](AssetCacheBuilder) timeout or weight cap.
+///
+/// Your closures run under no lock. The key's `Hash`, `Eq`, `Clone` and `Drop` do run under one,
+/// and must not call the cache.
 ///
 /// ```
 /// use magpool::AssetCache;
@@ -87,23 +92,30 @@ where
     /// longer chain is a [`LoadError::TooDeep`] rather than a stack overflow.
     pub const MAX_DEPTH: usize = load::MAX_DEPTH;
 
-    /// A cache whose unused assets linger until a [`trim`](Self::trim).
+    /// A cache that keeps unused assets until you [`trim`](Self::trim) it.
     pub fn new(
         loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
         + Send
         + Sync
         + 'static,
-    ) -> Self {
+    ) -> Self
+    where
+        E: 'static,
+    {
         Self::builder(loader).build()
     }
 
-    /// Starts on a cache with expiry, a weight cap or an unload hook.
+    /// Like [`new`](Self::new), but gives an [`AssetCacheBuilder`] on which to set expiry, a weight
+    /// cap or an unload hook.
     pub fn builder(
         loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
         + Send
         + Sync
         + 'static,
-    ) -> AssetCacheBuilder<K, T, E> {
+    ) -> AssetCacheBuilder<K, T, E>
+    where
+        E: 'static,
+    {
         AssetCacheBuilder::new(Box::new(loader))
     }
 
@@ -116,24 +128,34 @@ where
         self.loader.inner.lock().shelf.get(key)
     }
 
-    /// The asset, loaded on this thread if need be. If another thread is loading or unloading it,
-    /// this waits for that first. If that load fails, this tries again.
+    /// Gives the asset, and blocks to load it on this thread if need be. If another thread is
+    /// loading or unloading it, this waits for that. If the other load fails, this tries again.
     ///
-    /// In a rayon job, use [`request`](Self::request) if any loader uses rayon. A loader that waits
-    /// for its own jobs runs others meanwhile, so a `load` can end up beneath the very load that it
-    /// waits for. That is [`WouldDeadlock`](LoadError::WouldDeadlock) where the cache can see it, and
-    /// a deadlock where the loop of waits passes through rayon.
+    /// Use [`request`](Self::request) instead in two cases:
     ///
-    /// Loaders nest on this thread's stack, one for each asset of a chain. The threads of `request` have
-    /// 256 KiB for each, or 64 KiB on a 32-bit target.
+    /// - **In a rayon job, if any loader uses rayon.** A loader that waits for its own jobs runs
+    ///   other jobs meanwhile, so your `load` can end up waiting for a loader that is waiting for
+    ///   it. The cache gives [`WouldDeadlock`](LoadError::WouldDeadlock) if it can see that, but it
+    ///   cannot see into rayon.
+    /// - **For a long chain of loaders with large locals.** Here they run inside each other on your
+    ///   own stack.
+    ///
+    /// ```
+    /// let lengths = magpool::AssetCache::<String, usize>::new(|name, _| Ok(name.len()));
+    /// assert!(lengths.get("font").is_none());
+    /// let (first, second) = (lengths.load("font")?, lengths.load("font")?);
+    /// assert_eq!((*first, *second, lengths.stats().created), (4, 4, 1));
+    /// # Ok::<(), magpool::LoadError<String>>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// If a loader fails, the dependencies form a cycle or too long a chain, or the wait could never end.
+    /// If a loader fails, the dependencies form a cycle or too long a chain, the wait could never
+    /// end, or the cache is closed.
     ///
     /// # Panics
     ///
-    /// If a loader does. As on an error, what it had loaded is released.
+    /// If a loader does. As after an error, the dependencies that it had loaded are let go.
     pub fn load<Q>(&self, key: &Q) -> Result<Asset<T>, LoadError<K, E>>
     where
         K: Borrow<Q>,
@@ -142,15 +164,22 @@ where
         self.get(key).map_or_else(|| Loader::load(&self.loader, key.to_owned(), Cause::Call), Ok)
     }
 
-    /// Asks for the asset, and never waits for a load. If it is not loaded or loading, one of the
-    /// cache's [own threads](crate::AssetCacheBuilder::loader_threads) loads it, in order of asking. The request
-    /// can be [cancelled](AssetRequest::cancel) or [prioritized](AssetRequest::prioritize).
+    /// Asks for the asset, and returns at once. One of the cache's [own
+    /// threads](crate::AssetCacheBuilder::loader_threads) loads it, in order of asking.
     ///
-    /// Requests for one key share one load and its result, a failure too. A later request tries again.
-    /// A failure of [`load`](Self::load), or of a load as another asset's dependency, belongs to its
-    /// caller; the requests that were waiting for it then share one more try.
+    /// Requests for one key share one load and its result, even a failure. A later request tries
+    /// again. If the key was being loaded by [`load`](Self::load) or as a dependency, and that
+    /// fails, the requests share one more try.
     ///
-    /// A loader, or a rayon job that a loader may need, must not block on a request.
+    /// A loader must not block on a request, and neither must a rayon job that a loader waits for.
+    ///
+    /// ```
+    /// let lengths = magpool::AssetCache::<String, usize>::new(|name, _| Ok(name.len()));
+    /// let request = lengths.request("font");
+    /// // Poll `request.result()` in each frame, or await it.
+    /// assert_eq!(*futures::executor::block_on(request)?, 4);
+    /// # Ok::<(), std::sync::Arc<magpool::LoadError<String>>>(())
+    /// ```
     pub fn request<Q>(&self, key: &Q) -> AssetRequest<K, T, E>
     where
         K: Borrow<Q>,
@@ -172,11 +201,11 @@ where
         AssetRequest(Status::Ticket(ticket, number, self.loader.inner.state.clone()))
     }
 
-    /// Adds an asset that was loaded elsewhere, say asynchronously. It holds `dependencies` until
-    /// it unloads, and is outdated whenever one of them from this cache is. Never waits.
+    /// Adds an asset that you have loaded yourself, perhaps asynchronously. Never waits.
     ///
-    /// A reference that the value itself stores counts as a real user's, so that asset unloads a
-    /// whole `idle_timeout` after this one.
+    /// The asset keeps its `dependencies` loaded, and is outdated whenever one of them from this
+    /// cache is. If the value also stores an [`Asset`], that counts as an ordinary holder, so the
+    /// other asset unloads a whole `idle_timeout` after this one.
     ///
     /// ```
     /// let assets = magpool::AssetCache::<String, u32>::new(|_, _| Ok(0));
@@ -219,15 +248,15 @@ where
         Ok(asset)
     }
 
-    /// Makes the key's asset, and all in this cache that depend on it, load afresh next time. Says
-    /// how many loaded assets that is.
+    /// Says that the key's file has changed, so that its asset loads afresh next time. So do all
+    /// assets in this cache that depend on it. Says how many loaded assets that is.
     ///
-    /// That includes the assets whose loaders asked for the key in vain, and went on without it.
+    /// Those that are unused unload now. The holders of the others keep their old version, and can
+    /// ask whether it [is outdated](crate::Asset::is_outdated). A load that is running, and has
+    /// read the key, gives an outdated asset, but no later call gets that one.
     ///
-    /// Those that are unused unload now, and a load of their key waits for that. The holders of the others keep them, can ask whether they are
-    /// [outdated](crate::Asset::is_outdated), and unload them with the last reference. A load that is
-    /// running gives an outdated asset, if it is of the key or has loaded it. A later request never
-    /// gets that one.
+    /// An asset counts as depending on the key even if its loader asked for the key in vain, and
+    /// went on without it.
     ///
     /// ```
     /// use magpool::{Asset, AssetCache};
@@ -260,17 +289,28 @@ where
     }
 
     /// Unloads the assets that have been unused for `idle_timeout`, and then any that are above
-    /// `max_idle_weight`. Says how many. Once you call it, the upkeep thread leaves the cache to you.
+    /// `max_idle_weight`. Says how many.
     ///
-    /// An asset's idle time starts at the first sweep that finds it unused. A dependency counts as
-    /// used for as long as a dependent is used, so one sweep unloads a whole chain, dependents
-    /// first. A sweep looks only at the assets whose use has changed, and at those that it unloads.
+    /// You need not call this, since the [upkeep thread](crate::guide::glossary#upkeep) does. Once you call it, that thread leaves
+    /// the cache to you. An asset's idle time starts at the first sweep that finds it unused. A
+    /// dependency is in use for as long as any asset that depends on it is, and unloads after that
+    /// one, in the same sweep.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
-    /// no time passed.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own. A `now` that goes backwards counts
+    /// as no time passed.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let (minute, start) = (Duration::from_secs(60), Instant::now());
+    /// let assets = magpool::AssetCache::<u8, ()>::builder(|_, _| Ok(())).idle_timeout(minute).build();
+    /// drop(assets.load(&1));
+    /// assert_eq!(assets.sweep_at(start), 0);
+    /// assert_eq!(assets.sweep_at(start + minute), 1);
+    /// ```
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.sweep_by(Clock::At(now))
     }
@@ -289,9 +329,11 @@ where
         self.loader.inner.unload(usize::MAX, bounds)
     }
 
-    /// The cache's counts. An asset is in use while an [`Asset`](crate::Asset) refers to it or to a
-    /// dependent, and an outdated one until it unloads. `created` counts loads, `attached` inserts,
-    /// `destroyed` unloads, and `waiting` the threads that wait in `load`.
+    /// How many assets are in use and unused, and the totals so far.
+    ///
+    /// An asset is in use while an [`Asset`](crate::Asset) refers to it, or to one that depends on
+    /// it. `created` counts loads, `attached` inserts, and `destroyed` unloads. `waiting` is the
+    /// number of threads that are blocked in `load`.
     pub fn stats(&self) -> Stats {
         let mut state = self.loader.inner.lock();
         let stats = Stats { waiting: state.work.waiting(), ..state.shelf.stats() };
@@ -305,8 +347,19 @@ where
 impl<K, T, E> AssetCache<K, T, E> {
     /// Closes the cache, as dropping it does.
     ///
-    /// Unused assets unload now, and the others when their last reference drops. Open requests, and all later loads
-    /// and requests, get [`Closed`](LoadError::Closed). A loader that is running is not interrupted or waited for.
+    /// Unused assets unload now, and the others when their last holder lets go. Open requests, and
+    /// all later loads and requests, get [`Closed`](LoadError::Closed). It neither stops nor waits
+    /// for a loader that is running.
+    ///
+    /// ```
+    /// use magpool::{AssetCache, LoadError};
+    ///
+    /// let assets = AssetCache::<u8, u8>::new(|&key, _| Ok(key));
+    /// let held = assets.load(&1)?;
+    /// assets.close();
+    /// assert_eq!((*held, assets.load(&1).unwrap_err()), (1, LoadError::Closed));
+    /// # Ok::<(), LoadError<u8>>(())
+    /// ```
     pub fn close(&self) {
         let mut state = self.loader.inner.lock();
         state.is_closed = true;

@@ -41,8 +41,8 @@ impl<T> Drop for Loaded<T> {
     }
 }
 
-/// A shared reference to a loaded asset. It keeps the asset and its dependencies loaded, even
-/// after the cache has gone.
+/// A shared reference to a loaded asset, much like an `Arc`. It keeps the asset and its
+/// dependencies loaded, even after the [`AssetCache`](crate::AssetCache) has gone.
 ///
 /// ```
 /// use magpool::{Asset, AssetCache};
@@ -78,8 +78,9 @@ impl<T> Asset<T> {
         Arc::ptr_eq(&this.loaded, &other.loaded)
     }
 
-    /// Whether the asset, or one of the same cache that it depends on, has been
-    /// [invalidated](crate::AssetCache::invalidate). It stays as it is, and the cache would give another.
+    /// Whether the asset, or one that it depends on in the same cache, has been
+    /// [invalidated](crate::AssetCache::invalidate). If so, you can go on using it, and the cache
+    /// would give you a newer one.
     pub fn is_outdated(this: &Self) -> bool {
         this.loaded.outdated.load(Relaxed)
     }

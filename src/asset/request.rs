@@ -12,11 +12,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
-/// An asset that is on its way: poll its [`result`](Self::result), await it, or give it a
-/// [callback](Self::then).
+/// An asset that is on its way, from [`AssetCache::request`](crate::AssetCache::request). Poll its
+/// [`result`](Self::result) in each frame, await it, or give it a [callback](Self::then).
 ///
-/// Dropping it stops neither the load nor its callbacks; [`cancel`](Self::cancel) can. Once it has its
-/// asset, it keeps that in use.
+/// Dropping it does not stop the load: [`cancel`](Self::cancel) does. Once it has its asset, it
+/// keeps that loaded.
 ///
 /// ```
 /// let assets = magpool::AssetCache::<String, usize>::new(|name, _| Ok(name.len()));
@@ -40,7 +40,8 @@ pub(super) enum Status<K, T, E> {
 }
 
 impl<K, T, E> AssetRequest<K, T, E> {
-    /// `None` until the load has ended, and then always the same.
+    /// The asset or the error, or `None` while the load goes on. It never waits, and once it has a
+    /// result it always gives the same.
     #[allow(clippy::type_complexity, reason = "an alias would hide it from the docs")]
     pub fn result(&self) -> Option<Result<Asset<T>, Arc<LoadError<K, E>>>> {
         match &self.0 {
@@ -49,10 +50,11 @@ impl<K, T, E> AssetRequest<K, T, E> {
         }
     }
 
-    /// Runs the callback once, with the result and under no lock. If there is a result, that is here
-    /// and now. If not, it is on the thread that ends the load, which waits for it; a panic there goes
-    /// no further than the panic hook. That thread may be inside the loader of a dependent, so the
-    /// callback should use `request` and not `load`.
+    /// Runs the callback once, with the result. If there is a result already, it runs here and now.
+    ///
+    /// Otherwise it runs on the thread that ends the load, and holds that thread up. A panic there
+    /// is reported, and harms nothing else. That thread may be inside another loader, so have the
+    /// callback use `request` and not `load`.
     ///
     /// ```
     /// let assets = magpool::AssetCache::<u32, u32>::new(|key, _| Ok(key * 2));
@@ -98,8 +100,18 @@ impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
         unwanted.inspect(|ticket| ticket.answer(Err(Arc::new(LoadError::Cancelled))));
     }
 
-    /// Moves the load to the front of the queue, also ahead of those that were prioritized before. It does
-    /// nothing once the load has begun.
+    /// Moves the load to the front of the queue, as when the player is waiting for it. It even
+    /// passes those that were prioritized before. It does nothing once the load has begun.
+    ///
+    /// ```
+    /// let tiles = magpool::AssetCache::<i32, i32>::new(|&x, _| Ok(x));
+    /// let _far: Vec<_> = (1..=200).map(|x| tiles.request(&x)).collect();
+    ///
+    /// let underfoot = tiles.request(&0);
+    /// underfoot.prioritize();
+    /// assert_eq!(*futures::executor::block_on(underfoot)?, 0);
+    /// # Ok::<(), std::sync::Arc<magpool::LoadError<i32>>>(())
+    /// ```
     pub fn prioritize(&self) {
         if let Status::Ticket(ticket, _, state) = &self.0 {
             state.lock().backlog.prioritize(ticket);

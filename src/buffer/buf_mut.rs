@@ -4,6 +4,7 @@ use super::Buffer;
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut};
 
+/// Needs the feature `bytes`.
 // SAFETY: every method goes to `Vec`'s own implementation, and always on the same `Vec`.
 unsafe impl BufMut for Buffer {
     #[inline]

@@ -15,10 +15,19 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// With the default timeout, less than this is not worth a thread.
 const DEFAULT_FLOOR: usize = 1 << 20;
 
-/// The settings of a [`BufferPool`]. All but `idle_timeout` are off by default, and setting one again
-/// replaces it.
+/// Sets the caps and expiry of a [`BufferPool`]. Get one from [`BufferPool::builder`].
 ///
-/// The caps count capacity: not length, nor the pool's own bookkeeping.
+/// By default there is no cap, and `idle_timeout` is 10 seconds. The caps count the buffers'
+/// capacity, and not their length or the pool's own bookkeeping.
+///
+/// ```
+/// let buffers = magpool::BufferPool::<u8>::builder()
+///     .max_bytes(256 << 20)
+///     .max_idle_bytes(64 << 20)
+///     .idle_timeout(std::time::Duration::from_secs(60))
+///     .build();
+/// assert!(buffers.try_take(257 << 20).is_err());
+/// ```
 #[must_use]
 pub struct BufferPoolBuilder<T = u8> {
     limits: Limits,
@@ -30,35 +39,52 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
         Self { limits: Limits::default(), elements: PhantomData }
     }
 
-    /// Caps the bytes of all buffers, idle and in use. At the cap, idle buffers of other sizes are
-    /// freed if that makes room. If not, takes wait in arrival order, but for [`overtaking`](Self::overtaking), so small
-    /// ones cannot starve a large one.
+    /// Caps the bytes of all buffers, idle and in use.
     ///
-    /// A caller that waits for one buffer while it holds another can deadlock.
+    /// At the cap, a take frees idle buffers of other sizes, if that makes enough room. Otherwise
+    /// it waits in line, so small takes cannot starve a large one. A caller that waits for one
+    /// buffer while it holds another can deadlock.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::builder().max_bytes(4096).build();
+    /// drop(buffers.take(1024));
+    /// let _all = buffers.take(4096); // the idle buffer makes way
+    /// assert_eq!((buffers.total_bytes(), buffers.stats().destroyed), (4096, 1));
+    /// ```
     pub fn max_bytes(mut self, bytes: usize) -> Self {
         self.limits.max_bytes = Some(bytes);
         self
     }
 
-    /// As [`PoolBuilder::overtaking`](crate::PoolBuilder::overtaking), with the same default. A take
-    /// passes the waiters only for a buffer of its own size that one of them has yet to collect.
+    /// Sets how long new takes may pass those that are waiting, as [in a
+    /// `Pool`](crate::PoolBuilder::overtaking), and with the same default. A take passes only a
+    /// waiter that has been given a buffer of the same size, and has yet to wake.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self
     }
 
-    /// Caps the bytes that are kept for reuse, over all sizes and threads. A return that would pass
-    /// it is freed. If the pool stays short of room, the buffers that go unused meanwhile are
-    /// freed too, so what is kept follows the sizes in use.
+    /// Caps the bytes that are kept for reuse, over all sizes and threads. A buffer that would pass
+    /// the cap is freed as it returns. It never makes a take wait.
+    ///
+    /// If the pool stays short of room, it also frees the buffers that go unused meanwhile. So what
+    /// it keeps follows the sizes that you are using now.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::builder().max_idle_bytes(8192).build();
+    /// drop([4096; 5].map(|len| buffers.take(len)));
+    /// assert_eq!(buffers.idle_bytes(), 8192);
+    /// ```
     pub fn max_idle_bytes(mut self, bytes: usize) -> Self {
         self.limits.max_idle_bytes = Some(bytes);
         self
     }
 
-    /// Frees the buffers that have not been needed for this long, as in
-    /// [a `Pool`](crate::PoolBuilder::idle_timeout). `Duration::MAX` keeps them for good.
+    /// Frees the buffers that have not been needed for this long, as [in a
+    /// `Pool`](crate::PoolBuilder::idle_timeout). `Duration::MAX` keeps them for good.
     ///
-    /// By default it is 10 seconds, and the upkeep thread leaves the pool alone while that has under 1 MiB.
+    /// The default is 10 seconds. With that default, a pool that has less than 1 MiB is left alone,
+    /// so that it starts no upkeep thread.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.limits.expiry.idle_timeout = Some(timeout);
         self

@@ -12,12 +12,17 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::{fmt, io};
 
-/// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). Dropping the guard empties it and returns
-/// it, on whichever thread that happens, or frees it if the pool has closed or gone.
+/// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). It derefs to the `Vec`. When it drops,
+/// on whichever thread, it is emptied and returns to the pool.
 ///
-/// For a body of unknown length, use [`grow`](Self::grow), which keeps within `max_bytes`. Growth through
-/// `io::Write` or `BufMut` is never refused, but counts at once, so other takes wait for it. Growth
-/// through the `Vec`'s own methods counts only at the return.
+/// It does not borrow the pool, and is simply freed if that has closed or gone. It can grow in
+/// three ways:
+///
+/// | Through | At `max_bytes` | The pool counts it |
+/// |---|---|---|
+/// | [`Buffer::grow`] | You get an error | at once |
+/// | `io::Write` or `BufMut` | It grows anyway, and other takes wait | at once |
+/// | The `Vec`'s own methods | It grows anyway | when it returns, and frees it if it breaks a cap |
 ///
 /// ```
 /// use std::io::Write;
@@ -61,10 +66,11 @@ impl<T> Buffer<T> {
         Some(Self { block: ManuallyDrop::new(Some(block)), class })
     }
 
-    /// Makes room for `additional` more elements, within `max_bytes`. It never waits. Idle buffers give way
-    /// to it, and so do waiting takes. It is called as `Buffer::grow(&mut buffer, additional)`.
+    /// Makes room for `additional` more elements, within `max_bytes`. Use it for a body whose
+    /// length you do not know in advance.
     ///
-    /// The capacity rounds up as a take's does, so growing by a little at a time takes linear time.
+    /// It never waits. It frees idle buffers if it must, and goes ahead of takes that are waiting.
+    /// The capacity rounds up, so it is fine to grow by a little at a time.
     ///
     /// ```
     /// use magpool::{Buffer, BufferPool, TakeError};
@@ -113,8 +119,16 @@ impl<T> Buffer<T> {
         }
     }
 
-    /// Removes the buffer from the pool, with its contents, which frees its bytes under `max_bytes`.
-    /// It is called as `Buffer::into_vec(buffer)`.
+    /// Removes the buffer from the pool for good, and gives you its `Vec` and contents. Its bytes
+    /// no longer count towards `max_bytes`.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::new();
+    /// let mut buffer = buffers.take(100);
+    /// buffer.push(7);
+    /// assert_eq!(magpool::Buffer::into_vec(buffer), [7]);
+    /// assert_eq!(buffers.total_bytes(), 0);
+    /// ```
     #[allow(clippy::missing_panics_doc, reason = "it cannot")]
     pub fn into_vec(mut this: Self) -> Vec<T> {
         let Block { vec, charged, core } = *this.block.take().expect(HELD);

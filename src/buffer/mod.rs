@@ -41,12 +41,14 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 use take::Take;
 
-/// A thread-safe pool of `Vec<T>`s of any size, with optional caps in bytes.
+/// Lends `Vec`s of any size, and can keep all of them within a budget in bytes.
 ///
-/// A take gives an empty buffer with room for the length asked. From 1 KiB up, a new buffer's capacity
-/// is at most a quarter above that. From 64 bytes up, any buffer's is below twice, so one large message
-/// does not make every buffer large. Buffers that go unused for 10 seconds are
-/// [freed](BufferPoolBuilder::idle_timeout).
+/// You ask for a length, and get an empty [`Buffer`] with room for it. The pool keeps buffers
+/// sorted by capacity, so one large message does not make every buffer large, as it would in a
+/// `Pool<Vec<u8>>`. From 64 bytes up, a buffer's capacity is less than twice what you asked for.
+///
+/// Buffers that go unused for 10 seconds are [freed](BufferPoolBuilder::idle_timeout). Share the
+/// pool by reference or in an `Arc`; its buffers do not borrow it.
 ///
 /// ```
 /// use magpool::{BufferPool, TakeError};
@@ -66,23 +68,35 @@ pub struct BufferPool<T = u8> {
 }
 
 impl<T: Send + 'static> BufferPool<T> {
-    /// A pool with no caps.
+    /// A pool with no caps, which frees the buffers that go unused for 10 seconds.
     pub fn new() -> Self {
         Self::builder().build()
     }
 
-    /// Starts on a pool with caps, or another timeout.
+    /// Gives a [`BufferPoolBuilder`], on which to set caps or another timeout.
     pub fn builder() -> BufferPoolBuilder<T> {
         BufferPoolBuilder::new()
     }
 
-    /// Takes an empty buffer with room for `len` elements. At `max_bytes` it sleeps until its turn
-    /// comes.
+    /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it blocks
+    /// until enough have returned.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::new();
+    /// let mut block = buffers.take(5000);
+    /// assert!(block.is_empty() && block.capacity() >= 5000);
+    ///
+    /// // To read into it, first give it a length.
+    /// block.resize(5000, 0);
+    /// std::io::Read::read_exact(&mut std::io::repeat(7), &mut block)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
     ///
     /// # Panics
     ///
-    /// Where [`take_timeout`](Self::take_timeout) gives an error. For a length that comes from
-    /// outside the program, use that or another form.
+    /// If the pool is closed, or can never supply that length. So for a length that comes from
+    /// outside the program, use [`take_timeout`](Self::take_timeout) or another form that gives an
+    /// error.
     #[inline]
     #[track_caller]
     pub fn take(&self, len: usize) -> Buffer<T> {
@@ -104,6 +118,17 @@ impl<T: Send + 'static> BufferPool<T> {
 
     /// Takes an empty buffer with room for `len` elements. Never waits.
     ///
+    /// ```
+    /// use magpool::{BufferPool, TakeError};
+    ///
+    /// let buffers = BufferPool::<u8>::builder().max_bytes(4096).build();
+    /// let most = buffers.try_take(3000)?;
+    /// assert_eq!(buffers.try_take(2000).unwrap_err(), TakeError::Exhausted);
+    /// drop(most);
+    /// assert!(buffers.try_take(2000).is_ok());
+    /// # Ok::<(), TakeError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`Exhausted`](TakeError::Exhausted) if the buffers in use leave too little of `max_bytes`, or
@@ -113,8 +138,18 @@ impl<T: Send + 'static> BufferPool<T> {
         self.take_inline(len).map_or_else(|| self.take_out_of_line(len, None), Ok)
     }
 
-    /// Takes an empty buffer with room for `len` elements. At `max_bytes` it sleeps for up to
-    /// `timeout`. `Duration::MAX` waits for ever.
+    /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it blocks
+    /// for up to `timeout`. `Duration::MAX` waits for ever.
+    ///
+    /// ```
+    /// use magpool::{BufferPool, TakeError};
+    /// use std::time::Duration;
+    ///
+    /// let buffers = BufferPool::<u8>::builder().max_bytes(4096).build();
+    /// let (_all, wait) = (buffers.take(4096), Duration::from_millis(1));
+    /// assert_eq!(buffers.take_timeout(1, wait).unwrap_err(), TakeError::TimedOut);
+    /// assert_eq!(buffers.take_timeout(5000, wait).unwrap_err(), TakeError::TooLarge);
+    /// ```
     ///
     /// # Errors
     ///
@@ -124,16 +159,29 @@ impl<T: Send + 'static> BufferPool<T> {
         self.take_inline(len).map_or_else(|| self.take_out_of_line(len, Some(timeout)), Ok)
     }
 
-    /// Takes an empty buffer with room for `len` elements. At `max_bytes` it waits for its turn,
-    /// counted from the first poll.
+    /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it waits
+    /// without blocking the thread.
     ///
-    /// The future is `Send` and runs on any executor. Dropping it loses nothing: what it had been
-    /// given goes to the next waiter.
+    /// The future is `Send`, runs on any executor, and joins the queue at its first poll. It is
+    /// safe to cancel, so you can put it in your executor's timeout.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use tokio::time::timeout;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let buffers = magpool::BufferPool::<u8>::builder().max_bytes(1 << 20).build();
+    /// let body = timeout(Duration::from_secs(5), buffers.take_async(1500)).await??;
+    /// assert!(body.capacity() >= 1500);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
-    /// [`TooLarge`](TakeError::TooLarge), with no wait; [`OutOfMemory`](TakeError::OutOfMemory), as
-    /// soon as the allocator is asked; or [`Closed`](TakeError::Closed).
+    /// - [`TooLarge`](TakeError::TooLarge), with no wait, if the length is above `max_bytes` or too
+    ///   large for a `Vec`.
+    /// - [`OutOfMemory`](TakeError::OutOfMemory) if the allocator refuses.
+    /// - [`Closed`](TakeError::Closed).
     pub async fn take_async(&self, len: usize) -> Result<Buffer<T>, TakeError> {
         if let Some(buffer) = self.take_inline(len) {
             return Ok(buffer);
@@ -164,26 +212,44 @@ impl<T: Send + 'static> BufferPool<T> {
     }
 }
 
-/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
-/// Figures are exact when the pool is quiet.
+/// # Upkeep
+///
+/// These reach the idle buffers of all threads, including threads that are asleep or have ended.
 impl<T> BufferPool<T> {
     /// The capacity of the idle buffers, in bytes: what `max_idle_bytes` caps.
     pub fn idle_bytes(&self) -> usize {
         self.core.idle_bytes()
     }
 
-    /// The capacity of all buffers, in bytes: what `max_bytes` caps. It lacks what a [`Buffer`] in use has
-    /// gained through the `Vec`'s own methods.
+    /// The capacity of all buffers, idle and in use, in bytes. This is what `max_bytes` caps.
+    ///
+    /// If a [`Buffer`] has grown through the `Vec`'s own methods, the growth shows only once it has
+    /// returned.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::new();
+    /// let _held = buffers.take(4096);
+    /// drop(buffers.take(1024));
+    /// assert_eq!((buffers.total_bytes(), buffers.idle_bytes()), (5120, 1024));
+    /// ```
     pub fn total_bytes(&self) -> usize {
         self.core.change(|state| state.ledger.bytes())
     }
 
-    /// The pool's counts, in buffers.
+    /// How many buffers are idle and in use, and the totals so far. It counts buffers, and not
+    /// bytes.
     pub fn stats(&self) -> Stats {
         self.core.stats()
     }
 
     /// Frees idle buffers, the largest first, until `keep` buffers are left. Says how many it freed.
+    ///
+    /// ```
+    /// let buffers = magpool::BufferPool::<u8>::new();
+    /// drop([1024, 4096, 1 << 20].map(|len| buffers.take(len)));
+    /// assert_eq!(buffers.trim(1), 2);
+    /// assert_eq!(buffers.idle_bytes(), 1024);
+    /// ```
     pub fn trim(&self, keep: usize) -> usize {
         upkeep::trim(&self.core, keep)
     }
@@ -195,7 +261,16 @@ impl<T> BufferPool<T> {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own.
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let (buffers, start) = (magpool::BufferPool::<u8>::new(), Instant::now());
+    /// drop(buffers.take(4096));
+    /// assert_eq!(buffers.sweep_at(start), 0);
+    /// assert_eq!(buffers.sweep_at(start + Duration::from_secs(10)), 1);
+    /// ```
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.sweep_by(Clock::At(now))
     }

@@ -12,12 +12,15 @@ use crate::unwind::{self, Deferred};
 use arena::Arena;
 use std::{fmt, iter, mem, panic};
 
-/// Lends objects for a frame. Any thread takes through `&self`, with no guard and no return, and
-/// [`reset`](Self::reset) gets them all back.
+/// Lends scratch objects that last until the end of a frame.
 ///
-/// Objects belong to no thread, so it does not matter where the work lands from frame to frame.
-/// Threads claim objects in short runs, which leaves a few unused: the pool holds at most a quarter
-/// more than the busiest frame took, and at most 63 more for each thread that takes.
+/// Any thread can [`take`](Self::take) through `&self`, and gets a plain `&mut T` with no guard. At
+/// the end of the frame, [`reset`](Self::reset) gets all the objects back at once. It needs
+/// `&mut self`, so the compiler checks that none is still in use.
+///
+/// Objects belong to no thread, so it does not matter how the work is spread from frame to frame.
+/// The pool keeps at most a quarter more objects than its busiest frame took, and at most 63 more
+/// for each thread.
 ///
 /// ```
 /// let mut frame = magpool::FramePool::new(Vec::<u32>::new, Vec::clear);
@@ -49,7 +52,7 @@ enum Cell<T> {
 }
 
 impl<T: Send + 'static> FramePool<T> {
-    /// An empty pool. `reset` runs on an object when a later frame takes it.
+    /// An empty pool. `create` makes an object, and `reset` cleans one when a later frame takes it.
     pub fn new(
         create: impl Fn() -> T + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
@@ -136,8 +139,8 @@ impl<T> FramePool<T> {
         panic::resume_unwind(payload)
     }
 
-    /// Ends the frame: every object is idle again. Its time follows the number of live threads that
-    /// have used the pool, and not the number of objects.
+    /// Ends the frame, so that every object is idle again. It touches none of them, so its time
+    /// does not depend on how many there are.
     pub fn reset(&mut self) {
         self.cells.rewind();
     }
@@ -153,7 +156,15 @@ impl<T> FramePool<T> {
         self.counts.stats(size, size.saturating_sub(self.cells.lent()), Stats::default())
     }
 
-    /// Ends the frame, and makes objects until there are `size`. Their first take skips the reset.
+    /// Ends the frame, and makes objects until there are `size`, so that the next frame need not.
+    /// Their first take skips the reset.
+    ///
+    /// ```
+    /// let mut frame = magpool::FramePool::<String>::default();
+    /// frame.prewarm(100);
+    /// frame.take().push('a');
+    /// assert_eq!((frame.stats().in_use, frame.stats().idle), (1, 99));
+    /// ```
     pub fn prewarm(&mut self, size: usize) {
         let mut objects = self.remove_all();
         let missing = size.saturating_sub(objects.len());
@@ -168,6 +179,12 @@ impl<T> FramePool<T> {
     }
 
     /// Ends the frame, and destroys objects until `keep` are left. Says how many it destroyed.
+    ///
+    /// ```
+    /// let mut frame = magpool::FramePool::<String>::default();
+    /// (0..100).for_each(|_| frame.take().push('a'));
+    /// assert_eq!(frame.trim(10), 90);
+    /// ```
     pub fn trim(&mut self, keep: usize) -> usize {
         self.reset();
         let surplus = self.size().saturating_sub(keep);

@@ -6,7 +6,8 @@ use crate::forward::forward;
 use crate::pool::Pooled;
 use std::ops::{Deref, DerefMut};
 
-/// Shared access to a handle's object.
+/// A borrow of a handle's object for reading, from [`Pool::get`](crate::Pool::get). While it lasts,
+/// no one can write to the object.
 ///
 /// ```
 /// use magpool::{Pool, Pooled};
@@ -24,7 +25,8 @@ pub struct Ref<'a, T> {
     pub(super) handle: Handle<T>,
 }
 
-/// Exclusive access to a handle's object.
+/// A borrow of a handle's object for writing, from [`Pool::get_mut`](crate::Pool::get_mut) or a
+/// pass. While it lasts, no one else can borrow the object.
 ///
 /// ```
 /// use magpool::{Pool, Pooled, RefMut};
@@ -46,16 +48,29 @@ pub struct RefMut<'a, T> {
 }
 
 impl<'a, T> RefMut<'a, T> {
-    /// Releases the handle, and returns the object. False if another call has released the handle during
-    /// this borrow. Of all the calls that race to release one handle, exactly one says that it did.
+    /// Releases the handle, and returns its object to the pool. It gives false if another call
+    /// released the handle during this borrow.
     #[inline]
     pub fn release(this: Self) -> bool {
         let (_returned, was_live) = this.borrow.evict();
         was_live
     }
 
-    /// Releases the handle, unless another call already has, and keeps the object in use. To learn which
-    /// it was, first pass the [`handle`](Self::handle) to [`Pool::release`](crate::Pool::release).
+    /// Trades the handle for a guard: the handle goes stale, and the object stays in use.
+    ///
+    /// It works even if another call has released the handle during this borrow. If you need to
+    /// know that, first pass the [`handle`](Self::handle) to
+    /// [`Pool::release`](crate::Pool::release), which tells you.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled, RefMut};
+    ///
+    /// let pool = Pool::<String>::default();
+    /// let handle = Pooled::into_handle(pool.take());
+    /// let guard = RefMut::into_pooled(pool.get_mut(handle)?);
+    /// assert_eq!((pool.contains(handle), pool.stats().in_use), (false, 1));
+    /// # Ok::<(), magpool::HandleError>(())
+    /// ```
     #[inline]
     pub fn into_pooled(this: Self) -> Pooled<'a, T> {
         this.borrow.evict().0

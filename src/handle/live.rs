@@ -7,6 +7,9 @@ use crate::pool::Pool;
 use crate::threads::Who;
 use std::fmt::{self, Debug, Formatter};
 
+/// # Handles in a pool that you own
+///
+/// These need `&mut self`, and are the fastest way to use handles.
 impl<T, E> Pool<T, E> {
     /// Takes an object and gives it a handle, in one step. Never waits.
     ///
@@ -46,24 +49,33 @@ impl<T, E> Pool<T, E> {
         Ok((Handle::new(id), unsafe { &mut *object }))
     }
 
-    /// Direct access to every object that has a handle. It costs next to nothing to make.
+    /// A view of every object that has a handle, through which you can read, change and release
+    /// them. It costs next to nothing to make.
     ///
-    /// `&mut self` proves that nothing else is borrowing them, so the view needs no atomic
-    /// read-modify-write for each, and its passes cannot miss one. That goes for an object whose
-    /// [`Ref`](crate::Ref) or [`RefMut`](crate::RefMut) was forgotten, too. Owned guards may go on
-    /// returning meanwhile. For a shared pool, use `Arc::get_mut` or the write side of a `RwLock`.
+    /// `&mut self` proves that no one else is borrowing them, so the view needs no locks, and its
+    /// passes cannot miss an object. If the pool is shared, get `&mut` from `Arc::get_mut` or a
+    /// `RwLock`. Owned guards can go on returning meanwhile.
+    ///
+    /// ```
+    /// let mut healths = magpool::Pool::new(|| 100, |health| *health = 100);
+    /// let (orc, _) = healths.spawn()?;
+    ///
+    /// let mut live = healths.live_mut();
+    /// live.iter_mut().for_each(|(_, health)| *health -= 10);
+    /// assert_eq!(live.get(orc), Some(&90));
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
     #[inline]
     pub fn live_mut(&mut self) -> LiveMut<'_, T> {
         // SAFETY: this has the pool by `&mut`.
         LiveMut(unsafe { View::new(&self.core) })
     }
 
-    /// Frees the slots that released handles left behind. Those handles stay stale, and live ones
-    /// stay valid. It destroys no object: [`trim`](Self::trim) does that.
+    /// Frees the memory that the pool has kept for handles that are now released. Those handles
+    /// stay stale, and live ones stay valid. It destroys no object: [`trim`](Self::trim) does that.
     ///
-    /// Slots are freed in pages of 64, so each live handle may keep 1 KiB. The call reads every slot
-    /// that is left, and each object's next handle has to find a slot again, so call it after a level
-    /// or a burst rather than every frame.
+    /// Call it after a level or a burst, and not in every frame, since it looks at every handle's
+    /// slot. Slots are freed in pages of 64, so each live handle can keep 1 KiB.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -83,9 +95,10 @@ impl<T, E> Pool<T, E> {
     }
 }
 
-/// Every object that has a handle, from [`Pool::live_mut`].
+/// A view of all the objects that have handles, for a game's update loop. Get one from
+/// [`Pool::live_mut`].
 ///
-/// Its passes meet each object once. Their order is not that of spawning.
+/// Its passes meet each object once, but not in the order of spawning.
 ///
 /// ```
 /// use magpool::{Pool, Pooled};
@@ -111,7 +124,8 @@ impl<T, E> Pool<T, E> {
 /// calls, or how many workers `par_retain` has. In place of `spawn`, `take` and `into_handle` will do
 /// if one fixed thread makes all of them.
 ///
-/// Three things depend on timing, and so are outside that promise:
+/// Another version of this crate may give other values. And three things depend on timing, so they are outside the
+/// promise:
 ///
 /// - A [`LivePart`] releases at once, on its own thread. On a job system other than rayon, update in
 ///   [`chunks`](Self::chunks), and then call [`retain`](Self::retain).
@@ -122,24 +136,38 @@ impl<T, E> Pool<T, E> {
 #[must_use]
 pub struct LiveMut<'a, T>(View<'a, T>);
 
-/// Some of the objects that have handles, from [`LiveMut::chunks`]. It can go to another thread.
+/// One share of the objects that have handles, which you can send to another thread. Get them from
+/// [`LiveMut::chunks`].
+///
+/// ```
+/// let mut ages = magpool::Pool::new(|| 0, |age| *age = 0);
+/// (0..100).for_each(|age| *ages.spawn().unwrap().1 = age);
+///
+/// let mut live = ages.live_mut();
+/// std::thread::scope(|scope| {
+///     for mut part in live.chunks(2) {
+///         scope.spawn(move || part.retain(|_, age| *age < 30));
+///     }
+/// });
+/// assert_eq!(live.len(), 30);
+/// ```
 #[must_use]
 pub struct LivePart<'a, T>(View<'a, T>);
 
 impl<T> LiveMut<'_, T> {
-    /// `None` if the handle is stale or foreign.
+    /// The handle's object, or `None` if the handle is stale or from another pool.
     #[inline]
     pub fn get(&self, handle: Handle<T>) -> Option<&T> {
         self.0.get(handle.id)
     }
 
-    /// `None` if the handle is stale or foreign.
+    /// The handle's object, or `None` if the handle is stale or from another pool.
     #[inline]
     pub fn get_mut(&mut self, handle: Handle<T>) -> Option<&mut T> {
         self.0.get_mut(handle.id)
     }
 
-    /// Several objects at once, as for a collision. `None` if a handle is stale or foreign, or is given twice.
+    /// Several objects at once, as for a collision. `None` if a handle is stale or from another pool, or is given twice.
     ///
     /// ```
     /// let mut speeds = magpool::Pool::new(|| 0, |speed| *speed = 0);
@@ -161,15 +189,17 @@ impl<T> LiveMut<'_, T> {
         self.0.get_disjoint_mut(handles.map(|handle| handle.id))
     }
 
-    /// Makes the handle stale, and returns its object. False if it was stale already, or is foreign.
+    /// Makes the handle stale, and returns its object. False if it was stale already, or is from another pool.
     #[inline(always)]
     pub fn release(&mut self, handle: Handle<T>) -> bool {
         self.0.release(handle.id)
     }
 
-    /// Divides the objects among at most `parts` disjoint parts, for any job system. No part is
-    /// empty. Small parts are of equal length, give or take one. Those of a thousand slots or more get
-    /// equal numbers of pages of 64 slots, however full those are.
+    /// Splits the objects into at most `parts` parts, so that any job system can update them side
+    /// by side.
+    ///
+    /// No part is empty. Small parts are of equal length, give or take one. Large ones get equal
+    /// shares of the handles' slots, however many of those are in use.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -195,9 +225,22 @@ impl<T> LiveMut<'_, T> {
         self.0.parts(parts).map(LivePart)
     }
 
-    /// Like [`retain`](Self::retain), with `keep` on rayon's threads. Once that has seen every object, this
-    /// thread releases the refused ones in the order of the pass, so the result [replays](Self#replay).
-    /// Needs the `rayon` feature.
+    /// Like [`retain`](Self::retain), but runs `keep` on rayon's threads. Needs the feature
+    /// `rayon`.
+    ///
+    /// Once `keep` has seen every object, this thread releases the refused ones in a fixed order.
+    /// So the result [replays](Self#replay) with any number of workers.
+    ///
+    /// ```
+    /// let mut fuses = magpool::Pool::new(|| 0, |fuse| *fuse = 0);
+    /// (1..=1000).for_each(|frames| *fuses.spawn().unwrap().1 = frames);
+    ///
+    /// fuses.live_mut().par_retain(|_, fuse| {
+    ///     *fuse -= 1;
+    ///     *fuse > 0
+    /// });
+    /// assert_eq!(fuses.stats().in_use, 999);
+    /// ```
     #[cfg(feature = "rayon")]
     pub fn par_retain(&mut self, keep: impl Fn(Handle<T>, &mut T) -> bool + Sync)
     where

@@ -20,10 +20,14 @@ use std::marker::PhantomData;
 use std::num::NonZeroU64;
 use table::{Denied, Id};
 
-/// A `Copy` id for an object in use, for code that stores ids rather than guards.
+/// A small `Copy` id for an object in use, for entities and messages that refer to each other.
 ///
-/// The pool holds the object until the handle is [released](crate::Pool::release). A released
-/// handle never comes back to life. A handle takes 16 bytes, and so does its `Option`.
+/// Get one from [`Pool::spawn`](crate::Pool::spawn) or
+/// [`Pooled::into_handle`](crate::Pooled::into_handle). The pool keeps the object until you
+/// [release](crate::Pool::release) the handle. From then on the handle is *stale*: it gives an
+/// error, and never reaches the object's next holder.
+///
+/// A handle is 16 bytes, and so is an `Option` of one. A pool can have 2³² − 1 of them at once.
 ///
 /// ```
 /// use magpool::{HandleError, Pool, Pooled};
@@ -48,8 +52,9 @@ impl<T> Handle<T> {
         Self { id, object: PhantomData }
     }
 
-    /// The handle without its pool, for a script, C or the wire. It is never zero, and needs all 64
-    /// bits. [`Pool::handle_from_u64`](crate::Pool::handle_from_u64) is the reverse.
+    /// The handle as a number, for a script, C or a network peer. It is never zero, and needs all
+    /// 64 bits. It does not say which pool it is from.
+    /// [`Pool::handle_from_u64`](crate::Pool::handle_from_u64) turns it back.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -68,8 +73,20 @@ impl<T> Handle<T> {
         }
     }
 
-    /// The handle and its pool as a number, which is never zero. The pools of another process or a
-    /// later run refuse it, except for a copy of its own pool that a `fork` made.
+    /// The handle as a number that also says which pool it is from. It is never zero.
+    ///
+    /// The pools of another process or a later run refuse it. The exceptions are a copy of its own
+    /// pool that a `fork` made, and `wasm32-unknown-unknown`, which has no random numbers to tell
+    /// runs apart.
+    ///
+    /// ```
+    /// use magpool::{Handle, Pool, Pooled};
+    ///
+    /// let (pool, other) = (Pool::<String>::default(), Pool::<String>::default());
+    /// let bits = Pooled::into_handle(pool.take()).to_bits();
+    /// assert!(pool.contains(Handle::from_bits(bits)));
+    /// assert!(!other.contains(Handle::from_bits(bits)));
+    /// ```
     pub fn to_bits(self) -> u128 {
         u128::from(self.id.table.get()) << 64 | u128::from(self.id.key)
     }

@@ -6,8 +6,21 @@ use crate::pool::{Pool, Pooled};
 use std::ops::Range;
 
 impl<T> Pooled<'_, T> {
-    /// Leaves the object with the pool, still in use, and gives a handle to it. If the pool has
-    /// closed, the object is destroyed and the handle is stale.
+    /// Trades the guard for a [`Handle`]. The object stays in use, and the pool keeps it until the
+    /// handle is [released](Pool::release).
+    ///
+    /// If the pool has closed, the object is destroyed and the handle is stale.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let names = Pool::<String>::default();
+    /// let mut name = names.take();
+    /// name.push_str("orc");
+    /// let handle = Pooled::into_handle(name);
+    /// assert_eq!(*names.get(handle)?, "orc");
+    /// # Ok::<(), magpool::HandleError>(())
+    /// ```
     ///
     /// # Panics
     ///
@@ -20,19 +33,21 @@ impl<T> Pooled<'_, T> {
     }
 }
 
-/// Handles. None of these waits.
+/// # Handles in a shared pool
 ///
-/// A *pass* ([`handles`](Self::handles), [`for_each`](Self::for_each), `par_for_each` or
-/// [`release_all`](Self::release_all)) takes no snapshot. It meets, once and in no set order, each
-/// handle that is live throughout. It may or may not meet one that is made meanwhile, and does not
-/// meet one that is released before its turn. It reads the pages of 64 slots that have a live
-/// handle, or had one since the pass before, and one word for every 32 others.
+/// These need only `&self`, so any threads can call them at once. None of them waits: a borrow that clashes with
+/// another gives [`Busy`](HandleError::Busy).
+///
+/// A *pass* is a loop over all live handles, in no set order. It meets each handle that is live throughout exactly
+/// once. It may or may not meet one that is made meanwhile, and does not meet one that is released before its turn.
+/// Its time follows the handles that are live now, and not the most that the pool has ever had.
 impl<T, E> Pool<T, E> {
-    /// Shared access to the handle's object.
+    /// Borrows the handle's object for reading. Any number of such borrows can exist at once.
+    /// [`Ref`] has an example.
     ///
     /// # Errors
     ///
-    /// If the handle is stale or foreign, or a [`RefMut`] to its object exists.
+    /// If the handle is stale or from another pool, or a [`RefMut`] to its object exists.
     #[inline(always)]
     pub fn get(&self, handle: Handle<T>) -> Result<Ref<'_, T>, HandleError>
     where
@@ -42,22 +57,33 @@ impl<T, E> Pool<T, E> {
         Ok(Ref { borrow, handle })
     }
 
-    /// Exclusive access to the handle's object.
+    /// Borrows the handle's object for writing. [`Handle`] has an example.
     ///
     /// # Errors
     ///
-    /// If the handle is stale or foreign, or any other borrow of its object exists.
+    /// If the handle is stale or from another pool, or any other borrow of its object exists.
     #[inline(always)]
     pub fn get_mut(&self, handle: Handle<T>) -> Result<RefMut<'_, T>, HandleError> {
         let borrow = Borrow::exclusive(&self.core, handle.id).map_err(HandleError::of)?;
         Ok(RefMut { borrow, handle })
     }
 
-    /// Makes the handle stale, and returns its object: now, or when its last borrow ends.
+    /// Ends the handle, and returns its object to the pool. If the object is borrowed, it returns
+    /// when the last borrow ends.
+    ///
+    /// ```
+    /// use magpool::{HandleError, Pool, Pooled};
+    ///
+    /// let pool = Pool::<String>::default();
+    /// let handle = Pooled::into_handle(pool.take());
+    /// pool.release(handle)?;
+    /// assert_eq!((pool.stats().idle, pool.release(handle)), (1, Err(HandleError::Stale)));
+    /// # Ok::<(), HandleError>(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// If the handle is stale or foreign. Of racing releases, one succeeds.
+    /// If the handle is stale or from another pool. Of racing releases, one succeeds.
     #[inline]
     pub fn release(&self, handle: Handle<T>) -> Result<(), HandleError> {
         let table = self.core.handles().get().ok_or(Denied::WrongPool);
@@ -74,22 +100,37 @@ impl<T, E> Pool<T, E> {
         self.core.handles().get().is_some_and(|table| table.contains(handle.id))
     }
 
-    /// The reverse of [`Handle::to_u64`]. Any number is safe: one that stands for no live handle gives
-    /// a stale one. The number does not say which pool it came from, so one from another pool, or
-    /// another run, may well stand for an unrelated object of this one's.
+    /// Turns a number from [`Handle::to_u64`] back into a handle.
+    ///
+    /// Any number is safe: one that stands for no live handle gives a stale one. But the number
+    /// does not say which pool it came from. One from another pool, or another run, may stand for
+    /// an unrelated object of this pool.
     #[inline]
     pub fn handle_from_u64(&self, id: u64) -> Handle<T> {
         Handle::new(Id { table: self.core.handles().get_or_init(Table::new).id, key: id })
     }
 
-    /// A pass that yields the live handles, borrowed or not.
+    /// A pass that yields each live handle, whether its object is borrowed or not.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let pool = Pool::<String>::default();
+    /// let [kept, gone] = [(); 2].map(|()| Pooled::into_handle(pool.take()));
+    /// pool.release(gone)?;
+    /// assert_eq!(pool.handles().collect::<Vec<_>>(), [kept]);
+    /// # Ok::<(), magpool::HandleError>(())
+    /// ```
     pub fn handles(&self) -> impl Iterator<Item = Handle<T>> {
         self.core.handles().get().into_iter().flat_map(Table::ids).map(Handle::new)
     }
 
-    /// A pass that gives `f` exclusive access to each object. Those that are borrowed at their turn get a
-    /// second try at the end, and it returns the handles of any that are borrowed even then.
-    /// [`live_mut`](Self::live_mut) cannot miss one, and is faster.
+    /// A pass that lends each object to `f` for writing. It gives back the handles that it could
+    /// not reach.
+    ///
+    /// An object that is borrowed when its turn comes gets a second try at the end, and is missed
+    /// if it is borrowed even then. If you have the pool by `&mut`, use
+    /// [`live_mut`](Self::live_mut), which misses none and is faster.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -133,7 +174,8 @@ impl<T, E> Pool<T, E> {
         missed
     }
 
-    /// A pass that releases each handle, borrowed or not. Says how many it released.
+    /// A pass that releases each handle, whether its object is borrowed or not. Says how many it
+    /// released.
     pub fn release_all(&self) -> usize {
         self.core.upkeep().passes.run(|panics| {
             let released = self.core.handles().get().into_iter().flat_map(Table::release_all);

@@ -11,10 +11,11 @@ use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
 
-/// The settings of a [`KeyedPool`]. The hooks are those of [`PoolBuilder`](crate::PoolBuilder).
+/// Sets the caps, hooks and expiry of a [`KeyedPool`]. Get one from [`KeyedPool::builder`].
 ///
-/// With any cap, each take and return locks one of 16 shards. With none, a thread keeps the keys that it uses
-/// most to itself.
+/// None is set by default. The hooks are those of a [`PoolBuilder`](crate::PoolBuilder), which has
+/// examples. With any cap, each take and return briefly locks one of 16 shards, so a pool with none
+/// is faster.
 ///
 /// ```
 /// use magpool::KeyedPool;
@@ -54,27 +55,39 @@ where
         }
     }
 
-    /// Limits the objects of all keys together. At the cap, idle objects make room, about in
-    /// the order of their last use.
+    /// Caps the objects of all keys together. At the cap, idle objects are destroyed to make room,
+    /// roughly the longest unused first.
+    ///
+    /// ```
+    /// let prefabs = magpool::KeyedPool::<u32, ()>::builder(|_| ()).max_size(2).build();
+    /// for key in 0..10 {
+    ///     drop(prefabs.take_with(&key, || ())?);
+    /// }
+    /// assert_eq!((prefabs.key_count(), prefabs.stats().destroyed), (2, 8));
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
     pub fn max_size(mut self, objects: usize) -> Self {
         self.caps.size = objects;
         self
     }
 
-    /// Gives each key a [`max_size`](crate::PoolBuilder::max_size).
+    /// Caps how many objects each key has, as [`max_size`](crate::PoolBuilder::max_size) does in a
+    /// `Pool`.
     pub fn max_size_per_key(mut self, objects: usize) -> Self {
         self.caps.size_per_key = objects;
         self
     }
 
-    /// Gives each key a [`max_idle`](crate::PoolBuilder::max_idle).
+    /// Caps how many idle objects each key keeps, as [`max_idle`](crate::PoolBuilder::max_idle)
+    /// does in a `Pool`.
     pub fn max_idle_per_key(mut self, objects: usize) -> Self {
         self.caps.idle_per_key = objects;
         self
     }
 
-    /// As [`PoolBuilder::overtaking`](crate::PoolBuilder::overtaking), with the same default. A take passes
-    /// only the waiters for its own key.
+    /// Sets how long new takes may pass those that are waiting, as [in a
+    /// `Pool`](crate::PoolBuilder::overtaking), and with the same default. A take passes only the
+    /// waiters for its own key.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.overtaking = Some(patience);
         self

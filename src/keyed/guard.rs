@@ -10,8 +10,9 @@ use std::hash::Hash;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
-/// An object of a [`KeyedPool`](crate::KeyedPool) in use. Dropping the guard returns it to its key,
-/// or destroys it if the pool is gone.
+/// The guard that a [`KeyedPool`](crate::KeyedPool) gives you. It derefs to the object, and returns
+/// that to its key when it drops. It does not borrow the pool, and destroys the object if the pool
+/// has gone.
 ///
 /// ```
 /// use magpool::{KeyedPool, KeyedPooled};
@@ -40,12 +41,14 @@ impl<K: Hash + Eq, T> KeyedPooled<K, T> {
         &this.0.key().name
     }
 
-    /// Removes the object from the pool, which frees its capacity. No hook runs.
+    /// Removes the object from the pool for good, and gives it to you. That frees its place under
+    /// the caps. No hook runs.
     pub fn detach(this: Self) -> T {
         Self::into_object(this).detach()
     }
 
-    /// Destroys the object, which frees its capacity. Of the hooks, only `on_destroy` runs.
+    /// Destroys the object in place of returning it. That frees its place under the caps. Of the
+    /// hooks, only `on_destroy` runs.
     pub fn discard(this: Self) {
         Self::into_object(this).destroy();
     }
@@ -83,7 +86,8 @@ impl<K: Hash + Eq, T> DerefMut for KeyedPooled<K, T> {
 
 forward!(mut [K, T] KeyedPooled<K, T> where K: Hash + Eq);
 
-/// One of a key's idle objects, or capacity for a new one.
+/// What [`KeyedPool::try_entry`](crate::KeyedPool::try_entry) and its waiting forms give: one of
+/// the key's idle objects, or a place for one that you make yourself.
 ///
 /// ```
 /// use magpool::{KeyedEntry, KeyedPool};
@@ -105,7 +109,8 @@ pub enum KeyedEntry<K: Hash + Eq, T> {
     Vacant(KeyedVacantEntry<K, T>),
 }
 
-/// Holds a place under both size caps while the caller makes an object. Dropping it frees that.
+/// Holds a place under a keyed pool's caps while you make an object for it. Dropping it gives the
+/// place up.
 ///
 /// ```
 /// let pool = magpool::KeyedPool::<u32, String>::new(String::clear);

@@ -46,12 +46,16 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 use take::{Look, Purpose, named};
 
-/// Pools objects by key, such as a prefab's name. The caller makes the objects.
+/// Pools objects of many kinds, each kind under a key: prefabs by name, say, or connections by
+/// host.
 ///
-/// A key exists for as long as it has an object, a vacant entry or a waiting take. Looking one up
-/// allocates nothing. Only [`entry_timeout`](Self::entry_timeout) and [`entry_async`](Self::entry_async)
-/// wait. Hooks and panics work as in a [`Pool`](crate::Pool); the key's own `Hash`, `Eq`, `Clone` and `Drop`
-/// must not call the pool.
+/// A take reuses an idle object of its own key. If there is none, you make one, so the pool has no
+/// factory. It can cap each key, and all keys together. It forgets a key when that has no object
+/// and no take left.
+///
+/// Only [`entry_timeout`](Self::entry_timeout) and [`entry_async`](Self::entry_async) wait at a
+/// cap. Hooks and panics work as in a [`Pool`](crate::Pool). The key's own `Hash`, `Eq`, `Clone`
+/// and `Drop` must not call the pool.
 ///
 /// ```
 /// use magpool::KeyedPool;
@@ -74,17 +78,19 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + 'static,
 {
-    /// A pool with no caps. `reset` runs on each object as it returns.
+    /// A pool with no caps and no expiry, which keeps every idle object until you trim it. `reset`
+    /// cleans each object as it returns.
     pub fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         Self::builder(reset).build()
     }
 
-    /// Starts on a pool with caps, hooks or expiry.
+    /// Like [`new`](Self::new), but gives a [`KeyedPoolBuilder`] on which to set caps, hooks and
+    /// expiry.
     pub fn builder(reset: impl Fn(&mut T) + Send + Sync + 'static) -> KeyedPoolBuilder<K, T> {
         KeyedPoolBuilder::new(reset)
     }
 
-    /// Takes one of the key's idle objects.
+    /// Takes one of the key's idle objects, if it has any. It never makes one, and never waits.
     #[inline]
     pub fn take_idle<Q>(&self, key: &Q) -> Option<KeyedPooled<K, T>>
     where
@@ -94,7 +100,15 @@ where
         self.take_warm(key).or_else(|| self.find_idle(key)).map(KeyedPooled::new)
     }
 
-    /// Takes one of the key's idle objects, or else adds the one that `make` gives.
+    /// Takes one of the key's idle objects, or else calls `make` for a new one. Never waits.
+    ///
+    /// ```
+    /// let meshes = magpool::KeyedPool::<String, u32>::new(|_| ());
+    /// drop(meshes.take_with("orc", || 1)?);
+    /// assert_eq!(*meshes.take_with("orc", || 2)?, 1);
+    /// assert_eq!(*meshes.take_with("troll", || 3)?, 3);
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -112,7 +126,16 @@ where
         self.try_take_with(key, || Ok(make()))
     }
 
-    /// Like [`take_with`](Self::take_with), where making the object can fail.
+    /// Like [`take_with`](Self::take_with), but `make` can fail.
+    ///
+    /// ```
+    /// use magpool::{KeyedPool, TakeError};
+    /// use std::fs::File;
+    ///
+    /// let files = KeyedPool::<String, File>::new(|_| ());
+    /// let file = files.try_take_with("no/such/file", || File::open("no/such/file"));
+    /// assert!(matches!(file, Err(TakeError::Create(_))));
+    /// ```
     ///
     /// # Errors
     ///
@@ -136,9 +159,11 @@ where
         }
     }
 
-    /// Takes one of the key's idle objects, or reserves capacity for one that the caller makes,
-    /// perhaps over several frames. At `max_size` it destroys an idle object, of whichever key,
-    /// that is among the longest unused.
+    /// Takes one of the key's idle objects, or else reserves a place for one that you make
+    /// yourself, perhaps over several frames. Never waits. [`KeyedEntry`] has an example.
+    ///
+    /// At `max_size`, it makes room by destroying another key's idle object, roughly the longest
+    /// unused first.
     ///
     /// # Errors
     ///
@@ -156,11 +181,11 @@ where
         }
     }
 
-    /// Like [`try_entry`](Self::try_entry), and at a cap it sleeps for up to `timeout`. `Duration::MAX` waits
-    /// for ever.
+    /// Like [`try_entry`](Self::try_entry), but at a cap it blocks for up to `timeout`.
+    /// `Duration::MAX` waits for ever.
     ///
-    /// A key's waiters are served in order of arrival, but for [`overtaking`](KeyedPoolBuilder::overtaking).
-    /// So are all that wait for `max_size`. A key that is at `max_size_per_key` holds up no other.
+    /// Waiters are served in order of arrival, [as a rule](KeyedPoolBuilder::overtaking). A key
+    /// that is at `max_size_per_key` holds up no other key.
     ///
     /// ```
     /// use magpool::{KeyedEntry, KeyedPool, TakeError};
@@ -196,10 +221,11 @@ where
         }
     }
 
-    /// Like [`entry_timeout`](Self::entry_timeout), and waits for its turn, counted from the first poll.
+    /// Like [`try_entry`](Self::try_entry), but at a cap it waits, without blocking the thread. The
+    /// [recipe for hosts](crate::guide::recipes#connections-for-each-host) uses it.
     ///
-    /// The future is `Send` and runs on any executor. Dropping it loses nothing: what it had been given goes
-    /// to the next waiter.
+    /// The future is `Send`, runs on any executor, and joins the queue at its first poll. It is
+    /// safe to cancel.
     ///
     /// # Errors
     ///
@@ -277,8 +303,16 @@ where
         }
     }
 
-    /// Adds an object as if it were returning: `on_return`, `keep_if` and the reset apply to it.
-    /// At `max_size` it destroys another key's idle object.
+    /// Adds an object that was made elsewhere, as an idle one. It goes through `on_return`,
+    /// `keep_if` and the reset, like any that returns. At `max_size`, another key's idle object
+    /// makes room.
+    ///
+    /// ```
+    /// let labels = magpool::KeyedPool::<u32, String>::new(String::clear);
+    /// labels.put(12, "cleared on its way in".to_owned())?;
+    /// assert!(labels.take_idle(&12).is_some_and(|label| label.is_empty()));
+    /// # Ok::<(), magpool::Full<String>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -308,10 +342,9 @@ where
         Err(Full { value, cause })
     }
 
-    /// Makes objects until the key has `idle` of them idle, and says how many it made. It stops at
-    /// any cap, and evicts nothing. No hook runs.
+    /// Makes objects ahead of need, until the key has `idle` of them idle. Says how many it made.
     ///
-    /// It counts the idle objects once, so it does not chase takes that run meanwhile.
+    /// It stops at any cap, and destroys nothing to make room. No hook runs.
     ///
     /// ```
     /// let monsters = magpool::KeyedPool::<String, u32>::builder(|_| ()).max_size(40).build();
@@ -348,7 +381,9 @@ where
     }
 }
 
-/// Upkeep. Each of these reaches the objects of all threads, whether running, parked or dead.
+/// # Upkeep
+///
+/// These reach the idle objects of all threads, including threads that are asleep or have ended.
 impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// How many keys have an object, a vacant entry or a waiting take.
     pub fn key_count(&self) -> usize {
@@ -381,8 +416,9 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         self.core.stats()
     }
 
-    /// The counts of one key, while it exists. Its totals go with it. Of the counts about waiting, it has only
-    /// `waiting`.
+    /// The counts of one key, or `None` if the pool does not have it. A key's totals start from
+    /// zero again once it has been forgotten. `waits`, `wait_time` and `timeouts` are kept only for
+    /// the whole pool.
     ///
     /// ```
     /// let monsters = magpool::KeyedPool::<String, u32>::new(|_| ());
@@ -404,9 +440,11 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         Some(key.counts.stats(record.size, record.idle(), waits))
     }
 
-    /// Destroys the key's idle objects, and says how many. Those in use are destroyed as they return,
-    /// as are those that its vacant entries are yet to get, and count towards the caps until then.
-    /// The key can be used afresh at once.
+    /// Gets rid of all the key's objects, as when its host has failed. Says how many idle ones it
+    /// destroyed.
+    ///
+    /// Those that are in use or being made are destroyed as they return, and count towards the caps
+    /// until then. You can use the key afresh at once.
     ///
     /// ```
     /// let monsters = magpool::KeyedPool::<String, u32>::new(|_| ());
@@ -446,13 +484,15 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         upkeep::trim(&self.core, keep)
     }
 
-    /// Does for each key what [`Pool::sweep`](crate::Pool::sweep) does: once you call it, the upkeep thread
-    /// leaves the pool to you. All keys share one period, and its end looks at no quiet key that stays.
+    /// Destroys the idle objects that have expired, of all keys, and says how many. It works as
+    /// [`Pool::sweep`](crate::Pool::sweep) does: once you call it, the upkeep thread leaves the
+    /// pool to you.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in
+    /// [`Pool::sweep_at`](crate::Pool::sweep_at).
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.sweep_by(Clock::At(now))
     }

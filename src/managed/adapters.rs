@@ -2,9 +2,12 @@
 
 use super::manager::Manager;
 
-/// The [`Manager`] for a driver that was written for bb8.
+/// Lets a [`ManagedPool`](crate::ManagedPool) use any driver that was written for bb8. Needs the
+/// feature `bb8`.
 ///
-/// `is_valid` is the check, and `has_broken` tests each return. Guards deref to the driver's own connection.
+/// The driver's `is_valid` is the check, and its `has_broken` tests each return. Guards deref to
+/// the driver's own connection. The [PostgreSQL recipe](crate::guide::recipes#postgresql) is a
+/// whole program.
 ///
 /// ```
 /// use magpool::{Bb8, ManagedPool};
@@ -35,10 +38,11 @@ impl<D: bb8::ManageConnection> Manager for Bb8<D> {
     }
 }
 
-/// The [`Manager`] for a driver that was written for deadpool's managed pool.
+/// Lets a [`ManagedPool`](crate::ManagedPool) use any driver that was written for deadpool. Needs
+/// the feature `deadpool`.
 ///
-/// `recycle` is the check, and gets the object's `Metrics` as deadpool keeps them. `detach` runs before an
-/// object is destroyed or detached. Guards deref to the driver's own type.
+/// The driver's `recycle` is the check, and gets the same `Metrics` as in deadpool. Its `detach`
+/// runs before an object is destroyed or detached. Guards deref to the driver's own type.
 ///
 /// ```
 /// use magpool::{Deadpool, ManagedPool};

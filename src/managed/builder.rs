@@ -12,7 +12,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The settings of a [`ManagedPool`]. Setting one again replaces it, and `Duration::MAX` turns a time off.
+/// Sets the cap, timeouts and expiry of a [`ManagedPool`]. Get one from [`ManagedPool::builder`].
+///
+/// The defaults suit a database. `Duration::MAX` turns a time off.
 ///
 /// | Setting | Default |
 /// |---|---|
@@ -23,6 +25,18 @@ use std::time::Duration;
 /// | [`check_timeout`](Self::check_timeout) | 5 seconds |
 /// | [`idle_timeout`](Self::idle_timeout) | 10 minutes |
 /// | [`max_lifetime`](Self::max_lifetime) | none |
+///
+/// ```
+#[doc = include_str!("example.md")]
+/// let pool = ManagedPool::builder(Sessions)
+///     .max_size(8)
+///     .min_idle(2)
+///     .wait_timeout(Duration::from_secs(5))
+///     .max_lifetime(Duration::from_secs(1800))
+///     .build();
+/// assert_eq!(pool.max_size(), Some(8));
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct ManagedPoolBuilder<M: Manager> {
     manager: M,
@@ -60,8 +74,11 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         self
     }
 
-    /// Has [`run`](ManagedPool::run) and [`maintain`](ManagedPool::maintain) make objects until this many are
-    /// idle, and keeps `idle_timeout` from going below that.
+    /// Keeps this many objects idle and ready, as far as `max_size` allows. `idle_timeout` leaves
+    /// that many alone.
+    ///
+    /// It is [`run`](ManagedPool::run) that makes them, so turn on the feature `tokio` or spawn
+    /// that yourself. [`maintain`](ManagedPool::maintain) makes them once.
     pub fn min_idle(mut self, objects: usize) -> Self {
         self.settings.min_idle = objects;
         self
@@ -111,15 +128,18 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         self
     }
 
-    /// Sees each connect that fails, also one whose error no take gets. The error is
-    /// [`Create`](TakeError::Create), or [`TimedOut`](TakeError::TimedOut) at `create_timeout`.
+    /// Calls the hook for each connect that fails. Use it to log an outage, since most such errors
+    /// reach no take.
+    ///
+    /// The error is [`Create`](TakeError::Create), or [`TimedOut`](TakeError::TimedOut) after
+    /// `create_timeout`.
     ///
     /// ```
-    /// use magpool::{ManagedPool, Manager};
-    ///
-    /// fn logged<M: Manager<Error = std::io::Error>>(manager: M) -> ManagedPool<M> {
-    ///     ManagedPool::builder(manager).on_create_error(|error| eprintln!("database: {error}")).build()
-    /// }
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions)
+    ///     .on_create_error(|error| eprintln!("database: {error}"))
+    ///     .build();
+    /// # Ok(()) }
     /// ```
     pub fn on_create_error(
         mut self,

@@ -6,22 +6,37 @@ use crate::forward::forward;
 use crate::pool::OwnedPooled;
 use std::ops::{Deref, DerefMut};
 
-/// An object of a [`ManagedPool`](crate::ManagedPool), in use. Dropping the guard returns it, or
-/// destroys it if it [is broken](Manager::is_broken) or retired, or the pool has closed or gone.
+/// The guard that a [`ManagedPool`](crate::ManagedPool) gives you. It derefs to the connection, and
+/// returns that to the pool when it drops.
 ///
-/// Its functions are called as `Managed::detach(guard)`, so that they hide none of the object's methods.
+/// It does not borrow the pool, so it can move into a task. The connection is destroyed instead if
+/// it [is broken](Manager::is_broken) or retired, or if the pool has closed. The guard's own
+/// functions are called as `Managed::detach(guard)`, so that they hide none of the connection's
+/// methods.
+///
+/// ```
+#[doc = include_str!("example.md")]
+/// let pool = ManagedPool::builder(Sessions).build();
+/// let (good, bad) = (pool.take().await?, pool.take().await?);
+/// drop(good);
+/// Managed::discard(bad);
+/// assert_eq!((pool.stats().idle, pool.stats().destroyed), (1, 1));
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping the guard returns the object at once"]
 pub struct Managed<M: Manager>(pub(super) OwnedPooled<Slot<M>>);
 
 impl<M: Manager> Managed<M> {
-    /// Removes the object from the pool, which frees its place under `max_size`.
+    /// Removes the object from the pool for good, and gives it to you. That frees its place under
+    /// `max_size`.
     pub fn detach(this: Self) -> M::Object {
         let mut slot = OwnedPooled::detach(this.0);
         slot.on_remove();
         slot.object
     }
 
-    /// Destroys the object, which frees its place under `max_size`.
+    /// Destroys the object in place of returning it, as when you know that it is broken. That frees
+    /// its place under `max_size`.
     pub fn discard(this: Self) {
         OwnedPooled::discard(this.0);
     }

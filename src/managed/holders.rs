@@ -8,9 +8,22 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A guard that is out, as [`ManagedPool::holders`](crate::ManagedPool::holders) lists it.
+/// Says where a guard was taken, and how long ago.
+/// [`ManagedPool::holders`](crate::ManagedPool::holders) lists these, so that you can find the code
+/// that keeps connections too long.
 ///
 /// It prints as `src/orders.rs:41:27, for 93.2s`.
+///
+/// ```
+#[doc = include_str!("example.md")]
+/// let pool = ManagedPool::builder(Sessions).track_holders().build();
+/// let _forgotten = pool.take().await?;
+/// for holder in pool.holders() {
+///     println!("held at {holder}");
+/// }
+/// assert_eq!(pool.holders().len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Holder {

@@ -4,14 +4,15 @@ use crate::upkeep::HAS_CLOCK;
 use std::future;
 use std::time::Instant;
 
-/// Makes and tests the objects of a [`ManagedPool`](crate::ManagedPool).
+/// Tells a [`ManagedPool`](crate::ManagedPool) how to open and check its connections.
 ///
-/// Write `create` and `check` as `async fn`s. They run under no lock, inside the take that needs them.
-/// If that is cancelled, another take or [`run`](crate::ManagedPool::run) carries them on. If a method
-/// panics, its object is destroyed, its place under `max_size` is freed, and the panic goes on to whoever
-/// was polling it.
+/// Only `create` is required. Write it and `check` as `async fn`s. If your driver was written for
+/// bb8 or deadpool, you need no manager of your own: turn on the feature of that name, and wrap the
+/// driver in `Bb8` or `Deadpool`.
 ///
-/// A driver that was written for bb8 or deadpool needs no manager of its own: see the features of those names.
+/// The futures run under no lock, inside the take that needs them. If that take is cancelled,
+/// another task carries them on. If a method panics, the pool destroys its object, and the panic
+/// goes on to the task that was polling it.
 ///
 /// ```
 /// use tokio::io::{self, AsyncReadExt, AsyncWriteExt};

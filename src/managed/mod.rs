@@ -2,6 +2,8 @@
 //!
 //! The core keeps the objects, the cap and the queue. What this adds is that a connect or a check belongs to
 //! the pool, and outlives the take that began it. Read `job`, then `backlog`, then `take` and `work`.
+//!
+//! `example.md` is the hidden start of the examples here, which gives them a manager.
 
 #[cfg(any(feature = "bb8", feature = "deadpool"))]
 mod adapters;
@@ -37,10 +39,15 @@ use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, future};
 
-/// A pool of objects that are made and checked asynchronously, such as connections.
+/// Pools connections, or anything else that is opened and checked asynchronously.
 ///
-/// It runs on any executor. Its futures are `Send` and safe to cancel. Clones share one pool, and dropping the
-/// last closes it. By [default](ManagedPoolBuilder) it has up to 16 objects, and a take gives up after 30 seconds.
+/// A [`Manager`] says how to open and check one. For a database, you can use any driver that was
+/// written for bb8 or deadpool: see the [PostgreSQL recipe](crate::guide::recipes#postgresql). The
+/// pool adds the cap, the timeouts, retries and expiry. By [default](ManagedPoolBuilder) it has up
+/// to 16 objects, and a take gives up after 30 seconds.
+///
+/// It runs on any executor, and its futures are `Send` and safe to cancel. Clones share one pool,
+/// so it needs no `Arc`. Dropping the last clone closes it.
 ///
 /// ```
 /// use magpool::{ManagedPool, Manager};
@@ -85,28 +92,39 @@ impl<M: Manager> Drop for Owner<M> {
 }
 
 impl<M: Manager> ManagedPool<M> {
-    /// Starts on a pool of the manager's objects.
+    /// Gives a [`ManagedPoolBuilder`] for a pool of the manager's objects.
     pub fn builder(manager: M) -> ManagedPoolBuilder<M> {
         ManagedPoolBuilder::new(manager)
     }
 
-    /// Takes an idle object that passes its [check](Manager::check), or makes one. At `max_size` it waits for
-    /// its turn, counted from the first poll.
+    /// Takes an idle object that passes its [check](Manager::check), or connects to make one. If
+    /// the pool is at `max_size`, it waits until one returns.
     ///
-    /// - A take that is connecting is also waiting, and accepts an object that returns first.
-    /// - If a check fails, the take keeps its turn.
-    /// - If a connect fails, the take goes on waiting and trying. While connects fail, they run one at a time,
-    ///   after a pause that doubles from 10 ms to 1 s.
-    /// - If the take is cancelled or served, its connect or check is carried on by the next take that needs an
-    ///   object, or by [`run`](Self::run). It keeps its place under `max_size` meanwhile.
+    /// - If a check fails, the pool destroys that object, and the take tries another.
+    /// - If a connect fails, the take as a rule goes on trying, with growing pauses. See the errors
+    ///   below.
+    /// - If an object returns while the take is connecting, the take accepts that one.
+    /// - If you cancel the take, the next take carries on its connect or check, so nothing is lost.
+    ///
+    /// A take that need not wait does not yield to the executor, unless your manager does.
+    ///
+    /// ```
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions).build();
+    /// let session = pool.take().await?;
+    /// assert_eq!(*session, "logged in");
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
-    /// - The error of its own connect, if the pool has no object. So a wrong password shows at once. The take
-    ///   first waits for any other connects that are under way, for about a second at most. And if the pool
-    ///   has worked before, and several takes are waiting, they ride out the first three seconds of an outage.
-    /// - After [`wait_timeout`](ManagedPoolBuilder::wait_timeout), the error of its own last connect, or else
-    ///   [`TimedOut`](TakeError::TimedOut). To find who has the objects, see [`holders`](Self::holders).
+    /// - [`Create`](TakeError::Create), with the manager's error, if the take's connect fails and
+    ///   the pool has no object. So a wrong password shows at once. The take first waits up to a
+    ///   second for other connects that are under way. A busy pool that has worked before holds
+    ///   such errors back for the first three seconds of an outage.
+    /// - After [`wait_timeout`](ManagedPoolBuilder::wait_timeout), the error of the take's own last
+    ///   connect if it had one, and otherwise [`TimedOut`](TakeError::TimedOut).
+    ///   [`holders`](Self::holders) shows who has the objects.
     /// - [`Closed`](TakeError::Closed).
     #[inline]
     #[track_caller]
@@ -114,16 +132,20 @@ impl<M: Manager> ManagedPool<M> {
         take::take(&self.0, true, future::pending::<()>(), Location::caller())
     }
 
-    /// Like [`take`](Self::take), with `timer` in place of `wait_timeout`. The timer is polled only while the
-    /// take can do nothing but wait, so it cuts short no `check` or `create` of the take's own. With one that
-    /// is ready, the take never waits.
+    /// Like [`take`](Self::take), but it gives up when `timer` completes, and not after
+    /// `wait_timeout`.
+    ///
+    /// The timer limits only the wait for a free place, and never cuts short the take's own connect
+    /// or check. So with a future that is already ready, this is a take that never queues.
     ///
     /// ```
-    /// use magpool::{Managed, ManagedPool, Manager};
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions).max_size(1).build();
+    /// let _only = pool.take_until(std::future::ready(())).await?;
     ///
-    /// async fn unless_busy<M: Manager>(pool: &ManagedPool<M>) -> Option<Managed<M>> {
-    ///     pool.take_until(std::future::ready(())).await.ok()
-    /// }
+    /// let second = pool.take_until(tokio::time::sleep(Duration::from_millis(1))).await;
+    /// assert!(matches!(second, Err(TakeError::TimedOut)));
+    /// # Ok(()) }
     /// ```
     ///
     /// # Errors
@@ -138,11 +160,20 @@ impl<M: Manager> ManagedPool<M> {
         take::take(&self.0, false, timer, Location::caller())
     }
 
-    /// Destroys what has expired, and then makes objects side by side until `min_idle` are idle or the pool is at
-    /// `max_size`. Says how many it made. Calls that overlap share the work.
+    /// Opens connections until `min_idle` are idle, and says how many it opened. Await it at
+    /// start-up, to learn of a wrong address or password then.
     ///
-    /// Await it at start-up, to learn of a wrong address or password then. It never waits for a place, and
-    /// checks no idle object. It does once what [`run`](Self::run) does for good.
+    /// It first destroys what has expired. It connects side by side, stops at `max_size`, and
+    /// checks no idle object. Calls that overlap share the work. [`run`](Self::run) does the same
+    /// again and again.
+    ///
+    /// ```
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions).min_idle(4).build();
+    /// pool.maintain().await?;
+    /// assert!(pool.stats().created >= 4);
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
@@ -152,48 +183,54 @@ impl<M: Manager> ManagedPool<M> {
         upkeep::maintain(&self.0.shared).await
     }
 
-    /// Maintains the pool until it closes: it carries on the connects and checks that takes have left, destroys
-    /// what has expired, and makes up `min_idle` within a second. It does not keep the pool open, and outlives
-    /// the manager's panics.
+    /// The pool's background task, which runs until the pool closes. With the feature `tokio`, a
+    /// pool that is built or first used in a runtime spawns this itself.
     ///
-    /// With the feature `tokio`, a pool that is built or first used in a runtime spawns this itself. Otherwise,
-    /// spawn it if you set `min_idle`, or if an object's `Drop` needs your runtime: while this future exists,
-    /// the upkeep thread leaves the pool to it.
+    /// It keeps `min_idle` objects ready, destroys those that expire, and finishes the connects and
+    /// checks of takes that were cancelled. It checks no idle object, so a dead one counts towards
+    /// `min_idle` until a take finds it out.
+    ///
+    /// Without that feature, spawn it if you set `min_idle`, or if an object's `Drop` needs your
+    /// runtime. While it exists, objects expire there and not on the upkeep thread. It does not
+    /// keep the pool open, and it survives the manager's panics.
     ///
     /// ```
-    /// use magpool::{ManagedPool, Manager};
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions).min_idle(4).build();
+    /// let run = pool.run();
+    /// let background = std::thread::spawn(|| futures::executor::block_on(run));
     ///
-    /// fn start<M: Manager>(manager: M) -> ManagedPool<M> {
-    ///     let pool = ManagedPool::builder(manager).min_idle(4).build();
-    ///     let run = pool.run();
-    ///     std::thread::spawn(|| futures::executor::block_on(run));
-    ///     pool
-    /// }
+    /// pool.close();
+    /// background.join().unwrap();
+    /// # Ok(()) }
     /// ```
     pub fn run(&self) -> impl Future<Output = ()> + Send + use<M> {
         upkeep::run(&self.0.shared, true)
     }
 
-    /// Has the pool start over, as after a failover. Idle objects are destroyed now, and the others as they
-    /// return. Connects and checks that are under way end, and their takes connect again with no pause.
+    /// Replaces every connection, as after a failover. The pool stays open.
+    ///
+    /// Idle objects are destroyed now, and the others as they return. Connects and checks that are
+    /// under way end, and their takes connect again at once.
+    ///
+    /// ```
+    #[doc = include_str!("example.md")]
+    /// let pool = ManagedPool::builder(Sessions).build();
+    /// let old = pool.take().await?;
+    /// pool.retire_all();
+    /// drop(old);
+    ///
+    /// let _new = pool.take().await?;
+    /// assert_eq!((pool.stats().created, pool.stats().destroyed), (2, 1));
+    /// # Ok(()) }
+    /// ```
     pub fn retire_all(&self) {
         self.0.shared.retire_all();
     }
 
-    /// The guards that are out, the oldest first. It is empty unless the pool was built with
-    /// [`track_holders`](ManagedPoolBuilder::track_holders).
-    ///
-    /// ```
-    /// use magpool::{Managed, ManagedPool, Manager, TakeError};
-    ///
-    /// async fn take_or_blame<M: Manager>(pool: &ManagedPool<M>) -> Option<Managed<M>> {
-    ///     let taken = pool.take().await;
-    ///     if let Err(TakeError::TimedOut) = taken {
-    ///         pool.holders().iter().for_each(|holder| eprintln!("held at {holder}"));
-    ///     }
-    ///     taken.ok()
-    /// }
-    /// ```
+    /// Says who has the objects that are in use, the oldest guard first. Use it to find out why
+    /// takes time out. It is empty unless the pool was built with
+    /// [`track_holders`](ManagedPoolBuilder::track_holders). [`Holder`] has an example.
     pub fn holders(&self) -> Vec<Holder> {
         self.0.shared.holders.as_ref().map(|holders| holders.list()).unwrap_or_default()
     }
@@ -209,7 +246,8 @@ impl<M: Manager> ManagedPool<M> {
         self.0.pool.max_size().filter(|&objects| objects != usize::MAX)
     }
 
-    /// Changes the cap, as [`Pool::set_max_size`] does. It may go below `min_idle`, and then wins.
+    /// Changes the cap while the pool is in use, as [`Pool::set_max_size`] does. A cap below
+    /// `min_idle` wins over it.
     ///
     /// # Errors
     ///
@@ -222,7 +260,8 @@ impl<M: Manager> ManagedPool<M> {
         Ok(())
     }
 
-    /// Destroys the idle objects that fail the test, and says how many. A test does not count as a use.
+    /// Destroys the idle objects for which `keep` says false, and says how many. The test does not
+    /// count as a use, so it delays no expiry.
     pub fn retain(&self, mut keep: impl FnMut(&M::Object) -> bool) -> usize {
         self.0.pool.retain(|slot| keep(&slot.object))
     }
@@ -233,13 +272,13 @@ impl<M: Manager> ManagedPool<M> {
         self.0.pool.trim(keep)
     }
 
-    /// Destroys the idle objects that have expired, and says how many. As with [`Pool::sweep`], the pool's own
-    /// sweeps stop once you call it.
+    /// Destroys the idle objects that have expired, and says how many. It works as [`Pool::sweep`]
+    /// does: once you call it, the pool no longer sweeps itself.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in [`Pool::sweep_at`].
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.sweep_by(Clock::At(now))
     }
@@ -260,15 +299,16 @@ impl<M: Manager> ManagedPool<M> {
         self.0.pool.is_closed()
     }
 
-    /// Resolves once the pool is closed, no `create` is running, and the last object has been
-    /// destroyed or detached. It does not close the pool.
+    /// Waits until the pool has been [closed](Self::close), and its last object has been destroyed
+    /// or detached. It does not close the pool itself.
     pub async fn drained(&self) {
         self.0.pool.drained().await;
     }
 
-    /// The pool's counts. An object that is being made or checked is in use, also if its take has gone, and so
-    /// is the place of a take that waits to connect again. A take that is connecting counts as waiting, and one
-    /// that is checking an idle object does not.
+    /// How many objects are idle and in use, and the totals so far.
+    ///
+    /// An object that is being made or checked counts as in use, even if its take has been
+    /// cancelled. A take that is connecting counts as waiting.
     pub fn stats(&self) -> Stats {
         self.0.pool.stats()
     }

@@ -21,10 +21,17 @@ pub(super) enum Source {
     Manual,
 }
 
-/// The settings of a [`Pool`]. All are off by default, and setting one again replaces it.
+/// Sets the caps, hooks and expiry of a [`Pool`]. Get one from [`Pool::builder`].
 ///
-/// A take runs the factory, or else `validate` and a lazy reset; then `on_take`. A return runs
-/// `on_return`, `keep_if` and an eager reset.
+/// No cap, hook or timeout is set by default, and setting one again replaces it. The hooks run in
+/// this order:
+///
+/// | When | What runs |
+/// |---|---|
+/// | A take makes an object | the factory, `on_take` |
+/// | A take reuses one | `validate`, the reset if it is lazy, `on_take` |
+/// | An object returns | `on_return`, `keep_if`, the reset unless it is lazy |
+/// | An object is destroyed | `on_destroy` |
 ///
 /// ```
 /// use magpool::Pool;
@@ -71,112 +78,212 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
         self.max_size(16).idle_timeout(timeout)
     }
 
-    /// Caps the objects that exist: idle, in use, being made or being destroyed. It reserves no
-    /// memory, and [`Pool::set_max_size`] can change it later.
+    /// Caps how many objects exist, counting those that are idle, in use, being made and being
+    /// destroyed. At the cap, a take waits until one returns.
     ///
-    /// Takes at the cap wait, and are served in order of arrival, but for
-    /// [`overtaking`](Self::overtaking).
+    /// It reserves no memory, and [`Pool::set_max_size`] can change it later.
     pub fn max_size(mut self, objects: usize) -> Self {
         self.limits.max_size = Some(objects);
         self
     }
 
-    /// Lets any new take pass the waiters until the oldest has waited this long. From then on that one
-    /// gets the next object, so none starves. `Duration::ZERO` gives strict order.
+    /// Sets how long new takes may pass those that are waiting at `max_size`. `Duration::ZERO`
+    /// gives strict order.
     ///
-    /// Without this setting, only a take that would put its thread to sleep may pass, for up to 1 ms.
-    /// Unless order is strict, it also yields its core once before it joins the queue. That keeps a short
-    /// exhaustion from leaving many threads queueing for good, with a thread switch for every take.
+    /// Strict order is slow under load: each object then goes to a thread that is asleep, while a
+    /// running thread goes to sleep in its turn. So by default, a blocking take may pass the
+    /// waiters until the oldest has waited 1 ms. From then on that one gets the next object, so
+    /// none starves.
+    ///
+    /// By default, async and `try_` takes never pass a waiter. If you set a time, it applies to all
+    /// takes.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let first_come_first_served = magpool::Pool::builder(String::new, String::clear)
+    ///     .max_size(4)
+    ///     .overtaking(Duration::ZERO)
+    ///     .build();
+    /// ```
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self
     }
 
-    /// Caps the idle objects, magazines included. A return that finds no room destroys its object.
+    /// Caps how many idle objects the pool keeps, over all threads. An object that returns when
+    /// that many are idle is destroyed. Unlike `max_size`, it never makes a take wait.
     ///
-    /// That never happens while the pool has no more than `objects` in all.
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_idle(2).build();
+    /// let burst: Vec<_> = (0..10).map(|_| pool.take()).collect();
+    /// drop(burst);
+    /// assert_eq!((pool.stats().idle, pool.stats().destroyed), (2, 8));
+    /// ```
     pub fn max_idle(mut self, objects: usize) -> Self {
         self.limits.max_idle = Some(objects);
         self
     }
 
-    /// Makes this many objects up front. Their first take validates them, and does not reset them.
+    /// Makes this many objects when the pool is built, so that the first takes are quick. Their
+    /// first take validates them, and does not reset them.
     pub fn prewarm(mut self, objects: usize) -> Self {
         self.prewarm = objects;
         self
     }
 
-    /// Resets an object at its next take, rather than at its return.
+    /// Resets an object when it is next taken, and not when it returns. That keeps a costly reset
+    /// off the thread that returns it.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).lazy_reset().build();
+    /// pool.take().push_str("still there");
+    /// assert_eq!(pool.retain(|text| text == "still there"), 0);
+    /// assert_eq!(*pool.take(), "");
+    /// ```
     pub fn lazy_reset(mut self) -> Self {
         self.hooks.lazy = true;
         self
     }
 
-    /// Tests each object at its return, before the reset. False destroys it.
+    /// Tests each object as it returns, before the reset. If the test says false, the object is
+    /// destroyed.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(Vec::<u8>::new, Vec::clear)
+    ///     .keep_if(|buffer| buffer.capacity() <= 4096)
+    ///     .build();
+    /// pool.take().reserve(1 << 20);
+    /// assert_eq!(pool.stats().destroyed, 1);
+    /// ```
     pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         self.hooks.keep_if(test);
         self
     }
 
-    /// Tests each object before its reuse. False destroys it, and the take goes on.
+    /// Tests each idle object before a take gets it. If the test says false, the object is
+    /// destroyed, and the take gets another.
+    ///
+    /// ```
+    /// struct Connection {
+    ///     is_open: bool,
+    /// }
+    ///
+    /// let pool = magpool::Pool::builder(|| Connection { is_open: true }, |_| ())
+    ///     .validate(|connection| connection.is_open)
+    ///     .build();
+    /// pool.take().is_open = false;
+    /// assert!(pool.take().is_open);
+    /// assert_eq!(pool.stats().check_failures, 1);
+    /// ```
     pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
         self.hooks.validate(test);
         self
     }
 
-    /// Runs last in each take, on new and reused objects alike.
+    /// Runs on each object just before a take gets it, whether it is new or reused.
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         self.hooks.on_take = Some(Box::new(hook));
         self
     }
 
-    /// Runs first in each return.
+    /// Runs on each object as it returns, before `keep_if` and the reset.
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         self.hooks.on_return(hook);
         self
     }
 
-    /// Receives each object that the pool destroys, for whatever reason.
+    /// Receives each object that the pool destroys, for whatever reason. Use it if dropping the
+    /// object is not enough.
+    ///
+    /// ```
+    /// let (send, to_delete) = std::sync::mpsc::channel();
+    /// let textures = magpool::Pool::builder(|| 7, |_| ())
+    ///     .on_destroy(move |id| send.send(id).unwrap())
+    ///     .prewarm(1)
+    ///     .build();
+    /// textures.trim(0);
+    /// assert_eq!(to_delete.recv(), Ok(7));
+    /// ```
     pub fn on_destroy(mut self, hook: impl Fn(T) + Send + Sync + 'static) -> Self {
         self.hooks.on_destroy = Some(Box::new(hook));
         self
     }
 
-    /// Destroys the objects that have not been needed for this long, within about twice that.
+    /// Destroys the objects that have not been needed for this long, so that the pool shrinks after
+    /// a burst. They go within about twice this time.
     ///
-    /// The process's upkeep thread does so, unless you [sweep](Pool::sweep) the pool yourself or set
-    /// [`manual_sweep`](Self::manual_sweep). It serves all pools, so a slow destructor delays the others.
+    /// The [upkeep thread](crate::guide::glossary#upkeep) destroys them, unless you set [`manual_sweep`](Self::manual_sweep) or
+    /// call [`sweep`](Pool::sweep) yourself. That thread serves all pools, so a slow destructor
+    /// delays the others.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.limits.expiry.idle_timeout = Some(timeout);
         self
     }
 
-    /// Makes sweeps leave this many idle objects. It creates none.
+    /// Keeps `idle_timeout` from leaving fewer than this many idle objects. It makes none:
+    /// [`prewarm`](Self::prewarm) does that.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let pool = magpool::Pool::builder(String::new, String::clear)
+    ///     .prewarm(5)
+    ///     .idle_timeout(Duration::ZERO)
+    ///     .keep_at_least(2)
+    ///     .build();
+    /// pool.sweep();
+    /// pool.sweep();
+    /// assert_eq!(pool.stats().idle, 2);
+    /// ```
     pub fn keep_at_least(mut self, objects: usize) -> Self {
         self.limits.keep_at_least = objects;
         self
     }
 
-    /// Keeps an object from being lent again once it is this old, counted from its creation or
-    /// `attach`. A take that meets it destroys it, and so does the upkeep thread or a
-    /// [sweep](Pool::sweep) that finds it idle, whatever `keep_at_least` says.
+    /// Retires each object at this age, counted from when it was made or attached. It is never lent
+    /// again. A take that meets it destroys it, and so does a sweep, whatever `keep_at_least` says.
     ///
-    /// Each take then reads the clock. While any object is too old, one in use included, each sweep
-    /// looks at all the idle ones, or at as many as [`sweep_limit`](Self::sweep_limit) leaves time for.
+    /// Each take then reads the clock, which makes it several times slower. While any object is too
+    /// old, even one in use, each sweep looks at all the idle ones, within
+    /// [`sweep_limit`](Self::sweep_limit).
     pub fn max_lifetime(mut self, age: Duration) -> Self {
         self.limits.max_lifetime = Some(age);
         self
     }
 
-    /// Caps the objects that one [sweep](Pool::sweep) destroys, so that a large surplus costs no
-    /// frame its deadline. The next sweep carries on. The upkeep thread has no such limit.
+    /// Caps how many objects one of your [sweeps](Pool::sweep) destroys, so that a large expiry
+    /// does not make one frame late. The next sweep carries on. The upkeep thread ignores it.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let pool = magpool::Pool::builder(String::new, String::clear)
+    ///     .prewarm(25)
+    ///     .idle_timeout(Duration::ZERO)
+    ///     .sweep_limit(10)
+    ///     .build();
+    /// let frames: Vec<_> = (0..5).map(|_| pool.sweep()).collect();
+    /// assert_eq!(frames, [0, 10, 10, 5, 0]);
+    /// ```
     pub fn sweep_limit(mut self, objects: usize) -> Self {
         self.limits.expiry.sweep_limit = Some(objects);
         self
     }
 
-    /// Keeps the upkeep thread away from this pool, so that objects expire only in your own
-    /// [sweeps](Pool::sweep). Use it if they must be destroyed on a certain thread.
+    /// Keeps the upkeep thread away from this pool, so that objects expire only when you call
+    /// [`sweep`](Pool::sweep). Use it if they must be dropped on a certain thread.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let textures = magpool::Pool::builder(Vec::<u8>::new, Vec::clear)
+    ///     .idle_timeout(Duration::from_secs(10))
+    ///     .manual_sweep()
+    ///     .build();
+    /// // In each frame, on the thread that owns the graphics context:
+    /// textures.sweep();
+    /// ```
     pub fn manual_sweep(mut self) -> Self {
         self.limits.expiry.is_manual = true;
         self

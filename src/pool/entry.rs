@@ -4,10 +4,12 @@ use super::Pooled;
 use super::core::{Core, Grant, Permit};
 use std::fmt;
 
-/// An idle object, or capacity for a new one.
+/// What [`Pool::try_entry`](crate::Pool::try_entry) and [`entry_async`](crate::Pool::entry_async)
+/// give: an idle object, or a place for one that you make yourself.
 ///
-/// Do not await a health check on the idle one: if the task is cancelled, the guard returns an object
-/// that has hung. A [`ManagedPool`](crate::ManagedPool) destroys it.
+/// Do not await a health check on the idle object. If your task is cancelled meanwhile, the guard
+/// returns an object that may have hung. A [`ManagedPool`](crate::ManagedPool) handles that for
+/// you.
 ///
 /// ```
 /// use magpool::{Entry, Pool};
@@ -41,7 +43,7 @@ impl<'a, T> Entry<'a, T> {
     }
 }
 
-/// Holds one unit of `max_size` while the caller makes an object. Dropping it frees that unit.
+/// Holds a place under `max_size` while you make an object for it. Dropping it gives the place up.
 ///
 /// ```
 /// let pool = magpool::Pool::manual_builder(String::clear).max_size(1).build();

@@ -12,9 +12,11 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 
-/// An object in use. Dropping the guard returns it, on whichever thread that happens.
+/// The guard that a take gives you. It derefs to the object, and returns that to its
+/// [`Pool`](crate::Pool) when it drops, on whichever thread.
 ///
-/// Its functions are called as `Pooled::detach(guard)`, so that they hide none of `T`'s methods.
+/// It borrows the pool. For a guard that does not, see [`OwnedPooled`]. Its own functions are
+/// called as `Pooled::detach(guard)`, so that they hide none of the object's methods.
 ///
 /// ```
 /// use magpool::{Pool, Pooled};
@@ -33,10 +35,12 @@ pub struct Pooled<'a, T> {
     shortcut: Shortcut<'a, Node<T>>,
 }
 
-/// An object in use, with no tie to the pool's lifetime. If the pool is gone when the guard drops,
-/// the object is destroyed.
+/// A guard that does not borrow its [`Pool`](crate::Pool), so it can move into a thread, a task or
+/// a struct.
 ///
-/// It is one word, and a warm take and return touches no reference count.
+/// Get one from [`Pool::take_owned`](crate::Pool::take_owned) or [`Pooled::into_owned`]. It is one
+/// word, and as a rule touches no reference count. If the pool has gone when the guard drops, the
+/// object is destroyed.
 ///
 /// ```
 /// let pool = magpool::Pool::<Vec<u8>>::default();
@@ -76,7 +80,17 @@ impl<'a, T> Pooled<'a, T> {
         f(&*unsafe { uncounted_core(&node) }, node)
     }
 
-    /// Unties the guard from the pool's lifetime. It costs nothing.
+    /// Turns this into a guard that does not borrow the pool. It costs nothing.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let pool = Pool::<String>::default();
+    /// let mut text = Pooled::into_owned(pool.try_take()?);
+    /// drop(pool);
+    /// text.push_str("still usable");
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
     #[inline]
     pub fn into_owned(this: Self) -> OwnedPooled<T> {
         OwnedPooled::new(Self::into_node(this))
@@ -175,12 +189,14 @@ macro_rules! guard {
                 unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(this).node) }
             }
 
-            /// Removes the object from the pool, which frees its capacity. No hook runs.
+            /// Removes the object from the pool for good, and gives it to you. That frees its place
+            /// under the cap. No hook runs.
             pub fn detach(this: Self) -> T {
                 Self::into_node(this).detach()
             }
 
-            /// Destroys the object, which frees its capacity. Of the hooks, only `on_destroy` runs.
+            /// Destroys the object in place of returning it, as when you know that it is broken.
+            /// That frees its place under the cap. Of the hooks, only `on_destroy` runs.
             pub fn discard(this: Self) {
                 Self::into_node(this).destroy();
             }

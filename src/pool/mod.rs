@@ -41,10 +41,22 @@ use std::time::{Duration, Instant};
 
 type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 
-/// A thread-safe pool of reusable `T`s. `E` is the factory's error.
+/// Lends out reusable objects, to any number of threads.
 ///
-/// Share it by reference, in an `Arc`, or in a `static` through `LazyLock`. An object is lent to
-/// one holder at a time, and its return happens before its next take.
+/// You give it one function that makes an object, and one that resets it. [`take`](Self::take) then
+/// gives a guard, and dropping the guard returns the object for the next take. `T` is the object,
+/// and `E` is the error of a factory that can fail.
+///
+/// Share a pool by reference, in an `Arc`, or [in a
+/// `static`](crate::guide::recipes#a-pool-in-a-static).
+///
+/// | To | Use |
+/// |---|---|
+/// | Make a pool | [`new`](Self::new), or [`builder`](Self::builder) for caps and expiry |
+/// | Make one whose factory can fail, or that has none | [`fallible_builder`](Self::fallible_builder), [`manual_builder`](Self::manual_builder) |
+/// | Take an object | [`take`](Self::take), [`try_take`](Self::try_take), [`take_timeout`](Self::take_timeout), [`take_async`](Self::take_async) |
+/// | Keep an id in place of a guard | [`spawn`](Self::spawn), [`live_mut`](Self::live_mut), [`get`](Self::get), [`release`](Self::release) |
+/// | Look after the pool | [`stats`](Self::stats), [`trim`](Self::trim), [`sweep`](Self::sweep), [`close`](Self::close) |
 ///
 /// ```
 /// use magpool::Pool;
@@ -57,12 +69,17 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// assert_eq!(pool.stats().created, 1);
 /// ```
 ///
-/// # Panics in closures
+/// # When your code panics
 ///
 /// The factory, the hooks and `T`'s `Drop` run under no lock, and may call any method of the pool
-/// that does not wait. If one panics, its object is destroyed, its capacity is freed, and the panic
-/// goes on to the caller. On a thread that is already unwinding the second panic is dropped, unless
-/// it comes from the factory or `on_take`, since a take would then have nothing to give.
+/// that does not wait. If one panics, the pool destroys its object and frees that place under the
+/// cap. It then finishes the call, and passes the panic on.
+///
+/// A second panic would abort a thread that is already unwinding, so the pool swallows it. It
+/// cannot do that for the factory or `on_take`, since the take would have nothing to give.
+///
+/// Hooks may set each other off, as when `on_destroy` calls `trim`. To protect the stack, a `trim`,
+/// `retain`, `sweep` or `release_all` that is nested 16 deep does nothing.
 pub struct Pool<T, E = Infallible> {
     pub(crate) core: Core<T>,
     create: Factory<T, E>,
@@ -71,7 +88,8 @@ pub struct Pool<T, E = Infallible> {
 }
 
 impl<T: Send + 'static> Pool<T> {
-    /// A pool with no caps. `reset` runs on each object as it returns.
+    /// A pool with no caps and no expiry. `create` makes an object when none is idle, and `reset`
+    /// cleans each one as it returns.
     pub fn new(
         create: impl Fn() -> T + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
@@ -79,7 +97,12 @@ impl<T: Send + 'static> Pool<T> {
         Self::builder(create, reset).build()
     }
 
-    /// Starts on a pool with caps, hooks or expiry.
+    /// Like [`new`](Self::new), but gives a [`PoolBuilder`] on which to set caps, hooks and expiry.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(8).prewarm(2).build();
+    /// assert_eq!((pool.max_size(), pool.stats().idle), (Some(8), 2));
+    /// ```
     pub fn builder(
         create: impl Fn() -> T + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
@@ -89,10 +112,24 @@ impl<T: Send + 'static> Pool<T> {
 }
 
 impl<T: Send + 'static> Pool<T, NoFactory> {
-    /// Starts on a pool with no factory. Objects come through [entries](Self::try_entry) and
-    /// [`attach`](Self::attach). A take that would have to make one fails with [`NoFactory`], but one
-    /// that is already waiting goes on waiting while the pool has any object. For a fixed set of
-    /// objects, see [`take_idle_timeout`](Self::take_idle_timeout).
+    /// A builder for a pool with no factory, whose objects you supply yourself.
+    ///
+    /// Add them with [`attach`](Self::attach), or make each as it is needed with
+    /// [`try_entry`](Self::try_entry). To wait for one of a fixed set, use
+    /// [`take_idle_timeout`](Self::take_idle_timeout).
+    ///
+    /// An ordinary take that would have to make an object fails with [`NoFactory`]. One that is
+    /// already waiting goes on waiting for as long as the pool has any object.
+    ///
+    /// ```
+    /// let devices = magpool::Pool::manual_builder(|_| ()).build();
+    /// for name in ["gpu0", "gpu1"] {
+    ///     drop(devices.attach(name)?);
+    /// }
+    /// let both = [devices.take_idle(), devices.take_idle()];
+    /// assert!(both.iter().all(Option::is_some) && devices.take_idle().is_none());
+    /// # Ok::<(), magpool::Full<&str>>(())
+    /// ```
     pub fn manual_builder(
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> PoolBuilder<T, NoFactory> {
@@ -101,7 +138,11 @@ impl<T: Send + 'static> Pool<T, NoFactory> {
 }
 
 impl<T: Send + 'static, E> Pool<T, E> {
-    /// Starts on a pool whose factory can fail.
+    /// A builder for a pool whose factory can fail, such as one that opens connections.
+    ///
+    /// Finish it with [`try_build`](PoolBuilder::try_build). Such a pool has no plain `take`: use
+    /// [`try_take`](Self::try_take) or [`take_timeout`](Self::take_timeout), which give the
+    /// factory's error.
     ///
     /// ```
     /// use magpool::{Pool, TakeError};
@@ -120,11 +161,13 @@ impl<T: Send + 'static, E> Pool<T, E> {
 
 #[cfg(feature = "r2d2")]
 impl<T: Send + 'static, E> Pool<T, E> {
-    /// Starts on a pool of the connections of a driver that was written for r2d2.
+    /// A builder for a pool of blocking connections, from any driver that was written for r2d2.
+    /// Needs the feature `r2d2`.
     ///
-    /// `connect` is the factory, `is_valid` is [`validate`](PoolBuilder::validate), and `has_broken` tests each
-    /// return. As in a [`ManagedPool`](crate::ManagedPool), `max_size` begins at 16 and `idle_timeout` at 10
-    /// minutes. The driver's calls run on the taker's thread, and no timeout interrupts them.
+    /// The driver's `connect` is the factory, its `is_valid` tests a connection before each reuse,
+    /// and its `has_broken` tests each return. Those calls run on your thread, and no timeout
+    /// interrupts them. The builder begins with a `max_size` of 16, and an `idle_timeout` of 10
+    /// minutes.
     ///
     /// ```
     /// use magpool::Pool;
@@ -148,7 +191,16 @@ impl<T: Send + 'static, E> Pool<T, E> {
 }
 
 impl<T> Pool<T> {
-    /// Takes an idle object, or makes one. At `max_size` it sleeps until its turn comes.
+    /// Takes an idle object, or makes one. If the pool is at `max_size`, it blocks until one
+    /// returns.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::new(String::new, String::clear);
+    /// let mut text = pool.take();
+    /// text.push_str("the guard derefs to the String");
+    /// drop(text);
+    /// assert_eq!(*pool.take(), "");
+    /// ```
     ///
     /// # Panics
     ///
@@ -162,7 +214,15 @@ impl<T> Pool<T> {
         }
     }
 
-    /// Like [`take`](Self::take), with a guard that does not borrow the pool.
+    /// Like [`take`](Self::take), but the guard does not borrow the pool, so it can move into a
+    /// thread, a task or a struct.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::<String>::default();
+    /// let mut text = pool.take_owned();
+    /// std::thread::spawn(move || text.push('a')).join().unwrap();
+    /// assert_eq!(pool.stats().idle, 1);
+    /// ```
     ///
     /// # Panics
     ///
@@ -187,6 +247,15 @@ impl<T> Pool<T> {
 impl<T, E> Pool<T, E> {
     /// Takes an idle object, or makes one. Never waits.
     ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    ///
+    /// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
+    /// let only = pool.try_take()?;
+    /// assert_eq!(pool.try_take().unwrap_err(), TakeError::Exhausted);
+    /// # Ok::<(), TakeError>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`Exhausted`](TakeError::Exhausted) at `max_size` with every object in use,
@@ -196,11 +265,21 @@ impl<T, E> Pool<T, E> {
         self.take_within(None)
     }
 
-    /// Takes an idle object, or makes one. At `max_size` it sleeps for up to `timeout`, which does
-    /// not cover the factory. `Duration::MAX` waits for ever.
+    /// Takes an idle object, or makes one. If the pool is at `max_size`, it blocks for up to
+    /// `timeout`. `Duration::MAX` waits for ever.
     ///
-    /// Time spent in [`validate`](PoolBuilder::validate) counts. Past its deadline the take starts no
-    /// further check, and makes an object in the place of the one that failed.
+    /// The timeout cannot interrupt the factory or [`validate`](PoolBuilder::validate). Once it has
+    /// passed, the take validates no more objects, and makes a new one in the place of the last
+    /// that failed.
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    /// use std::time::Duration;
+    ///
+    /// let pool = Pool::builder(String::new, String::clear).max_size(1).build();
+    /// let _only = pool.take();
+    /// assert_eq!(pool.take_timeout(Duration::from_millis(1)).unwrap_err(), TakeError::TimedOut);
+    /// ```
     ///
     /// # Errors
     ///
@@ -280,13 +359,14 @@ impl<T, E> Pool<T, E> {
         Ok(spend(permit, value))
     }
 
-    /// Takes an idle object, or makes one. At `max_size` it waits for its turn, counted from the
-    /// first poll.
+    /// Takes an idle object, or makes one. If the pool is at `max_size`, it waits without blocking
+    /// the thread.
     ///
-    /// The future is `Send` and runs on any executor. Dropping it loses nothing: what it had been
-    /// given goes to the next waiter. The factory runs inside `poll`; to make objects
-    /// asynchronously, use a [`ManagedPool`](crate::ManagedPool) or
-    /// [`entry_async`](Self::entry_async).
+    /// The future is `Send`, runs on any executor, and joins the queue at its first poll. It is
+    /// safe to cancel, so you can put it in your executor's timeout.
+    ///
+    /// The factory runs inside `poll`. If making an object is itself asynchronous, use a
+    /// [`ManagedPool`](crate::ManagedPool) or [`entry_async`](Self::entry_async).
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(1).build();
@@ -302,16 +382,39 @@ impl<T, E> Pool<T, E> {
         self.lend(self.request_async(self.wants).await)
     }
 
-    /// Takes an idle object. Never makes one, and never waits.
+    /// Takes an idle object if there is one. It never makes one, and never waits.
     ///
-    /// It looks in every magazine, but can miss an object that another thread is moving.
+    /// It looks in every thread's magazine, but can miss an object that another thread is moving at
+    /// that moment.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::<String>::default();
+    /// assert!(pool.take_idle().is_none());
+    /// drop(pool.take());
+    /// assert!(pool.take_idle().is_some());
+    /// ```
     #[inline]
     pub fn take_idle(&self) -> Option<Pooled<'_, T>> {
         Pooled::take_warm(&self.core)
             .or_else(|| Some(Pooled::new(&self.core, self.core.take_idle()?)))
     }
 
-    /// Takes an idle object, or reserves capacity for one that the caller makes. Never waits.
+    /// Takes an idle object, or else reserves a place under the cap for one that you make yourself.
+    /// Never waits.
+    ///
+    /// ```
+    /// use magpool::{Entry, Pool};
+    ///
+    /// let sessions = Pool::manual_builder(|_| ()).max_size(4).build();
+    /// for user in ["first", "second"] {
+    ///     let session = match sessions.try_entry()? {
+    ///         Entry::Idle(session) => session,
+    ///         Entry::Vacant(vacant) => vacant.insert(format!("opened by the {user}")),
+    ///     };
+    ///     assert_eq!(*session, "opened by the first");
+    /// }
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -320,7 +423,8 @@ impl<T, E> Pool<T, E> {
         Ok(Entry::new(&self.core, Request::new(&self.core, Wants::ObjectOrPermit).try_now()?))
     }
 
-    /// Like [`try_entry`](Self::try_entry), and waits as [`take_async`](Self::take_async) does.
+    /// Like [`try_entry`](Self::try_entry), but at `max_size` it waits, as
+    /// [`take_async`](Self::take_async) does. [`Entry`] has an example.
     ///
     /// # Errors
     ///
@@ -329,7 +433,15 @@ impl<T, E> Pool<T, E> {
         Ok(Entry::new(&self.core, self.request_async(Wants::ObjectOrPermit).await?))
     }
 
-    /// Adds an object from outside, as one in use. Of the hooks, only `on_take` runs.
+    /// Adds an object that was made elsewhere, and gives a guard for it. Drop the guard to make the
+    /// object idle. Of the hooks, only `on_take` runs.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::<Vec<u8>>::default();
+    /// drop(pool.attach(Vec::with_capacity(1000))?);
+    /// assert!(pool.take().capacity() >= 1000);
+    /// # Ok::<(), magpool::Full<Vec<u8>>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -347,10 +459,10 @@ impl<T, E> Pool<T, E> {
         self.core.max_size()
     }
 
-    /// Changes [`max_size`](crate::PoolBuilder::max_size).
+    /// Changes [`max_size`](crate::PoolBuilder::max_size) while the pool is in use.
     ///
-    /// Growing serves waiters at once. Shrinking destroys the idle surplus now and the rest as it
-    /// returns, and no new object is begun until the pool is below the new cap.
+    /// Raising it serves waiters at once. Lowering it destroys the idle objects above the new cap
+    /// now, and the rest as they return. No new object is made until the pool is below the cap.
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(8).prewarm(8).build();
@@ -369,10 +481,11 @@ impl<T, E> Pool<T, E> {
         self.core.set_max_size(objects)
     }
 
-    /// Makes objects until `idle` are idle or a cap is reached, and says how many it made. Their
-    /// first take validates them, and does not reset them.
+    /// Makes objects ahead of need, until `idle` of them are idle or a cap is reached. Says how
+    /// many it made.
     ///
-    /// It counts the idle objects once, so it does not chase takes that run meanwhile.
+    /// It counts the idle objects only at the start, so it does not make up for those that other
+    /// threads take meanwhile.
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(10).build();
@@ -406,11 +519,25 @@ impl<T, E> Pool<T, E> {
 
     /// Closes the pool, as dropping it does.
     ///
-    /// Idle and handle-held objects are destroyed now, and the others as they return or their borrows
-    /// end. Waiters and later takes get [`Closed`](crate::TakeError::Closed).
+    /// It destroys the idle objects and those behind handles now, and the others as they return.
+    /// Waiters and later takes get [`Closed`](crate::TakeError::Closed). To wait until the last
+    /// object has gone, use [`drained`](Self::drained) or [`wait_drained`](Self::wait_drained).
     ///
-    /// Without `membarrier`, a pool with no caps can miss a borrowed guard that returns at the same
-    /// moment. [`drained`](Self::drained), a trim or the pool's drop destroys that object.
+    /// Use one of those if every destructor must have run. Without `membarrier`, a pool with no
+    /// caps can miss an object that returns at the very moment of the close, and would keep that
+    /// until its next trim or its drop.
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    ///
+    /// let pool = Pool::builder(String::new, String::clear).prewarm(3).build();
+    /// let held = pool.take();
+    /// pool.close();
+    /// assert_eq!(pool.stats().size, 1);
+    /// assert_eq!(pool.try_take().unwrap_err(), TakeError::Closed);
+    /// drop(held);
+    /// assert_eq!(pool.stats().size, 0);
+    /// ```
     pub fn close(&self) {
         self.core.close();
     }
@@ -420,8 +547,8 @@ impl<T, E> Pool<T, E> {
         self.core.is_closed()
     }
 
-    /// Resolves once the pool is closed, and its last object has been destroyed or detached. It does
-    /// not close the pool.
+    /// Waits until the pool has been [closed](Self::close), and its last object has been destroyed
+    /// or detached. It does not close the pool itself.
     ///
     /// The future is `Send`, safe to cancel, and runs on any executor.
     ///
@@ -439,8 +566,19 @@ impl<T, E> Pool<T, E> {
         poll_fn(|context| poll(Caller::Task(context.waker())).map(drop)).await;
     }
 
-    /// Like [`drained`](Self::drained), and sleeps for up to `timeout`. Says whether the pool has
+    /// Like [`drained`](Self::drained), but blocks for up to `timeout`. Says whether the pool has
     /// drained. `Duration::MAX` waits for ever.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let pool = magpool::Pool::<String>::default();
+    /// let held = pool.take();
+    /// pool.close();
+    /// assert!(!pool.wait_drained(Duration::from_millis(1)));
+    /// drop(held);
+    /// assert!(pool.wait_drained(Duration::MAX));
+    /// ```
     #[must_use = "the wait may have timed out"]
     pub fn wait_drained(&self, timeout: Duration) -> bool {
         wait::block_on(timeout, self.watch()).is_ok()
@@ -453,11 +591,15 @@ impl<T, E> Pool<T, E> {
     }
 }
 
-/// Upkeep. Each of these reaches the magazines of all threads, whether running, parked or dead.
+/// # Upkeep
+///
+/// These reach the idle objects of all threads, including threads that are asleep or have ended.
 impl<T, E> Pool<T, E> {
     /// Destroys idle objects until `keep` are left, and says how many it destroyed.
-    /// `keep_at_least` does not apply. It also frees the bookkeeping of bursts that are over, and of
-    /// threads that have gone.
+    ///
+    /// It ignores `keep_at_least`, and can miss an object that another thread is moving at that
+    /// moment. It also frees the memory that the pool kept for past bursts, and for threads that
+    /// have ended.
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).prewarm(10).build();
@@ -467,34 +609,44 @@ impl<T, E> Pool<T, E> {
         upkeep::trim(&self.core, keep)
     }
 
-    /// Destroys the idle objects that fail the test, and says how many.
+    /// Destroys the idle objects for which `keep` says false, and says how many.
     ///
-    /// With other threads quiet, it tests each once. Under `lazy_reset` it sees them before their
-    /// reset. A test does not count as a use.
+    /// It tests each once, unless other threads are moving objects at that moment. The test does
+    /// not count as a use, so it delays no expiry. With `lazy_reset`, it sees the objects before
+    /// their reset.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::<Vec<u8>>::default();
+    /// let (small, mut large) = (pool.take(), pool.take());
+    /// large.reserve(1 << 20);
+    /// drop((small, large));
+    /// assert_eq!(pool.retain(|buffer| buffer.capacity() < 4096), 1);
+    /// ```
     pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
         upkeep::retain(&self.core, keep)
     }
 
-    /// Destroys the idle objects that have outstayed
+    /// Destroys the idle objects that have expired, by
     /// [`idle_timeout`](crate::PoolBuilder::idle_timeout) or
     /// [`max_lifetime`](crate::PoolBuilder::max_lifetime), and says how many.
     ///
-    /// The upkeep thread does this for you. **Once you call it, that thread leaves the pool to you**, so
-    /// objects expire only in your sweeps, and on your thread.
+    /// You need not call this, since the [upkeep thread](crate::guide::glossary#upkeep) does. Call it if you want to choose when
+    /// and where objects are dropped. **From your first call on, that thread leaves the pool to
+    /// you,** so keep calling it. A sweep with nothing to destroy only locks briefly and reads the
+    /// clock, so one in every frame is fine.
     ///
-    /// The first sweep opens a period. The first one that finds the period at least `idle_timeout`
-    /// old destroys the objects that stayed unused throughout it, down to `keep_at_least`, and opens
-    /// the next. A sweep with nothing due only locks briefly and reads the clock, so it is fine to
-    /// sweep every frame.
-    ///
-    /// With a sweep every `p`, a surplus goes within `2 × (idle_timeout + p)`, unless
-    /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back.
+    /// The pool measures idle time in *periods*, so that no take has to read the clock. Your first
+    /// sweep begins one. The first sweep that comes at least `idle_timeout` later destroys the
+    /// objects that went unused throughout, and begins the next. So if you sweep every `p`, an
+    /// unneeded object goes within `2 × (idle_timeout + p)`, unless
+    /// [`sweep_limit`](crate::PoolBuilder::sweep_limit) holds it back. [`sweep_at`](Self::sweep_at)
+    /// has an example.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock. A `now` that goes backwards counts as
-    /// no time passed.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in a test or a game that can
+    /// pause. A `now` that goes backwards counts as no time passed.
     ///
     /// ```
     /// use std::time::{Duration, Instant};
@@ -515,15 +667,17 @@ impl<T, E> Pool<T, E> {
         sweep(&self.core, clock, self.core.upkeep().take_over())
     }
 
-    /// The pool's counts. It reads every magazine, so that takes and returns need count nothing.
+    /// How many objects are idle and in use, and the totals so far. It reads every thread's
+    /// magazine, so call it for metrics and not on each take.
     pub fn stats(&self) -> Stats {
         self.core.stats()
     }
 }
 
 impl<T> Pool<T, NoFactory> {
-    /// Takes an idle object, and sleeps for up to `timeout` until there is one: also below
-    /// `max_size`, with no cap, or while the pool is empty. `Duration::MAX` waits for ever.
+    /// Takes an idle object, and blocks for up to `timeout` until there is one. It is for a fixed
+    /// set of objects, and waits even if the pool is empty or has no cap. `Duration::MAX` waits for
+    /// ever.
     ///
     /// ```
     /// use magpool::{Pool, TakeError};
@@ -545,8 +699,15 @@ impl<T> Pool<T, NoFactory> {
         Ok(self.lend_idle(Request::new(&self.core, Wants::Object).block(timeout)?))
     }
 
-    /// Like [`take_idle_timeout`](Self::take_idle_timeout), and waits as
+    /// Like [`take_idle_timeout`](Self::take_idle_timeout), but it waits as
     /// [`take_async`](Self::take_async) does.
+    ///
+    /// ```
+    /// let ports = magpool::Pool::manual_builder(|_| ()).build();
+    /// drop(ports.attach(8080)?);
+    /// assert_eq!(*futures::executor::block_on(ports.take_idle_async())?, 8080);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -3,7 +3,8 @@
 use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};
 
-/// A pool whose name or type the registry already has.
+/// The error for a pool whose name or type a [`Registry`](crate::Registry) already has. It hands
+/// the pool back.
 ///
 /// ```
 /// use magpool::{Pool, Registry};
@@ -40,7 +41,7 @@ impl<P> Display for Duplicate<P> {
 
 impl<P> Error for Duplicate<P> {}
 
-/// A name belongs to a pool of another type than the one asked for.
+/// The error for a name that belongs to another type of pool than the one that you asked for.
 ///
 /// ```
 /// use magpool::{Pool, Registry};

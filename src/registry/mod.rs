@@ -22,10 +22,14 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// Holds pools by their objects' type or by name, and sweeps, trims and reports on them together.
+/// Holds a program's pools in one place, so that you can find them by type or name, and sweep, trim
+/// and watch them together.
 ///
-/// Each pool keeps its own settings, and stays until it is [removed](Self::remove) or the registry
-/// is dropped. For a global registry, put one in a `LazyLock`.
+/// - **By type:** [`take::<T>()`](Self::take) uses the one `Pool<T>`, and makes it on first use.
+/// - **By name:** [`insert`](Self::insert) and [`get`](Self::get) work with any kind of pool but a
+///   `FramePool`.
+///
+/// Each pool keeps its own settings. For a global registry, put one in a `LazyLock`.
 ///
 /// ```
 /// use magpool::{KeyedPool, Registry};
@@ -64,8 +68,9 @@ impl Registry {
         Err((Duplicate { name: name.to_owned(), pool: Box::new(pool) }, other))
     }
 
-    /// Takes from the pool of `T`s. If none is [registered](Self::register), it adds a
-    /// [default](Pool::default) one, which has no caps and no expiry. It waits at `max_size`.
+    /// Takes from the pool of `T`s. If you have [registered](Self::register) none, it adds a
+    /// [default](Pool::default) one, with no caps and no expiry. If the pool is at `max_size`, it
+    /// blocks.
     ///
     /// # Panics
     ///
@@ -82,7 +87,17 @@ impl Registry {
         }
     }
 
-    /// Makes this the pool of `T`s.
+    /// Makes this the pool that [`take::<T>()`](Self::take) uses, so that you can choose its
+    /// settings.
+    ///
+    /// ```
+    /// use magpool::{Pool, Registry};
+    ///
+    /// let pools = Registry::new();
+    /// pools.register(Pool::builder(|| String::with_capacity(256), String::clear).max_idle(8).build())?;
+    /// assert!(pools.take::<String>().capacity() >= 256);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -113,8 +128,17 @@ impl Registry {
         self.members.with_name(name, |member| member.downcast().ok())?
     }
 
-    /// The pool of that name, which `make` builds if there is none. Racing callers may each build
-    /// one; all get the same pool, and the others are dropped.
+    /// Gives the pool of that name, and calls `make` to build it if there is none. If callers race,
+    /// each may build one, but all get the same pool.
+    ///
+    /// ```
+    /// use magpool::{BufferPool, Registry};
+    ///
+    /// let pools = Registry::new();
+    /// drop(pools.get_or_insert_with("packets", BufferPool::<u8>::new)?.take(1500));
+    /// assert_eq!(pools.get_or_insert_with("packets", BufferPool::<u8>::new)?.stats().idle, 1);
+    /// # Ok::<(), magpool::WrongType>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -129,9 +153,8 @@ impl Registry {
         })
     }
 
-    /// Removes the pool that was added under this name, and says whether there was one. The pool is
-    /// dropped once nothing else refers to it: a sweep or trim that is under way does. A pool that was
-    /// added by type stays.
+    /// Removes the pool of that name, and says whether there was one. The pool is dropped once
+    /// nothing else refers to it. A pool that was added by type cannot be removed.
     ///
     /// ```
     /// let pools = magpool::Registry::new();
@@ -143,10 +166,11 @@ impl Registry {
         self.members.remove(name).is_some()
     }
 
-    /// Sweeps every pool, each by its own timeout, and then every asset cache. Says how many
-    /// objects and assets went. A hook's panic resumes once all have been swept.
+    /// Sweeps every pool and asset cache, each by its own timeout. Says how many objects and assets
+    /// went.
     ///
-    /// From then on the upkeep thread leaves those pools to you, as after [`Pool::sweep`].
+    /// From then on the upkeep thread leaves those pools to you, as after [`Pool::sweep`]. If a
+    /// hook panics, the others are still swept before the panic goes on.
     pub fn sweep(&self) -> usize {
         self.members.sweep(Clock::System)
     }
@@ -156,14 +180,23 @@ impl Registry {
         self.members.sweep(Clock::At(now))
     }
 
-    /// Trims every pool and asset cache to `keep` each, and says how many went. What the trim of one
-    /// leaves unused in another goes too.
+    /// Trims every pool and asset cache to `keep` each, and says how many objects and assets went.
+    /// If destroying an object leaves an asset unused, that is trimmed too.
     pub fn trim(&self, keep: usize) -> usize {
         self.members.trim(keep)
     }
 
     /// Each pool's name and counts, sorted by name. A pool that was added by type goes by
     /// [`type_name`] of its objects.
+    ///
+    /// ```
+    /// let pools = magpool::Registry::new();
+    /// let _text = pools.insert("labels", magpool::Pool::<String>::default())?.take_owned();
+    /// for (name, stats) in pools.stats() {
+    ///     assert_eq!(format!("{name}: {} in use", stats.in_use), "labels: 1 in use");
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn stats(&self) -> Vec<(String, Stats)> {
         let members = self.members.all();
         let mut table: Vec<_> =

@@ -8,8 +8,8 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Keeps a registry's background sweeps going. Dropping it stops the thread, and waits only for a
-/// sweep that is under way.
+/// A thread that sweeps a registry, from [`Registry::spawn_sweeper`]. Dropping this stops the
+/// thread, and waits only for a sweep that is under way.
 ///
 /// ```
 /// let pools = magpool::Registry::new();
@@ -21,12 +21,12 @@ use std::time::{Duration, Instant};
 pub struct Sweeper(Arc<Task>);
 
 impl Registry {
-    /// Starts a thread that [sweeps](Self::sweep) after each `interval`, until the guard or the
-    /// registry is dropped. Destroy hooks run on that thread, and it outlives their panics.
+    /// Starts a thread that [sweeps](Self::sweep) the registry after each `interval`, until you
+    /// drop the [`Sweeper`] or the registry.
     ///
-    /// Pools expire without it. Use it to choose the interval, or to keep their slow destructors off the
-    /// thread that all other pools share. It is a thread like one of your own: a `fork` does not wait for
-    /// it, and it has no place in a loom model.
+    /// Objects expire without it. Use it to choose the interval, or to keep slow destructors off
+    /// the one upkeep thread that all other pools share. It survives a hook's panic. Unlike
+    /// that shared thread, it is not paused for a `fork`.
     ///
     /// # Errors
     ///

@@ -1,0 +1,44 @@
+//! The manual: which pool to use, programs to copy, and what you can rely on.
+//!
+//! If you are new here, read [`choosing`], and then the [recipe](recipes) that is nearest to your problem.
+
+// The pages name the crate's types with no path.
+use crate::*;
+
+/// Makes a module of a page in `docs`. A page defines its links to the others as files, for those who read it in the
+/// repository. These definitions come first, and so win here.
+macro_rules! page {
+    ($(#[$attribute:meta])* $name:ident) => {
+        #[doc = "[choosing]: crate::guide::choosing"]
+        #[doc = "[glossary]: crate::guide::glossary"]
+        #[doc = "[limits]: crate::guide::guarantees#limits"]
+        #[doc = "[performance]: crate::guide::performance"]
+        #[doc = "[recipes]: crate::guide::recipes"]
+        #[doc = "[chart]: #chart"]
+        #[doc = ""]
+        #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
+        $(#[$attribute])*
+        pub mod $name {}
+    };
+}
+
+page!(choosing);
+page!(glossary);
+page!(guarantees);
+page!(migrating);
+page!(
+    #[doc = "## Chart"]
+    #[doc = include_str!("../docs/performance.svg")]
+    performance
+);
+// One recipe needs rayon to pass as a test.
+#[cfg(any(not(doctest), feature = "rayon"))]
+page!(recipes);
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(all(doctest, feature = "rayon"))]
+#[doc = include_str!("../tests/compile_fail.md")]
+struct CompileFail;
