@@ -169,6 +169,9 @@ impl<T: Send + 'static, E> Pool<T, E> {
     /// interrupts them. The builder begins with a `max_size` of 16, and an `idle_timeout` of 10
     /// minutes.
     ///
+    /// With a Rust older than 1.95, hold back one of r2d2's own dependencies:
+    /// `cargo update scheduled-thread-pool --precise 0.2.7`.
+    ///
     /// ```
     /// use magpool::Pool;
     /// use std::time::Duration;
