@@ -2,16 +2,23 @@
 //!
 //! If you are new here, read [`choosing`], and then the [recipe](recipes) that is nearest to your problem.
 
-// The pages name the crate's types with no path.
-use crate::*;
-
-/// Makes a module of a page in `docs`. A page defines its links to the others as files, for those who read it in the
-/// repository. These definitions come first, and so win here.
+/// Makes a module of a page in `docs`. A page defines its links as files, for those who read it in the repository.
+/// These definitions come first, and so win here.
 macro_rules! page {
     ($(#[$attribute:meta])* $name:ident) => {
-        #[doc = "[choosing]: crate::guide::choosing"]
+        #[doc = "[`AssetCache`]: crate::AssetCache"]
+        #[doc = "[`BufferPool`]: crate::BufferPool"]
+        #[doc = "[`FramePool`]: crate::FramePool"]
+        #[doc = "[`Handle`]: crate::Handle"]
+        #[doc = "[`KeyedPool`]: crate::KeyedPool"]
+        #[doc = "[`LiveMut`]: crate::LiveMut"]
+        #[doc = "[`ManagedPool`]: crate::ManagedPool"]
+        #[doc = "[`Manager`]: crate::Manager"]
+        #[doc = "[`Pool`]: crate::Pool"]
+        #[doc = "[`Registry`]: crate::Registry"]
+        #[doc = "[`Stats`]: crate::Stats"]
+        #[doc = "[`avoid_membarrier`]: crate::avoid_membarrier"]
         #[doc = "[glossary]: crate::guide::glossary"]
-        #[doc = "[limits]: crate::guide::guarantees#limits"]
         #[doc = "[performance]: crate::guide::performance"]
         #[doc = "[recipes]: crate::guide::recipes"]
         #[doc = "[chart]: #chart"]

@@ -49,6 +49,17 @@ fn stats_count_the_frames_takes_whichever_threads_made_them() {
 }
 
 #[test]
+fn a_take_that_panics_is_not_in_use() {
+    let mut frame = FramePool::new(|| (), |()| boom());
+    frame.prewarm(3);
+    let () = frame.take();
+    frame.reset();
+    assert!(booms(|| frame.take()));
+    let stats = frame.stats();
+    assert_eq!((stats.size, stats.in_use, stats.destroyed), (2, 0, 1));
+}
+
+#[test]
 fn it_does_not_grow_when_the_work_moves_between_threads() {
     let census = Census::default();
     let mut frame = frame_pool(&census, &Log::default());

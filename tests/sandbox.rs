@@ -11,7 +11,7 @@ use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
 use magpool::{BufferPool, KeyedPool, ManagedPool, Manager, TakeError};
 use std::process::Command;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, future, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
@@ -24,6 +24,10 @@ const IS_PRIVATE: bool = cfg!(feature = "membarrier");
 /// From now on, this is how the call ends if this thread or one that it starts makes it.
 fn sandbox(answer: u32) {
     forbid(libc::SYS_membarrier, answer);
+}
+
+fn forbid_threads(answer: u32) {
+    [libc::SYS_clone, libc::SYS_clone3].into_iter().for_each(|call| forbid(call, answer));
 }
 
 fn forbid(call: libc::c_long, answer: u32) {
@@ -224,7 +228,7 @@ fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
         let census = Census::default();
         let pools = [(); 2].map(|()| census.builder().idle_timeout(Duration::ZERO).build());
         on_dead_thread(|| {
-            [libc::SYS_clone, libc::SYS_clone3].into_iter().for_each(|call| forbid(call, answer));
+            forbid_threads(answer);
             pools.iter().for_each(|pool| burst(pool, 1000));
             thread::sleep(SECOND * 3 / 2);
             assert_eq!((pools[0].sweep() + pools[0].sweep(), census.alive()), (1000, 1000));
@@ -233,28 +237,28 @@ fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
     });
 }
 
-#[test]
-fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
-    /// Every check hangs, and so does every connect if this is true.
-    struct Hung(bool);
+/// Every check hangs, and so does every connect if this is true.
+struct Hung(bool);
 
-    impl Manager for Hung {
-        type Object = ();
-        type Error = ();
+impl Manager for Hung {
+    type Object = ();
+    type Error = ();
 
-        async fn create(&self) -> Result<(), ()> {
-            if self.0 { future::pending().await } else { Ok(()) }
-        }
-
-        async fn check(&self, (): &mut ()) -> bool {
-            future::pending().await
-        }
+    async fn create(&self) -> Result<(), ()> {
+        if self.0 { future::pending().await } else { Ok(()) }
     }
 
+    async fn check(&self, (): &mut ()) -> bool {
+        future::pending().await
+    }
+}
+
+#[test]
+fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
     for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
         let (send, results) = mpsc::channel();
         thread::spawn(move || {
-            [libc::SYS_clone, libc::SYS_clone3].into_iter().for_each(|call| forbid(call, answer));
+            forbid_threads(answer);
             let [connecting, full, checking] = [true, false, false].map(|hangs| {
                 ManagedPool::builder(Hung(hangs)).max_size(1).wait_timeout(SECOND / 50).build()
             });
@@ -263,5 +267,21 @@ fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
             send.send([connecting, full, checking].map(|pool| block_on(pool.take()).err()))
         });
         assert_eq!(results.recv_timeout(60 * SECOND), Ok([Some(TakeError::TimedOut); 3]));
+    });
+}
+
+#[test]
+fn a_managed_take_that_began_in_a_sandbox_keeps_its_deadline_once_a_thread_can_start() {
+    for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
+        let pool = ManagedPool::builder(Hung(false)).max_size(1).wait_timeout(4 * SECOND).build();
+        let _held = block_on(pool.take()).unwrap();
+        let waiter = on_dead_thread(|| {
+            forbid_threads(answer);
+            pending(pool.take())
+        });
+        thread::sleep(SECOND * 7 / 2);
+        let moved_at = Instant::now();
+        assert_eq!(block_on(waiter).err(), Some(TakeError::TimedOut));
+        assert!(moved_at.elapsed() < 4 * SECOND, "its time has begun again");
     });
 }

@@ -8,7 +8,7 @@ use std::{fs, io};
 /// Each workload's name, and what the table calls it.
 const ROWS: [(&str, &str); 14] = [
     ("take and return, 1 thread", "`Pool`, 1 thread"),
-    ("1 thread, one call site", "`Pool`, 1 thread, in the peer's best case"),
+    ("1 thread, one call site", "`Pool`, 1 thread, and only one place in the code that takes"),
     ("take and return, 2 threads", "`Pool`, 2 threads"),
     ("take and return, 200 threads", "`Pool`, 200 threads"),
     ("max_size(64), 2 threads", "`Pool` with `max_size`, 2 threads"),

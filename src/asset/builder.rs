@@ -35,12 +35,7 @@ pub struct AssetCacheBuilder<K, T, E = Infallible> {
     settings: Settings<K, T>,
 }
 
-impl<K, T, E> AssetCacheBuilder<K, T, E>
-where
-    K: Hash + Eq + Clone + Send + Sync + 'static,
-    T: Send + Sync + 'static,
-    E: 'static,
-{
+impl<K, T, E> AssetCacheBuilder<K, T, E> {
     pub(super) fn new(load: Load<K, T, E>) -> Self {
         let settings = Settings {
             on_unload: None,
@@ -116,7 +111,14 @@ where
         self.settings.loader_threads = threads;
         self
     }
+}
 
+impl<K, T, E> AssetCacheBuilder<K, T, E>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+    E: 'static,
+{
     /// Builds the cache.
     ///
     /// # Errors

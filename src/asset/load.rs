@@ -243,7 +243,7 @@ where
     }
 
     /// Wraps your error in a [`LoadError`] that names the asset being loaded, for the loader to
-    /// return.
+    /// return. [`Dependencies`] has an example.
     pub fn fail(&self, source: E) -> LoadError<K, E> {
         LoadError::Failed { key: self.key.clone(), source }
     }

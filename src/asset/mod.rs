@@ -112,10 +112,7 @@ where
         + Send
         + Sync
         + 'static,
-    ) -> AssetCacheBuilder<K, T, E>
-    where
-        E: 'static,
-    {
+    ) -> AssetCacheBuilder<K, T, E> {
         AssetCacheBuilder::new(Box::new(loader))
     }
 

@@ -81,6 +81,8 @@ impl<T> Asset<T> {
     /// Whether the asset, or one that it depends on in the same cache, has been
     /// [invalidated](crate::AssetCache::invalidate). If so, you can go on using it, and the cache
     /// would give you a newer one.
+    ///
+    /// It is also true of an asset whose load ended after the cache had closed.
     pub fn is_outdated(this: &Self) -> bool {
         this.loaded.outdated.load(Relaxed)
     }

@@ -47,8 +47,8 @@ use take::Take;
 /// sorted by capacity, so one large message does not make every buffer large, as it would in a
 /// `Pool<Vec<u8>>`. From 64 bytes up, a buffer's capacity is less than twice what you asked for.
 ///
-/// Buffers that go unused for 10 seconds are [freed](BufferPoolBuilder::idle_timeout). Share the
-/// pool by reference or in an `Arc`; its buffers do not borrow it.
+/// Once the pool has 1 MiB or more, it [frees](BufferPoolBuilder::idle_timeout) the buffers that go
+/// unused for 10 seconds. Share it by reference or in an `Arc`. Its buffers do not borrow it.
 ///
 /// ```
 /// use magpool::{BufferPool, TakeError};
@@ -68,7 +68,7 @@ pub struct BufferPool<T = u8> {
 }
 
 impl<T: Send + 'static> BufferPool<T> {
-    /// A pool with no caps, which frees the buffers that go unused for 10 seconds.
+    /// A pool with no caps, and the default [`idle_timeout`](BufferPoolBuilder::idle_timeout).
     pub fn new() -> Self {
         Self::builder().build()
     }
@@ -280,7 +280,8 @@ impl<T> BufferPool<T> {
     }
 
     /// Closes the pool, as dropping it does. Idle buffers are freed now, and the others as they
-    /// return. Waiters and later takes get [`Closed`](TakeError::Closed).
+    /// return. Waiters and later takes get [`Closed`](TakeError::Closed), on which a plain
+    /// [`take`](Self::take) panics.
     pub fn close(&self) {
         self.core.close();
     }

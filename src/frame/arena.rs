@@ -16,7 +16,7 @@ pub(super) struct Arena<V> {
     cells: Segments<UnsafeCell<V>>,
     /// The first cell that no thread has claimed.
     frontier: AtomicUsize,
-    /// The cells before the frontier that were left in the runs of threads that have gone.
+    /// The cells before the frontier that are in no run, and are not lent.
     skipped: AtomicUsize,
     runs: PerThread<Run<V>>,
 }
@@ -65,9 +65,7 @@ impl<V: Default> Arena<V> {
             left: AtomicUsize::new(0),
             claimed: AtomicUsize::new(0),
         };
-        let run = self.runs.local_or(new, |gone| {
-            self.skipped.fetch_add(gone.get().left.load(Relaxed), Relaxed);
-        });
+        let run = self.runs.local_or(new, |gone| self.count_unused(gone.get().left.load(Relaxed)));
         if let Some(cell) = run.and_then(Self::advance) {
             return cell;
         }
@@ -84,6 +82,12 @@ impl<V: Default> Arena<V> {
             run.claimed.store(claimed + cells.len(), Relaxed);
         }
         &cells[0]
+    }
+
+    /// Notes claimed cells that no one will use before the rewind: those of a thread that has gone, or of a
+    /// take that has failed.
+    pub(super) fn count_unused(&self, cells: usize) {
+        self.skipped.fetch_add(cells, Relaxed);
     }
 
     /// How many cells have been lent since the last rewind. It is exact while no thread is taking one.

@@ -95,11 +95,11 @@ impl<T> FramePool<T> {
             };
             match unwind::catch(reuse) {
                 Ok(Some(())) => {}
-                Ok(None) => self.renew(cell),
-                Err(payload) => self.destroy(cell, payload),
+                Ok(None) => self.fill(cell),
+                Err(payload) => self.fail(cell, payload),
             }
         } else {
-            self.first_use(cell);
+            self.fill(cell);
         }
         match cell {
             Cell::Used(value) | Cell::New(value) => value,
@@ -107,14 +107,21 @@ impl<T> FramePool<T> {
         }
     }
 
-    /// Out of line, as are `renew` and `destroy`, because its stack frame holds a whole `T`.
+    /// Gives the cell an object that has never been used. It is out of line, as is `fail`, because its
+    /// stack frame holds a whole `T`.
     #[cold]
     #[inline(never)]
-    fn first_use(&self, cell: &mut Cell<T>) {
-        *cell = Cell::Used(match mem::take(cell) {
-            Cell::Used(value) | Cell::New(value) => value,
-            Cell::Empty => self.make(),
-        });
+    fn fill(&self, cell: &mut Cell<T>) {
+        let fill = || {
+            *cell = Cell::Used(match mem::take(cell) {
+                Cell::New(value) => value,
+                old => {
+                    self.destroy(old);
+                    self.make()
+                }
+            });
+        };
+        unwind::catch(fill).unwrap_or_else(|payload| self.fail(cell, payload));
     }
 
     fn make(&self) -> T {
@@ -123,19 +130,16 @@ impl<T> FramePool<T> {
         value
     }
 
-    #[cold]
-    #[inline(never)]
-    fn renew(&self, cell: &mut Cell<T>) {
-        self.counts.destroyed.fetch_add(1, Relaxed);
-        drop(mem::take(cell));
-        self.first_use(cell);
+    fn destroy(&self, cell: Cell<T>) {
+        self.counts.destroyed.fetch_add(u64::from(!matches!(cell, Cell::Empty)), Relaxed);
     }
 
+    /// Ends a take whose closure has panicked.
     #[cold]
     #[inline(never)]
-    fn destroy(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
-        self.counts.destroyed.fetch_add(1, Relaxed);
-        unwind::ignore(|| drop(mem::take(cell)));
+    fn fail(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
+        self.cells.count_unused(1);
+        unwind::ignore(|| self.destroy(mem::take(cell)));
         panic::resume_unwind(payload)
     }
 
@@ -191,10 +195,9 @@ impl<T> FramePool<T> {
         if surplus > 0 {
             let mut objects = self.remove_all();
             self.cells.replace(objects.drain(..keep));
-            self.counts.destroyed.fetch_add(surplus as u64, Relaxed);
             Deferred::scope(|panics| {
                 for object in objects {
-                    panics.run(|| drop(object));
+                    panics.run(|| self.destroy(object));
                 }
             });
         }

@@ -49,7 +49,7 @@ pub struct RefMut<'a, T> {
 
 impl<'a, T> RefMut<'a, T> {
     /// Releases the handle, and returns its object to the pool. It gives false if another call
-    /// released the handle during this borrow.
+    /// released the handle during this borrow. [`RefMut`] has an example.
     #[inline]
     pub fn release(this: Self) -> bool {
         let (_returned, was_live) = this.borrow.evict();

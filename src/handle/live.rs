@@ -52,9 +52,9 @@ impl<T, E> Pool<T, E> {
     /// A view of every object that has a handle, through which you can read, change and release
     /// them. It costs next to nothing to make.
     ///
-    /// `&mut self` proves that no one else is borrowing them, so the view needs no locks, and its
-    /// passes cannot miss an object. If the pool is shared, get `&mut` from `Arc::get_mut` or a
-    /// `RwLock`. Owned guards can go on returning meanwhile.
+    /// `&mut self` proves that no one else is borrowing them, so the view needs no locks. Its
+    /// passes cannot miss an object, even one whose borrow was leaked. If the pool is shared, get
+    /// `&mut` from `Arc::get_mut` or a `RwLock`. Owned guards can go on returning meanwhile.
     ///
     /// ```
     /// let mut healths = magpool::Pool::new(|| 100, |health| *health = 100);

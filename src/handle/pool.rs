@@ -40,7 +40,7 @@ impl<T> Pooled<'_, T> {
 ///
 /// A *pass* is a loop over all live handles, in no set order. It meets each handle that is live throughout exactly
 /// once. It may or may not meet one that is made meanwhile, and does not meet one that is released before its turn.
-/// Its time follows the handles that are live now, and not the most that the pool has ever had.
+/// It skips the slots that a burst has left empty, 2,048 at a time.
 impl<T, E> Pool<T, E> {
     /// Borrows the handle's object for reading. Any number of such borrows can exist at once.
     /// [`Ref`] has an example.

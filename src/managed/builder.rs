@@ -98,8 +98,10 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         self
     }
 
-    /// Ends a [`check`](Manager::check) that has lasted this long, and destroys its object. So a connection
-    /// that hangs is replaced, and so is one that is still busy with a query that its holder gave up on.
+    /// Ends a [`check`](Manager::check) that has lasted this long, and destroys its object.
+    ///
+    /// If the check makes a round trip, this replaces a connection that hangs, or that is still
+    /// busy with a query that its last holder gave up on.
     pub fn check_timeout(mut self, timeout: Duration) -> Self {
         self.settings.check_timeout = timeout;
         self
@@ -137,7 +139,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// ```
     #[doc = include_str!("example.md")]
     /// let pool = ManagedPool::builder(Sessions)
-    ///     .on_create_error(|error| eprintln!("database: {error}"))
+    ///     .on_create_error(|error| eprintln!("database: {error:?}"))
     ///     .build();
     /// # Ok(()) }
     /// ```

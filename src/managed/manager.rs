@@ -49,15 +49,38 @@ pub trait Manager: Send + Sync + 'static {
         future::ready(true)
     }
 
-    /// Tests an object at its return, in the guard's `Drop`, so it should not block. True destroys it.
-    /// By default none is broken.
+    /// Tests an object as it returns. If this says true, the pool destroys it. It runs in the
+    /// guard's `Drop`, so it should not block. By default no object is broken.
+    ///
+    /// ```
+    /// struct Connection {
+    ///     /// Set it before you send, and clear it once you have read the reply.
+    ///     is_mid_exchange: bool,
+    /// }
+    ///
+    /// struct Server;
+    ///
+    /// impl magpool::Manager for Server {
+    ///     type Object = Connection;
+    ///     type Error = std::io::Error;
+    ///
+    ///     async fn create(&self) -> std::io::Result<Connection> {
+    ///         Ok(Connection { is_mid_exchange: false })
+    ///     }
+    ///
+    ///     /// If a task was cancelled before its reply came, the next holder would read that reply.
+    ///     fn is_broken(&self, connection: &Connection) -> bool {
+    ///         connection.is_mid_exchange
+    ///     }
+    /// }
+    /// ```
     fn is_broken(&self, object: &Self::Object) -> bool {
         let _ = object;
         false
     }
 
-    /// Runs at each return, in the guard's `Drop`, so it should not block. False destroys the object. By
-    /// default it asks [`is_broken`](Self::is_broken). Write it instead of that if you need `&mut`.
+    /// Like [`is_broken`](Self::is_broken), for a test that needs `&mut`, but here true *keeps* the
+    /// object. By default it asks `is_broken`.
     fn on_return(&self, object: &mut Self::Object) -> bool {
         !self.is_broken(object)
     }

@@ -135,11 +135,12 @@ impl<M: Manager> ManagedPool<M> {
     /// Like [`take`](Self::take), but it gives up when `timer` completes, and not after
     /// `wait_timeout`.
     ///
-    /// The timer limits only the wait for a free place, and never cuts short the take's own connect
-    /// or check. So with a future that is already ready, this is a take that never queues.
+    /// The timer counts only while the take can do nothing but wait: for a free place, or for the
+    /// pause after a failed connect. It never cuts short the take's own connect or check. So with a
+    /// future that is already ready, this is a take that never queues.
     ///
     /// ```
-    #[doc = include_str!("example.md")]
+    ///     #[doc = include_str!("example.md")]
     /// let pool = ManagedPool::builder(Sessions).max_size(1).build();
     /// let _only = pool.take_until(std::future::ready(())).await?;
     ///
@@ -160,15 +161,15 @@ impl<M: Manager> ManagedPool<M> {
         take::take(&self.0, false, timer, Location::caller())
     }
 
-    /// Opens connections until `min_idle` are idle, and says how many it opened. Await it at
-    /// start-up, to learn of a wrong address or password then.
+    /// Opens connections until `min_idle` are idle, and says how many it opened. With a `min_idle`
+    /// of 1 or more, await it at start-up, to learn of a wrong address or password then.
     ///
-    /// It first destroys what has expired. It connects side by side, stops at `max_size`, and
+    /// It first destroys what has expired. It connects concurrently, stops at `max_size`, and
     /// checks no idle object. Calls that overlap share the work. [`run`](Self::run) does the same
     /// again and again.
     ///
     /// ```
-    #[doc = include_str!("example.md")]
+    ///     #[doc = include_str!("example.md")]
     /// let pool = ManagedPool::builder(Sessions).min_idle(4).build();
     /// pool.maintain().await?;
     /// assert!(pool.stats().created >= 4);

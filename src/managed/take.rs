@@ -214,8 +214,10 @@ impl<M: Manager> Take<'_, M> {
         let (shared, queued_at) = (self.hands.shared, self.request.ticket().queued_at());
         self.began = self.began.or(queued_at);
         let Some(began) = self.began.filter(|_| *self.limit != Duration::MAX) else { return false };
-        let timer = &shared.queue_timer;
-        if self.began != queued_at || !(timer.is_booked() || timer.book(*self.limit)) {
+        // The queue's timer is right only for a take that has relied on it since it began.
+        let has_alarm = self.hands.work.as_ref().is_some_and(|work| work.alarm.is_some());
+        let book = || shared.queue_timer.is_booked() || shared.queue_timer.book(*self.limit);
+        if self.began != queued_at || has_alarm || !book() {
             let alarm = self.hands.work().alarm.get_or_insert_with(|| Alarm::new(&shared.alarms));
             alarm.reset();
             alarm.set(waker, began.plus(*self.limit));

@@ -182,12 +182,30 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     }
 
     /// Runs on each object just before a take gets it, whether it is new or reused.
+    ///
+    /// ```
+    /// use std::time::Instant;
+    ///
+    /// let taken_at = magpool::Pool::builder(|| None, |_| ())
+    ///     .on_take(|time| *time = Some(Instant::now()))
+    ///     .build();
+    /// assert!(taken_at.take().is_some());
+    /// ```
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         self.hooks.on_take = Some(Box::new(hook));
         self
     }
 
     /// Runs on each object as it returns, before `keep_if` and the reset.
+    ///
+    /// ```
+    /// let (send, lengths) = std::sync::mpsc::channel();
+    /// let pool = magpool::Pool::builder(String::new, String::clear)
+    ///     .on_return(move |text| send.send(text.len()).unwrap())
+    ///     .build();
+    /// pool.take().push_str("hello");
+    /// assert_eq!(lengths.recv(), Ok(5));
+    /// ```
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         self.hooks.on_return(hook);
         self
@@ -247,6 +265,15 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// Each take then reads the clock, which makes it several times slower. While any object is too
     /// old, even one in use, each sweep looks at all the idle ones, within
     /// [`sweep_limit`](Self::sweep_limit).
+    ///
+    /// ```
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let hour = Duration::from_secs(3600);
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_lifetime(hour).build();
+    /// drop(pool.take());
+    /// assert_eq!(pool.sweep_at(Instant::now() + 2 * hour), 1);
+    /// ```
     pub fn max_lifetime(mut self, age: Duration) -> Self {
         self.limits.max_lifetime = Some(age);
         self

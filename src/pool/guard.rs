@@ -111,7 +111,7 @@ impl<T> From<Pooled<'_, T>> for OwnedPooled<T> {
 }
 
 impl<T> Drop for Pooled<'_, T> {
-    /// The warm return. It is only just small enough for the compiler to inline: measure any change.
+    // The warm return. It is only just small enough for the compiler to inline: measure any change.
     #[inline(always)]
     fn drop(&mut self) {
         // Nothing here unwinds. `ManuallyDrop` keeps out the code for that.

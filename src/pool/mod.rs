@@ -271,9 +271,9 @@ impl<T, E> Pool<T, E> {
     /// Takes an idle object, or makes one. If the pool is at `max_size`, it blocks for up to
     /// `timeout`. `Duration::MAX` waits for ever.
     ///
-    /// The timeout cannot interrupt the factory or [`validate`](PoolBuilder::validate). Once it has
-    /// passed, the take validates no more objects, and makes a new one in the place of the last
-    /// that failed.
+    /// The timeout cannot interrupt the factory or [`validate`](PoolBuilder::validate). If the time
+    /// runs out while idle objects keep failing `validate`, the take stops trying them, and makes a
+    /// new one.
     ///
     /// ```
     /// use magpool::{Pool, TakeError};
@@ -523,12 +523,14 @@ impl<T, E> Pool<T, E> {
     /// Closes the pool, as dropping it does.
     ///
     /// It destroys the idle objects and those behind handles now, and the others as they return.
-    /// Waiters and later takes get [`Closed`](crate::TakeError::Closed). To wait until the last
-    /// object has gone, use [`drained`](Self::drained) or [`wait_drained`](Self::wait_drained).
+    /// Waiters and later takes get [`Closed`](crate::TakeError::Closed), on which a plain
+    /// [`take`](Self::take) panics. So in a pool that you will close, take with
+    /// [`take_timeout`](Self::take_timeout).
     ///
-    /// Use one of those if every destructor must have run. Without `membarrier`, a pool with no
-    /// caps can miss an object that returns at the very moment of the close, and would keep that
-    /// until its next trim or its drop.
+    /// If every destructor must have run, follow it with [`drained`](Self::drained) or
+    /// [`wait_drained`](Self::wait_drained). Without `membarrier`, a pool with no caps can miss an
+    /// object that returns at the very moment of the close. Those two find it, and so does a trim
+    /// or the pool's drop.
     ///
     /// ```
     /// use magpool::{Pool, TakeError};

@@ -109,7 +109,14 @@ impl Registry {
         self.add(Label::Type(TypeId::of::<T>()), type_name::<T>(), pool).map_err(|(error, _)| error)
     }
 
-    /// The pool of `T`s, if there is one.
+    /// The pool that [`take::<T>()`](Self::take) uses, if there is one yet.
+    ///
+    /// ```
+    /// let pools = magpool::Registry::new();
+    /// assert!(pools.pool::<String>().is_none());
+    /// drop(pools.take::<String>());
+    /// assert_eq!(pools.pool::<String>().unwrap().stats().idle, 1);
+    /// ```
     pub fn pool<T: Send + 'static>(&self) -> Option<Arc<Pool<T>>> {
         self.members.of_type(TypeId::of::<T>())?.downcast().ok()
     }
@@ -175,7 +182,7 @@ impl Registry {
         self.members.sweep(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), on the caller's clock.
+    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in [`Pool::sweep_at`].
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.members.sweep(Clock::At(now))
     }

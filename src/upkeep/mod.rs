@@ -32,8 +32,9 @@ mod base {
     pub(super) use std::thread;
 }
 
-/// Whether a [`Timer`] can work at all. A model must not depend on the clock.
-pub(crate) const HAS_TIMERS: bool = HAS_CLOCK && !MODEL;
+/// Whether a [`Timer`] can work at all. It needs a thread, which wasm as a rule lacks, and a model must not depend on
+/// the clock.
+pub(crate) const HAS_TIMERS: bool = !cfg!(target_family = "wasm") && !MODEL;
 
 /// A new pool is left alone for this long, which gives its owner the time to sweep it first.
 const GRACE: Duration = Duration::from_secs(1);
@@ -113,7 +114,7 @@ impl Upkeep {
             period: Period::new(expiry.timeout()),
             passes: Nesting::default(),
             sweep_limit: expiry.sweep_limit.unwrap_or(usize::MAX),
-            is_manual: expiry.is_manual || MODEL || cfg!(target_family = "wasm"),
+            is_manual: expiry.is_manual || !HAS_TIMERS,
             visits: OnceLock::new(),
         }
     }
