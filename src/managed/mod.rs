@@ -140,7 +140,7 @@ impl<M: Manager> ManagedPool<M> {
     /// future that is already ready, this is a take that never queues.
     ///
     /// ```
-    ///     #[doc = include_str!("example.md")]
+    #[doc = include_str!("example.md")]
     /// let pool = ManagedPool::builder(Sessions).max_size(1).build();
     /// let _only = pool.take_until(std::future::ready(())).await?;
     ///
@@ -169,7 +169,7 @@ impl<M: Manager> ManagedPool<M> {
     /// again and again.
     ///
     /// ```
-    ///     #[doc = include_str!("example.md")]
+    #[doc = include_str!("example.md")]
     /// let pool = ManagedPool::builder(Sessions).min_idle(4).build();
     /// pool.maintain().await?;
     /// assert!(pool.stats().created >= 4);
