@@ -1,5 +1,6 @@
 //! Managers for the drivers of other async pools.
 
+#[cfg(any(feature = "bb8", feature = "deadpool"))]
 use super::manager::Manager;
 
 /// Lets a [`ManagedPool`](crate::ManagedPool) use any driver that was written for bb8. Needs the

@@ -5,7 +5,6 @@
 //!
 //! `example.md` is the hidden start of the examples here, which gives them a manager.
 
-#[cfg(any(feature = "bb8", feature = "deadpool"))]
 mod adapters;
 mod alarm;
 mod backlog;
