@@ -129,7 +129,9 @@ impl Scheduler {
         let mut job = lock(&task.job);
         drop(state);
 
-        let next = job.as_ref().and_then(|job| Instant::now().checked_add(job()?));
+        // The wait counts from the job's end, or a slow job would run with no pause.
+        let wait = job.as_ref().and_then(|job| job());
+        let next = wait.and_then(|wait| Instant::now().checked_add(wait));
         // A job that has stopped its own task could not drop itself.
         ignore(|| drop(job.take_if(|_| task.is_stopped())));
         drop(job);

@@ -114,11 +114,13 @@ fn ten_thousand_pools_expire_on_one_thread() {
 fn a_new_pool_has_a_second_and_then_a_tenth_between_visits() {
     let (times, start) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
     let seen = times.clone();
-    // Each visit finds one object, and its hook leaves another for the next.
+    // Each visit finds one object, and its hook leaves another for the next. The hook is slow, and its time
+    // must not count as part of the pause.
     let pool = Arc::new_cyclic(|pool: &std::sync::Weak<Pool<u8>>| {
         let pool = pool.clone();
         let again = move |_| {
             seen.lock().unwrap().push(Instant::now());
+            thread::sleep(SHORT / 2);
             pool.upgrade().inspect(|pool| drop(pool.attach(0)));
         };
         Pool::builder(|| 0, |_| ())
@@ -129,7 +131,8 @@ fn a_new_pool_has_a_second_and_then_a_tenth_between_visits() {
     });
     eventually(|| times.lock().unwrap().len() >= 5);
     let times = times.lock().unwrap().clone();
-    assert!(times[0] - start >= SECOND && times[4] - times[0] >= 4 * SHORT, "{times:?}");
+    assert!(times[0] - start >= SECOND);
+    assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= SHORT / 2 + SHORT), "{times:?}");
     pool.close();
 }
 
