@@ -59,12 +59,14 @@ impl<K: Hash + Eq, T> Drop for KeyedPooled<K, T> {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let Some(object) = unsafe { ManuallyDrop::take(&mut self.0) }.check_in() else { return };
-        // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that,
-        // until the latch that `push` gives is released, which is the last use of this reference. A counted one would be a write that all
-        // threads share.
+        // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that, until the
+        // latch that `push` gives is released. By then no call has this reference. A counted one would be a write
+        // that all threads share.
         let core = unsafe { &*Arc::as_ptr(&object.key().core) };
-        let pushed = core.store.push(object, |object| object.permit().refusal().is_none());
-        pushed.map_or_else(core::shelve_or_destroy, drop);
+        match core.store.push(object, |object| object.permit().refusal().is_none()) {
+            Ok(latch) => drop(latch),
+            Err(object) => core::shelve_or_destroy(object),
+        }
     }
 }
 

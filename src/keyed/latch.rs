@@ -8,6 +8,7 @@ use std::cell::UnsafeCell;
 use std::hint;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr;
 
 /// Enough to outlast a holder that is running.
 const SPINS: usize = capacity(128, 0);
@@ -21,8 +22,9 @@ pub(super) struct Latch<V> {
 // SAFETY: as for a mutex, one thread at a time has the value.
 unsafe impl<V: Send> Sync for Latch<V> {}
 
-/// Neither `Send` nor `Sync`.
-pub(super) struct Held<'a, V>(&'a Latch<V>, PhantomData<*mut V>);
+/// Neither `Send` nor `Sync`. It has a pointer, because a reference would promise each function that it is passed to,
+/// `drop` included, that the latch outlives the call.
+pub(super) struct Held<'a, V>(*const Latch<V>, PhantomData<&'a mut V>);
 
 impl<V> Latch<V> {
     pub(super) fn new(value: V) -> Self {
@@ -33,7 +35,7 @@ impl<V> Latch<V> {
     pub(super) fn try_lock(&self) -> Option<Held<'_, V>> {
         // Acquire: pairs with the Release in `Held::drop`; receives the value.
         let won = self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok();
-        won.then(|| Held(self, PhantomData))
+        won.then(|| Held(ptr::from_ref(self), PhantomData))
     }
 
     /// `None` if the holder seems to have been paused.
@@ -68,7 +70,7 @@ impl<V> Deref for Held<'_, V> {
     #[inline(always)]
     fn deref(&self) -> &V {
         // SAFETY: this holds the latch.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*(*self.0).value.get() }
     }
 }
 
@@ -76,14 +78,16 @@ impl<V> DerefMut for Held<'_, V> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut V {
         // SAFETY: this holds the latch.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *(*self.0).value.get() }
     }
 }
 
 impl<V> Drop for Held<'_, V> {
     #[inline(always)]
     fn drop(&mut self) {
+        // SAFETY: the latch lives while it is held. Like an `Arc`'s count, the flag is all that is borrowed as it ends.
+        let held = unsafe { &(*self.0).held };
         // Release: pairs with the Acquire in `Latch::try_lock`; publishes the value.
-        self.0.held.store(false, Release);
+        held.store(false, Release);
     }
 }
