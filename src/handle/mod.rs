@@ -25,7 +25,8 @@ use table::{Denied, Id};
 /// Get one from [`Pool::spawn`](crate::Pool::spawn) or
 /// [`Pooled::into_handle`](crate::Pooled::into_handle). The pool keeps the object until you
 /// [release](crate::Pool::release) the handle. From then on the handle is *stale*: it gives an
-/// error, and never reaches the object's next holder.
+/// error, and never reaches the object's next holder. A thread that finds it stale also sees all that
+/// the releasing thread had written before, so a handle can stand for a job that others wait for.
 ///
 /// A handle is 16 bytes, and so is an `Option` of one. A pool can have 2³² − 1 of them at once.
 ///
@@ -129,9 +130,10 @@ impl<T> Ord for Handle<T> {
     }
 }
 
+/// It is the hash of [`to_u64`](Handle::to_u64), and so the same on every run.
 impl<T> Hash for Handle<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.id.hash(state);
+        self.to_u64().hash(state);
     }
 }
 

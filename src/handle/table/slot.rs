@@ -78,7 +78,8 @@ impl<T> Slot<T> {
     /// That of the slot's handle, if it is live.
     #[inline]
     pub(super) fn live_generation(&self) -> Option<u32> {
-        // Acquire: pairs with the Release in `fill`; a later pass will find the page marked.
+        // Acquire: pairs with the Release in `fill`; a later pass will find the page marked. It also pairs with
+        // that in `update` and `evict`; whoever finds a handle stale receives the releaser's writes.
         let state = self.state.load(Acquire);
         (state & LIVE != 0).then_some((state >> 32) as u32)
     }
@@ -123,7 +124,9 @@ impl<T> Slot<T> {
         loop {
             let new = change(state).ok_or(Denied::Busy)?;
             // Acquire: pairs with the Release in `fill` and `end_borrow`; receives the object.
-            match self.state.compare_exchange(state, new, Acquire, Relaxed) {
+            // Release, and the Acquire of a failure: pair with each other, and with `live_generation` and `evict`;
+            // whoever finds a handle stale receives the releaser's writes.
+            match self.state.compare_exchange(state, new, AcqRel, Acquire) {
                 Ok(_) => return Ok(state),
                 Err(actual) if actual & !BORROWS == unborrowed(generation) => state = actual,
                 Err(_) => return Err(Denied::Stale),
@@ -175,8 +178,9 @@ impl<T> Slot<T> {
     /// The caller has an `Exclusive` borrow, and gives it up.
     #[inline]
     pub(super) unsafe fn evict(&self) -> (Node<T>, bool) {
-        // Relaxed: the object was received when the borrow began, and no one has had it since.
-        let before = self.state.fetch_and(!(LIVE | WRITER), Relaxed);
+        // Release: pairs with the Acquire in `update` and `live_generation`; publishes this thread's writes.
+        // Acquire: pairs with the Release in `update`; receives the writes of a thread that released it first.
+        let before = self.state.fetch_and(!(LIVE | WRITER), AcqRel);
         // SAFETY: this was the only borrow, and the slot is no longer live.
         (unsafe { self.take() }, before & LIVE != 0)
     }
