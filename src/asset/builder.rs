@@ -4,11 +4,13 @@ use super::AssetCache;
 use super::inner::{Inner, Settings};
 use super::load::{Load, Loader};
 use crate::error::BuildError;
-use crate::sync::{Arc, capacity};
+use crate::sync::{Arc, Mutex, capacity};
 use crate::upkeep::Expiry;
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Weak;
 use std::time::Duration;
 
 /// Sets when an [`AssetCache`] unloads unused assets, and how many threads load them. Get one from
@@ -49,12 +51,16 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     /// Unloads the assets that have been unused for this long. The process's upkeep thread does so, unless
     /// you [sweep](AssetCache::sweep) the cache yourself or set [`manual_sweep`](Self::manual_sweep).
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.expiry.idle_timeout = Some(timeout);
+        self.settings.expiry.set_timeout(timeout);
         self
     }
 
     /// Keeps the upkeep thread away, so that assets expire only in your own [sweeps](AssetCache::sweep).
     /// Use it if they must unload on a certain thread.
+    ///
+    /// The loader threads then unload nothing either. An outdated asset that one of them is the last to
+    /// let go of waits for your next `sweep` or [`trim`](AssetCache::trim). Once you have dropped the cache
+    /// there is no next one, so a load that is still running then unloads its asset on its own thread.
     pub fn manual_sweep(mut self) -> Self {
         self.settings.expiry.is_manual = true;
         self
@@ -127,7 +133,10 @@ where
     pub fn try_build(self) -> Result<AssetCache<K, T, E>, BuildError> {
         BuildError::check_cap("loader_threads", Some(self.settings.loader_threads))?;
         self.settings.expiry.check()?;
-        let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings) });
+        let leftovers = std::sync::Arc::new(Mutex::new(VecDeque::new()));
+        let is_manual = self.settings.expiry.is_manual;
+        let link = if is_manual { std::sync::Arc::downgrade(&leftovers) } else { Weak::new() };
+        let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings, link) });
         let settings = &loader.inner.settings;
         if settings.expiry.timeout().is_some() || settings.max_idle_weight.is_some() {
             // Weight needs no time of its own: only an event in the journal can raise it.
@@ -137,7 +146,7 @@ where
                 |it| it.inner.lock().shelf.time_left(it.inner.settings.expiry.timeout()?),
             );
         }
-        Ok(AssetCache { loader })
+        Ok(AssetCache { loader, _leftovers: leftovers })
     }
 
     /// Builds the cache.

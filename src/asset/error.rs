@@ -35,6 +35,9 @@ pub enum LoadError<K, E = Infallible> {
     /// Each of these assets needs the next, and the last needs the first.
     Cycle(Vec<K>),
     /// A chain of dependencies is longer than [`MAX_DEPTH`](crate::AssetCache::MAX_DEPTH).
+    ///
+    /// After 256 of these beneath one dependency of the asset that you asked for, all further loads
+    /// beneath it get this too. Otherwise a chain that forks would never end.
     TooDeep {
         /// The dependency that would have made the chain too long.
         key: K,

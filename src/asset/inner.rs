@@ -1,16 +1,17 @@
 //! What a cache shares with its threads, and the jobs that run on it.
 
 use super::backlog::Backlog;
+use super::crew::Crew;
 use super::journal::{Holders, Journal, Role};
-use super::reference::{Asset, Loaded, Unload};
+use super::reference::{Asset, Leftovers, Loaded, Unload};
 use super::shelf::{Bounds, Shelf};
 use super::sources::{NO_SOURCE, SourceId, Stage};
 use super::work::{Cause, Work};
 use crate::sync::{self, AtomicBool, Condvar, Mutex, MutexGuard};
-use crate::upkeep::{Clock, Expiry, Upkeep};
+use crate::unwind::Deferred;
+use crate::upkeep::{self, Clock, Expiry, Upkeep};
 use std::hash::Hash;
-use std::iter;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 type OnUnload<K, T> = Arc<dyn Fn(&K, T) + Send + Sync>;
 type Weigh<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
@@ -34,30 +35,49 @@ pub(super) struct Inner<K, T, E> {
     /// Wakes a loader thread when a task can begin, and all when the cache closes.
     pub(super) queued: Condvar,
     pub(super) journal: sync::Arc<Journal>,
+    /// The `AssetCache` owns them, so that no loader thread can come to drop them.
+    leftovers: Weak<Leftovers<T>>,
 }
 
 pub(super) struct State<K, T, E> {
     pub(super) shelf: Shelf<K, T>,
     pub(super) work: Work<K>,
     pub(super) backlog: Backlog<K, T, E, Errand<K, T, E>>,
-    /// The loader threads that have been started, and have not ended.
-    pub(super) threads: usize,
-    /// Those of them that are in a loader or a callback.
-    pub(super) working: usize,
+    pub(super) crew: Crew,
     /// The cache has been closed or dropped.
     pub(super) is_closed: bool,
 }
 
 impl<K, T, E> Inner<K, T, E> {
-    pub(super) fn new(settings: Settings<K, T>) -> Self {
-        let journal = sync::Arc::new(Journal::new(Upkeep::new(settings.expiry)));
+    pub(super) fn new(settings: Settings<K, T>, leftovers: Weak<Leftovers<T>>) -> Self {
+        upkeep::prepare_for_forks();
+        let upkeep = Upkeep::new(settings.expiry, size_of::<(K, T)>());
+        let journal = sync::Arc::new(Journal::new(upkeep));
         let (shelf, work, backlog) = (Shelf::new(journal.clone()), Work::new(), Backlog::new(0));
-        let state = State { shelf, work, backlog, threads: 0, working: 0, is_closed: false };
-        Self { settings, state: Arc::new(Mutex::new(state)), queued: Condvar::new(), journal }
+        let state = State { shelf, work, backlog, crew: Crew::default(), is_closed: false };
+        Self {
+            settings,
+            state: Arc::new(Mutex::new(state)),
+            queued: Condvar::new(),
+            journal,
+            leftovers,
+        }
     }
 
     pub(super) fn lock(&self) -> Locked<'_, K, T, E> {
         self.state.lock()
+    }
+
+    /// Unloads up to `limit` of the leftovers, and says how many.
+    pub(super) fn unload_leftovers(&self, limit: usize, panics: &mut Deferred) -> usize {
+        let Some(leftovers) = self.leftovers.upgrade() else { return 0 };
+        let mut count = 0;
+        while count < limit {
+            let Some(leftover) = leftovers.lock().pop_front() else { break };
+            panics.run(|| drop(leftover));
+            count += 1;
+        }
+        count
     }
 }
 
@@ -84,6 +104,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
             outdated: AtomicBool::new(false),
             dependencies: held.iter().map(hold).collect(),
             holders: Holders::new(self.journal.clone()),
+            leftovers: self.leftovers.clone(),
         })
     }
 
@@ -103,18 +124,25 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
     /// if an unload panics, and then resumes the first panic.
     pub(super) fn unload(&self, limit: usize, bounds: Bounds) -> usize {
         let mut left = None;
-        let next = || {
+        let mut next = |most: usize| {
             // Declared before the lock, so that no panic unloads the asset under it.
             let (key, loaded);
             let mut state = self.lock();
-            left = Some(left.unwrap_or(state.shelf.len().min(limit)).checked_sub(1)?);
+            left = Some(left.unwrap_or(state.shelf.len().min(most)).checked_sub(1)?);
             // Under a limit, each step takes in only as many events as the last has made: one.
             state.shelf.settle(if limit == usize::MAX { limit } else { 1 });
             (key, loaded) = state.shelf.evict(bounds)?;
             Some((Job::begin(self, &mut state, key, Cause::Unload), loaded))
         };
         self.journal.upkeep.passes.run(|panics| {
-            iter::from_fn(next).map(|(_job, loaded)| panics.run(|| Loaded::unload(loaded))).count()
+            // These come first, since their dependencies may then be unused.
+            let mut count = self.unload_leftovers(limit, panics);
+            let most = limit - count;
+            while let Some((_job, loaded)) = next(most) {
+                panics.run(|| Loaded::unload(loaded));
+                count += 1;
+            }
+            count
         })
     }
 }
@@ -192,6 +220,7 @@ impl<K: Hash + Eq + Clone, T, E> Drop for Job<'_, K, T, E> {
     fn drop(&mut self) {
         let Some(cause) = self.cause else { return };
         let state = &mut *self.inner.lock();
+        state.shelf.sources.note_failure(self.source);
         self.end(state);
         state.shelf.sources.advance(self.source, Stage::Failed);
         state.shelf.totals.create_failures += u64::from(cause != Cause::Unload);

@@ -90,13 +90,32 @@ pub(super) struct Holders {
     used: AtomicU64,
     /// Whether the journal has a `Changed` for it, or is about to.
     is_entered: AtomicBool,
+    /// Another has taken over the duty to say that the asset has gone.
+    is_handed_over: bool,
     pub(super) journal: Arc<Journal>,
 }
 
 impl Holders {
     pub(super) fn new(journal: Arc<Journal>) -> Self {
+        Self::with_id(journal.tick(), journal)
+    }
+
+    fn with_id(id: LoadId, journal: Arc<Journal>) -> Self {
         let [counts, used] = [0, 0].map(AtomicU64::new);
-        Self { id: journal.tick(), counts, used, is_entered: AtomicBool::new(false), journal }
+        Self {
+            id,
+            counts,
+            used,
+            is_entered: AtomicBool::new(false),
+            is_handed_over: false,
+            journal,
+        }
+    }
+
+    /// For an asset that has no reference left, and unloads later.
+    pub(super) fn hand_over(&mut self) -> Self {
+        self.is_handed_over = true;
+        Self::with_id(self.id, self.journal.clone())
     }
 
     #[inline]
@@ -143,6 +162,8 @@ impl Holders {
 
 impl Drop for Holders {
     fn drop(&mut self) {
-        self.journal.push(Event::Gone(self.id, self.journal.tick()));
+        if !self.is_handed_over {
+            self.journal.push(Event::Gone(self.id, self.journal.tick()));
+        }
     }
 }

@@ -66,9 +66,10 @@ where
                 return Break(Err(LoadError::FailedBefore { key }));
             } else if state.is_closed {
                 return Break(Err(LoadError::Closed));
-            } else if is_free && state.work.depth() < MAX_DEPTH {
+            } else if is_free && !Self::is_too_deep(&state, asker) {
                 return Continue(Job::begin(&self.inner, &mut state, key, cause));
             } else if is_free {
+                state.shelf.sources.count_too_deep(asker);
                 break LoadError::TooDeep { key: key.clone(), limit: MAX_DEPTH };
             }
             match state.work.start_waiting(&key, cause) {
@@ -83,6 +84,11 @@ where
             state.shelf.sources.refuse(asker, key, running);
         }
         Break(Err(error))
+    }
+
+    /// A chain can span threads through errands, and a thread's stack can hold several chains. Both have the limit.
+    fn is_too_deep(state: &Locked<'_, K, T, E>, asker: SourceId) -> bool {
+        state.work.depth() >= MAX_DEPTH || state.shelf.sources.is_too_deep(asker, MAX_DEPTH)
     }
 
     /// Runs the loader.
@@ -104,7 +110,7 @@ where
         mut state: Locked<'_, K, T, E>,
     ) {
         let has_failed = state.shelf.sources.failure(&key, asker).is_some();
-        if has_failed || state.is_closed || state.is_taken(&key) || state.work.depth() >= MAX_DEPTH
+        if has_failed || state.is_closed || state.is_taken(&key) || Self::is_too_deep(&state, asker)
         {
             return;
         }
@@ -177,6 +183,7 @@ where
     {
         let held = Loader::load(self.loader, key.to_owned(), Cause::Dependency(self.source))?;
         if held.loaded.depth >= MAX_DEPTH {
+            self.loader.inner.lock().shelf.sources.note_failure(self.source);
             return Err(LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH });
         }
         let asset = Asset::new(&held.loaded, Role::Dependent);

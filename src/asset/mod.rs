@@ -2,6 +2,7 @@
 
 // From the bottom. Each imports only from those listed before it.
 
+mod crew;
 mod error;
 mod journal;
 mod timeline;
@@ -37,9 +38,10 @@ pub use request::AssetRequest;
 use crate::stats::Stats;
 use crate::sync;
 use crate::unwind::Deferred;
-use crate::upkeep::Clock;
+use crate::upkeep::{Clock, guest};
 use inner::Job;
 use load::Loader;
+use reference::Leftovers;
 use request::Status;
 use shelf::Bounds;
 use std::borrow::Borrow;
@@ -81,6 +83,7 @@ use work::Cause;
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
     loader: sync::Arc<Loader<K, T, E>>,
+    _leftovers: Arc<Leftovers<T>>,
 }
 
 impl<K, T, E> AssetCache<K, T, E>
@@ -331,6 +334,9 @@ where
     /// An asset is in use while an [`Asset`](crate::Asset) refers to it, or to one that depends on
     /// it. `created` counts loads, `attached` inserts, and `destroyed` unloads. `waiting` is the
     /// number of threads that are blocked in `load`.
+    ///
+    /// It takes a step, under the cache's lock, for each asset that has come into use or gone out of use
+    /// since the last `stats` or sweep. That includes the dependencies of those that you got or dropped.
     pub fn stats(&self) -> Stats {
         let mut state = self.loader.inner.lock();
         let stats = Stats { waiting: state.work.waiting(), ..state.shelf.stats() };
@@ -358,6 +364,7 @@ impl<K, T, E> AssetCache<K, T, E> {
     /// # Ok::<(), LoadError<u8>>(())
     /// ```
     pub fn close(&self) {
+        self.loader.inner.journal.upkeep.close();
         let mut state = self.loader.inner.lock();
         state.is_closed = true;
         state.work.wake_all();
@@ -365,7 +372,14 @@ impl<K, T, E> AssetCache<K, T, E> {
         drop(state);
         self.loader.inner.queued.notify_all();
         tickets.for_each(|ticket| ticket.answer(Err(Arc::new(LoadError::Closed))));
-        Deferred::scope(|panics| assets.for_each(|asset| _ = panics.run(|| drop(asset))));
+        Deferred::scope(|panics| {
+            for asset in assets {
+                panics.run(|| drop(asset));
+            }
+            if !guest::current().is_background() {
+                self.loader.inner.unload_leftovers(usize::MAX, panics);
+            }
+        });
     }
 
     /// Whether [`close`](Self::close) has been called.
@@ -376,8 +390,12 @@ impl<K, T, E> AssetCache<K, T, E> {
 
 impl<K, T, E> Drop for AssetCache<K, T, E> {
     fn drop(&mut self) {
-        self.loader.inner.journal.upkeep.stop();
-        self.close();
+        self.loader.inner.journal.upkeep.leave();
+        Deferred::scope(|panics| {
+            panics.run(|| self.close());
+            self.loader.join_threads();
+            self.loader.inner.unload_leftovers(usize::MAX, panics);
+        });
     }
 }
 

@@ -2,11 +2,19 @@
 
 use super::journal::{Holders, Journal, Role};
 use crate::forward::forward;
-use crate::sync::{Arc, AtomicBool, Relaxed, wait_until};
+use crate::sync::{Arc, AtomicBool, Mutex, Relaxed, wait_until};
 use crate::unwind;
+use crate::upkeep::guest;
+use std::collections::VecDeque;
+use std::mem;
 use std::ops::Deref;
+use std::sync::Weak;
 
 pub(super) type Unload<T> = Box<dyn FnOnce(T) + Send + Sync>;
+
+/// The assets of a cache with `manual_sweep` whose last holder let go on a loader thread or the upkeep thread. They
+/// wait here for the user's next sweep or trim.
+pub(super) type Leftovers<T> = Mutex<VecDeque<Box<Loaded<T>>>>;
 
 /// Dropping it unloads the asset, lets go of its dependencies, and then tells the cache.
 pub(super) struct Loaded<T> {
@@ -20,6 +28,8 @@ pub(super) struct Loaded<T> {
     pub(super) outdated: AtomicBool,
     pub(super) dependencies: Vec<Asset<T>>,
     pub(super) holders: Holders,
+    /// It leads nowhere if any thread may unload the asset, or the cache has been dropped.
+    pub(super) leftovers: Weak<Leftovers<T>>,
 }
 
 impl<T> Loaded<T> {
@@ -31,11 +41,34 @@ impl<T> Loaded<T> {
     pub(super) fn unload(mut this: Arc<Self>) {
         // A reference lowers its count just before it lets go, with no user code in between.
         wait_until(|| Arc::get_mut(&mut this).is_some());
+        if let Some(this) = Arc::get_mut(&mut this) {
+            this.leftovers = Weak::new();
+        }
+    }
+
+    /// Moves the contents to the leftovers, if this thread must not unload them.
+    #[inline(never)]
+    fn leave_if_need_be(&mut self) {
+        let Some(leftovers) = self.leftovers.upgrade() else { return };
+        if self.value.is_some() && guest::current().is_background() {
+            let leftover = Box::new(Self {
+                value: self.value.take(),
+                unload: self.unload.take(),
+                weight: self.weight,
+                depth: self.depth,
+                outdated: AtomicBool::new(true),
+                dependencies: mem::take(&mut self.dependencies),
+                holders: self.holders.hand_over(),
+                leftovers: Weak::new(),
+            });
+            leftovers.lock().push_back(leftover);
+        }
     }
 }
 
 impl<T> Drop for Loaded<T> {
     fn drop(&mut self) {
+        self.leave_if_need_be();
         let (value, unload) = (self.value.take(), self.unload.take());
         unwind::guarded(|| _ = value.zip(unload).map(|(value, unload)| unload(value)));
     }

@@ -7,10 +7,14 @@
 //!
 //! A run can read only while it is going, and only runs that have ended. So there are no cycles, and counting
 //! the readers frees every record.
+//!
+//! That history could grow for ever: an asset has survived a failure, which had read an earlier asset, which had
+//! survived a failure, and so on. So a history with too many such *layers* is replaced by a list of its keys.
 
 use super::journal::{ByKey, Ids, LoadId, shrink};
+use crate::sync::RandomState;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::Hash;
 use std::mem;
 
@@ -19,6 +23,17 @@ pub(super) type SourceId = u64;
 
 /// What this reads goes unnoted, and whoever reads it is outdated.
 pub(super) const NO_SOURCE: SourceId = 0;
+
+/// Far more than the fallbacks that one load nests, and still only a few kilobytes of history. It is even.
+const MOST_LAYERS: u8 = 32;
+
+/// A history with more keys than this is not listed either. Any invalidation then outdates its asset, which costs
+/// one needless load.
+const MOST_KEYS: usize = 256;
+
+/// A branch gives up after so many of its loads were refused as too deep. A single chain is refused once. But one that
+/// forks at each step would go on until it had tried every path.
+const MOST_TOO_DEEP: u16 = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -32,6 +47,14 @@ struct Source<K> {
     key: K,
     /// The outermost load that it is a part of.
     root: SourceId,
+    /// The root's own dependency that it is a part of.
+    branch: SourceId,
+    /// How many runs it is inside, on any threads, itself included.
+    depth: u16,
+    /// For a branch: how many loads within it were refused as too deep.
+    too_deep: u16,
+    /// How often success and failure alternate along the longest path through its inputs. It is odd after a failure.
+    layers: u8,
     stage: Stage,
     is_outdated: bool,
     inputs: Ids,
@@ -43,22 +66,44 @@ pub(super) struct Sources<K> {
     /// Each key's sources, with their roots first. It leaves out the shelved ones, which the shelf can find, since
     /// a second large table would double the cost of a load.
     by_key: ByKey<K, BTreeSet<(SourceId, SourceId)>>,
+    /// Those whose history was too large to keep, and so could have any key in it.
+    forgetful: Ids,
     last: SourceId,
 }
 
 impl<K> Sources<K> {
     pub(super) fn new() -> Self {
-        Self { all: BTreeMap::new(), by_key: ByKey::default(), last: NO_SOURCE }
+        Self {
+            all: BTreeMap::new(),
+            by_key: ByKey::default(),
+            forgetful: Ids::new(),
+            last: NO_SOURCE,
+        }
     }
 }
 
 impl<K: Hash + Eq + Clone> Sources<K> {
     pub(super) fn begin(&mut self, key: &K, asker: Option<SourceId>) -> SourceId {
         self.last += 1;
-        let (id, key, (inputs, readers)) = (self.last, key.clone(), Default::default());
-        let root = asker.and_then(|asker| self.all.get(&asker)).map_or(id, |asker| asker.root);
-        let stage = Stage::Running;
-        self.all.insert(id, Source { key, root, stage, is_outdated: false, inputs, readers });
+        let id = self.last;
+        let (root, branch, depth) = match asker.and_then(|asker| self.all.get(&asker)) {
+            None => (id, NO_SOURCE, 1),
+            Some(asker) if asker.branch == NO_SOURCE => (asker.root, id, asker.depth + 1),
+            Some(asker) => (asker.root, asker.branch, asker.depth + 1),
+        };
+        let source = Source {
+            key: key.clone(),
+            root,
+            branch,
+            depth,
+            too_deep: 0,
+            layers: 0,
+            stage: Stage::Running,
+            is_outdated: false,
+            inputs: Ids::new(),
+            readers: Ids::new(),
+        };
+        self.all.insert(id, source);
         self.list(id);
         id
     }
@@ -71,8 +116,10 @@ impl<K: Hash + Eq + Clone> Sources<K> {
     /// Notes that the reader has read the input. It does nothing if the reader has ended.
     pub(super) fn link(&mut self, reader: SourceId, input: SourceId) {
         let is_outdated = !self.is_current(input);
+        let layers = self.all.get(&input).map_or(0, |input| input.layers);
         if let Some(source) = self.all.get_mut(&reader).filter(|it| it.stage == Stage::Running) {
             source.is_outdated |= is_outdated;
+            source.layers = source.layers.max(layers);
             source.inputs.insert(input);
             self.all.entry(input).and_modify(|input| _ = input.readers.insert(reader));
         }
@@ -80,8 +127,22 @@ impl<K: Hash + Eq + Clone> Sources<K> {
 
     /// Moves the source on to a later stage, and frees the records that no one needs any more.
     pub(super) fn advance(&mut self, id: SourceId, stage: Stage) {
+        match stage {
+            Stage::Shelved(_) => self.end_layer(id),
+            Stage::Failed => {
+                // The root remembers it for `failure`, even if its asker's history is shortened.
+                if let Some(root) = self.all.get(&id).map(|it| it.root).filter(|&root| root != id) {
+                    self.link(root, id);
+                }
+            }
+            Stage::Running | Stage::Gone => {}
+        }
         self.all.entry(id).and_modify(|source| source.stage = stage);
-        let mut pending = vec![id];
+        self.tidy(vec![id]);
+    }
+
+    /// Brings the lists up to date for these sources, and frees those that have ended and have no reader.
+    fn tidy(&mut self, mut pending: Vec<SourceId>) {
         while let Some(id) = pending.pop() {
             let Some(source) = self.all.get(&id) else { continue };
             match source.stage {
@@ -89,12 +150,74 @@ impl<K: Hash + Eq + Clone> Sources<K> {
                 Stage::Shelved(_) => self.unlist(id),
                 _ if source.readers.is_empty() => {
                     self.unlist(id);
+                    self.forgetful.remove(&id);
                     let inputs = self.all.remove(&id).map(|it| it.inputs).unwrap_or_default();
                     self.unlink(id, &inputs);
                     pending.extend(inputs);
                 }
                 _ => self.list(id),
             }
+        }
+    }
+
+    /// Notes that the source has failed, or has read an asset that it does not hold. It comes before any link to it.
+    pub(super) fn note_failure(&mut self, id: SourceId) {
+        if let Some(source) = self.all.get_mut(&id) {
+            source.layers |= 1;
+        }
+    }
+
+    /// For a run that has succeeded and is current, so that all its history is there. It replaces the inputs that would give it too many layers.
+    fn end_layer(&mut self, id: SourceId) {
+        let Some(source) = self.all.get(&id).filter(|it| it.layers % 2 == 1) else { return };
+        if source.layers > MOST_LAYERS {
+            let is_deep = |input: &SourceId| self.all[input].layers >= MOST_LAYERS;
+            let (deep, rest): (Ids, Ids) = source.inputs.iter().copied().partition(is_deep);
+            let layers = rest.iter().map(|input| self.all[input].layers).max().unwrap_or(0);
+            let keys = self.keys_beneath(&deep);
+
+            self.unlink(id, &deep);
+            self.all.entry(id).and_modify(|source| (source.inputs, source.layers) = (rest, layers));
+            self.tidy(deep.into_iter().collect());
+            match keys {
+                Some(keys) => keys.iter().for_each(|key| self.refuse(id, key, None)),
+                None => _ = self.forgetful.insert(id),
+            }
+        }
+        self.all.entry(id).and_modify(|source| source.layers = source.layers.next_multiple_of(2));
+    }
+
+    /// The keys of these sources, and of all that they have read. `None` if those are too many, or not known.
+    fn keys_beneath(&self, sources: &Ids) -> Option<HashSet<K, RandomState>> {
+        let (mut keys, mut seen) = (HashSet::default(), sources.clone());
+        let mut pending: Vec<_> = sources.iter().copied().collect();
+        while let Some(id) = pending.pop() {
+            let source = &self.all[&id];
+            keys.insert(source.key.clone());
+            if keys.len() > MOST_KEYS || self.forgetful.contains(&id) {
+                return None;
+            }
+            for &input in &source.inputs {
+                if seen.insert(input) {
+                    pending.push(input);
+                }
+            }
+        }
+        Some(keys)
+    }
+
+    /// Whether a run that the asker began would be too deep, or in a branch that has given up.
+    pub(super) fn is_too_deep(&self, asker: SourceId, limit: usize) -> bool {
+        let Some(asker) = self.all.get(&asker) else { return false };
+        let has_given_up =
+            self.all.get(&asker.branch).is_some_and(|it| it.too_deep >= MOST_TOO_DEEP);
+        has_given_up || usize::from(asker.depth) >= limit
+    }
+
+    pub(super) fn count_too_deep(&mut self, asker: SourceId) {
+        let branch = self.all.get(&asker).map_or(NO_SOURCE, |asker| asker.branch);
+        if let Some(branch) = self.all.get_mut(&branch) {
+            branch.too_deep = branch.too_deep.saturating_add(1);
         }
     }
 
@@ -131,6 +254,7 @@ impl<K: Hash + Eq + Clone> Sources<K> {
             inputs.into_iter().for_each(|input| self.link(so_far, input));
             self.link(running, so_far);
         }
+        self.note_failure(so_far);
         self.link(reader, so_far);
         self.advance(so_far, Stage::Gone);
     }
@@ -150,6 +274,7 @@ impl<K: Hash + Eq + Clone> Sources<K> {
     {
         let mut pending: Vec<_> =
             self.by_key.get(key).into_iter().flatten().map(|it| it.1).chain([shelved]).collect();
+        pending.extend(mem::take(&mut self.forgetful));
         let mut assets = Ids::new();
         while let Some(id) = pending.pop() {
             let Some(source) = self.all.get_mut(&id).filter(|it| !it.is_outdated) else { continue };

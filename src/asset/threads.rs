@@ -8,8 +8,9 @@ use super::error::LoadError;
 use super::inner::{Errand, Job, Locked};
 use super::load::{Loader, MAX_DEPTH};
 use super::work::Cause;
-use crate::sync::{self, capacity, thread};
+use crate::sync::{self, MODEL, capacity};
 use crate::unwind;
+use crate::upkeep::guest::{self, Guest, Kind, Patience, ThreadId};
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
@@ -21,6 +22,28 @@ const STACK_BYTES: usize = capacity(MAX_DEPTH * STACK_PER_LOADER, 16 << 10);
 
 /// A thread with nothing to do waits this long for more. It spans the gaps while a level streams.
 const LINGER: Duration = Duration::from_secs(3);
+
+/// How long a cache's drop waits for a thread that is answering requests. A callback may be waiting for the dropper.
+const CALLBACK_PATIENCE: Duration = Duration::from_secs(1);
+
+impl<K, T, E> Loader<K, T, E> {
+    /// For a closed cache: waits until its threads have gone, but for those that are in the middle of a load.
+    pub(super) fn join_threads(&self) {
+        if !self.inner.lock().crew.may_be_awaited() {
+            return;
+        }
+        let patience = Patience::new();
+        // A model has no clock with which to give up on a callback.
+        if !MODEL {
+            patience.wait_at_most(CALLBACK_PATIENCE, || {
+                let state = self.inner.lock();
+                state.crew.all_working(|thread| state.work.is_loading(thread))
+            });
+        }
+        let free = self.inner.lock().crew.take_free();
+        guest::join(free, &patience);
+    }
+}
 
 impl<K, T, E: 'static> Loader<K, T, E>
 where
@@ -38,41 +61,54 @@ where
 
     /// Wakes or starts threads for so many new tasks.
     pub(super) fn staff(this: &sync::Arc<Self>, mut state: Locked<'_, K, T, E>, tasks: usize) {
-        (0..tasks.min(state.threads - state.working)).for_each(|_| this.inner.queued.notify_one());
-        let wanted = this.inner.settings.loader_threads.min(state.working + state.backlog.len());
-        let new = wanted.saturating_sub(state.threads);
-        state.threads += new;
-        drop(state);
-        (0..new).for_each(|_| Self::start_thread(this));
-    }
-
-    fn start_thread(this: &sync::Arc<Self>) {
-        let loader = sync::Arc::clone(this);
-        let builder = thread::Builder::new().name("magpool-loader".into()).stack_size(STACK_BYTES);
-        let Err(error) = builder.spawn(move || Self::serve(&loader)) else { return };
-        let mut state = this.inner.lock();
-        state.threads -= 1;
-        let tickets = (state.threads == 0).then(|| state.backlog.take_all());
-        drop(state);
-        let error = Arc::new(LoadError::NoThread(error.kind()));
-        tickets.into_iter().flatten().for_each(|ticket| ticket.answer(Err(error.clone())));
+        state.crew.forget_those_left_behind();
+        for _ in 0..tasks.min(state.crew.len() - state.crew.working()) {
+            this.inner.queued.notify_one();
+        }
+        let busy = state.crew.working() + state.backlog.len();
+        // A closed cache starts none, since its drop may have joined its threads already.
+        let wanted = if state.is_closed { 0 } else { busy.min(this.inner.settings.loader_threads) };
+        while state.crew.len() < wanted {
+            let loader = sync::Arc::clone(this);
+            match Guest::start(Kind::Loader(STACK_BYTES), move |id| Self::serve(&loader, id)) {
+                Ok(thread) => state.crew.add(thread),
+                // The threads that there are will get to every task.
+                Err(_) if state.crew.len() > 0 => return,
+                Err(error) => {
+                    let tickets = state.backlog.take_all();
+                    drop(state);
+                    let error = Arc::new(LoadError::NoThread(error.kind()));
+                    for ticket in tickets {
+                        ticket.answer(Err(error.clone()));
+                    }
+                    return;
+                }
+            }
+        }
     }
 
     /// Ends once the cache has closed, or this thread has long been one too many.
-    fn serve(this: &sync::Arc<Self>) {
+    fn serve(this: &sync::Arc<Self>, id: ThreadId) {
         let (mut guard, mut has_lingered) = (this.inner.lock(), false);
+        let predecessors = guard.crew.take_ended();
+        if !predecessors.is_empty() {
+            drop(guard);
+            guest::join(predecessors, &Patience::new());
+            guard = this.inner.lock();
+        }
         while !guard.is_closed {
             let state = &mut *guard;
             if let Some((turn, task)) = state.backlog.next(|key| state.work.is_busy(key)) {
-                state.working += 1;
+                state.crew.begin_task(id);
                 // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
                 unwind::ignore(|| match task {
                     Task::Request(key) => Self::answer(this, key, turn, guard),
                     Task::Errand(errand) => errand(guard),
                 });
                 (guard, has_lingered) = (this.inner.lock(), false);
-                guard.working -= 1;
-            } else if has_lingered && state.threads > state.working + state.backlog.len() {
+                guard.crew.end_task(id);
+            } else if has_lingered && state.crew.len() > state.crew.working() + state.backlog.len()
+            {
                 break;
             } else {
                 let waited = this.inner.queued.wait_timeout(guard, LINGER);
@@ -80,7 +116,7 @@ where
                 (guard, has_lingered) = (relocked, wait.timed_out());
             }
         }
-        guard.threads -= 1;
+        guard.crew.retire(id);
     }
 
     /// Loads the key for its running ticket.

@@ -5,7 +5,7 @@ use super::journal::{ByKey, shrink};
 use super::sources::SourceId;
 use crate::steps::step;
 use crate::sync::Condvar;
-use crate::sync::thread::{self, ThreadId};
+use crate::upkeep::guest::{self, ThreadId};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub(super) struct Work<K> {
     /// Each thread's loads, outermost first.
     stacks: HashMap<ThreadId, Vec<(K, Cause)>>,
     waits: HashMap<ThreadId, (K, Cause)>,
-    /// Each copy of std numbers threads for itself, so all ask the copy that made the cache.
+    /// Each copy of the crate numbers threads for itself, so all ask the copy that made the cache.
     this_thread: fn() -> ThreadId,
 }
 
@@ -47,11 +47,15 @@ struct Progress {
 impl<K> Work<K> {
     pub(super) fn new() -> Self {
         let (jobs, stacks, waits) = Default::default();
-        Self { jobs, stacks, waits, this_thread: || thread::current().id() }
+        Self { jobs, stacks, waits, this_thread: || guest::current().id }
     }
 
     pub(super) fn waiting(&self) -> usize {
         self.waits.len()
+    }
+
+    pub(super) fn is_loading(&self, thread: ThreadId) -> bool {
+        self.stacks.contains_key(&thread)
     }
 
     /// How many jobs this thread is inside.

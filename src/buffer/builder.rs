@@ -4,7 +4,6 @@ use super::BufferPool;
 use super::core::{Core, Limits};
 use super::upkeep;
 use crate::error::BuildError;
-use crate::upkeep::HAS_CLOCK;
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -86,7 +85,7 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
     /// The default is 10 seconds. With that default, a pool that has less than 1 MiB is left alone,
     /// so that it starts no upkeep thread.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.expiry.idle_timeout = Some(timeout);
+        self.limits.expiry.set_timeout(timeout);
         self
     }
 
@@ -114,9 +113,7 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
         limits.expiry.check()?;
         // Registers now, so that no take waits for the kernel.
         crate::sync::HeavyFence::request();
-        let timeout = &mut limits.expiry.idle_timeout;
-        let floor = if timeout.is_some() { 0 } else { DEFAULT_FLOOR };
-        *timeout = timeout.or(HAS_CLOCK.then_some(DEFAULT_TIMEOUT));
+        let floor = if limits.expiry.default_to(DEFAULT_TIMEOUT) { DEFAULT_FLOOR } else { 0 };
         let core = Core::new(limits, floor);
         if limits.expiry.timeout().is_some() {
             core.upkeep().start(&core, upkeep::sweep, upkeep::next_sweep);

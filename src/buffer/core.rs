@@ -91,12 +91,23 @@ impl<T> State<T> {
         self.has_surplus() || !self.takers.is_empty()
     }
 
-    /// Room for a buffer that only saves time. It leaves half of each cap, so it never displaces another.
+    /// Room for a buffer that only saves time. It stays within the bound and leaves half of each cap, so it never
+    /// displaces another.
     fn reserve_extra(&mut self, class: &BlockClass<T>) -> Option<Grant<T>> {
         let total = self.ledger.bytes().checked_add(class.bytes)?;
         let caps = [self.ledger.max_bytes, self.idle_room.as_ref().map(|room| room.quota.max())];
-        let fits = caps.into_iter().flatten().all(|cap| total <= cap / 2) && !self.needs_bytes();
-        fits.then(|| (self.ledger.add(class.bytes), Grant::Room(class.capacity)).1)
+        let leaves_half = caps.into_iter().flatten().all(|cap| total <= cap / 2);
+        if !leaves_half || self.ledger.would_pass_bound(class.bytes) || self.needs_bytes() {
+            return None;
+        }
+        self.ledger.add(class.bytes);
+        Some(Grant::Room(class.capacity))
+    }
+
+    /// Whether idle buffers must give way to so many more bytes. A user who sets a cap has chosen how much to keep.
+    fn is_held_to_bound(&self, more: usize) -> bool {
+        let has_cap = self.ledger.max_bytes.is_some() || self.idle_room.is_some();
+        !has_cap && self.ledger.would_pass_bound(more)
     }
 
     pub(super) fn is_clogged(&mut self) -> bool {
@@ -111,7 +122,7 @@ impl<T: Send + 'static> Core<T> {
             classes: Classes::new(),
             demand: if limits.max_bytes.is_some() { Demand::Exact } else { Demand::None },
             floor,
-            upkeep: Upkeep::new(limits.expiry),
+            upkeep: Upkeep::new(limits.expiry, 0),
             exit_job: |core| {
                 let core = core.clone();
                 Box::new(move || core.settle())
@@ -173,6 +184,9 @@ impl<T> Core<T> {
 
     /// Frees idle buffers until so many more bytes fit, if they can. After false, every class is suspended.
     pub(super) fn make_room(&self, state: &mut State<T>, bytes: usize) -> bool {
+        if state.is_held_to_bound(bytes) {
+            self.make_room_within_bound(state, bytes);
+        }
         while let short @ 1.. = state.ledger.shortfall(bytes) {
             if self.classes().have_idle(short) {
                 self.evict_while(state, |state| state.ledger.shortfall(bytes) > 0);
@@ -183,6 +197,13 @@ impl<T> Core<T> {
             }
         }
         true
+    }
+
+    /// It never refuses: if too little is idle, then the load has raised the bound.
+    fn make_room_within_bound(&self, state: &mut State<T>, bytes: usize) {
+        let in_use = state.ledger.bytes().saturating_sub(self.classes().idle_bytes());
+        state.ledger.note_in_use(in_use.saturating_add(bytes));
+        self.evict_while(state, |state| state.ledger.would_pass_bound(bytes));
     }
 
     fn evict_while(&self, state: &mut State<T>, is_short: impl Fn(&State<T>) -> bool) {
@@ -242,7 +263,8 @@ impl<T> Core<T> {
     pub(super) fn store_changed(&self, mut block: Box<Block<T>>) {
         let (mut state, capacity) = (self.lock(), block.vec.capacity());
         let (from, to) = (bytes::<T>(block.charged), bytes::<T>(capacity));
-        let fits = state.ledger.shortfall(to.saturating_sub(from)) == 0;
+        let more = to.saturating_sub(from);
+        let fits = state.ledger.shortfall(more) == 0 && !state.is_held_to_bound(more);
         let class = self.sizes().class_with(capacity).filter(|_| fits);
         let class = class.map(|class| self.open(&state, class)).filter(|it| it.cache.len() == 0);
         if class.is_some() {
@@ -293,6 +315,7 @@ impl<T> Core<T> {
     }
 
     pub(super) fn close(&self) {
+        self.upkeep().close();
         let (mut state, mut woken) = (self.lock(), Woken::default());
         state.is_closed = true;
         for grant in state.takers.dismiss_all(&mut woken) {

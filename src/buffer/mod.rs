@@ -47,6 +47,9 @@ use take::Take;
 /// sorted by capacity, so one large message does not make every buffer large, as it would in a
 /// `Pool<Vec<u8>>`. From 64 bytes up, a buffer's capacity is less than twice what you asked for.
 ///
+/// With no cap, the pool grows to at most 64 MiB, or 8 MiB for each core, or three times the most that
+/// you have had in use, whichever is largest. Beyond that, idle buffers make way for new ones.
+///
 /// Once the pool has 1 MiB or more, it [frees](BufferPoolBuilder::idle_timeout) the buffers that go
 /// unused for 10 seconds. Share it by reference or in an `Arc`. Its buffers do not borrow it.
 ///
@@ -301,7 +304,7 @@ impl<T: Send + 'static> Default for BufferPool<T> {
 
 impl<T> Drop for BufferPool<T> {
     fn drop(&mut self) {
-        self.core.upkeep().stop();
+        self.core.upkeep().leave();
         self.close();
     }
 }

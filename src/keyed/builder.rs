@@ -132,7 +132,7 @@ where
     /// Destroys the objects that have not been needed for this long, as in
     /// [a `Pool`](crate::PoolBuilder::idle_timeout).
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.expiry.idle_timeout = Some(timeout);
+        self.expiry.set_timeout(timeout);
         self
     }
 

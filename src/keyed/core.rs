@@ -121,7 +121,7 @@ impl<K, T> Core<K, T> {
             caps,
             objects: Objects::new(hooks, None),
             on_destroy,
-            upkeep: Upkeep::new(expiry),
+            upkeep: Upkeep::new(expiry, size_of::<(K, T)>()),
             state: Mutex::new(State { takers, size: 0, firsts, ready }),
         }
     }
@@ -240,6 +240,7 @@ impl<K, T> Core<K, T> {
     /// Dismisses the waiters, and destroys the idle objects. All come out before any is destroyed, so a hook
     /// that closes the pool again finds nothing to do.
     pub(super) fn close(&self) {
+        self.upkeep.close();
         let (mut state, mut woken) = (self.lock(), Woken::default());
         self.is_closed.store(true, Relaxed);
         let mut grants = state.takers.dismiss_all(&mut woken);
@@ -280,22 +281,20 @@ pub(super) fn shelve<K, T>(
     object: Object<K, T>,
     turn: Option<Turn>,
 ) -> Result<(), (Object<K, T>, Refusal)> {
-    // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that, until
-    // the shard is unlocked, which is the last use of this reference. A counted one would cost as much as
-    // the lock.
-    let core = unsafe { &*Arc::as_ptr(&object.key().core) };
-    let (key, time) = (object.key().id(), core.store.tick());
-    let hash = object.key().hashes.strong;
-    let mut shard = core.store.lock(hash);
+    // Once the object is in the shard, another thread can destroy it and drop the pool, even before `unlock` has
+    // returned. This reference keeps the shard's mutex alive until then.
+    let key = Arc::clone(&object.permit().key);
+    let (core, time) = (&key.core, key.core.store.tick());
+    let mut shard = key.shard();
     if let Some(refusal) = object.permit().refusal() {
         return Err((object, refusal));
     }
     let turn = turn.unwrap_or_else(|| shard.new_turn(time));
     let inserted = shard.insert(turn, object, core.caps.idle_per_key);
-    if inserted.map_err(|object| (object, Refusal::IdlePerKey))? || core.is_wanted() {
-        let key = shard.find(hash, |other| other.id() == key).map(|it| Arc::clone(&it.key));
-        drop(shard);
-        key.inspect(|key| key.core.unlock(key.core.lock(), key));
+    let is_wanted = inserted.map_err(|object| (object, Refusal::IdlePerKey))? || core.is_wanted();
+    drop(shard);
+    if is_wanted {
+        core.unlock(core.lock(), &key);
     }
     Ok(())
 }

@@ -515,7 +515,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
 impl<K: Hash + Eq, T> Drop for KeyedPool<K, T> {
     fn drop(&mut self) {
-        self.core.upkeep.stop();
+        self.core.upkeep.leave();
         self.close();
     }
 }

@@ -19,7 +19,7 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 /// Alarms that ring together, the oldest first. As a waker, it rings them.
-pub(super) struct Group(Mutex<BTreeMap<u64, Arc<Bell>>>);
+pub(super) struct Group(Mutex<BTreeMap<u64, (Arc<Bell>, Timer)>>);
 
 impl Group {
     pub(super) fn new() -> Arc<Self> {
@@ -30,9 +30,15 @@ impl Group {
         self.0.lock().is_empty()
     }
 
+    pub(super) fn end_timers(&self) {
+        for (_, timer) in self.0.lock().values() {
+            timer.end();
+        }
+    }
+
     /// Rings them all, even if a waker panics.
     pub(super) fn ring(&self) {
-        let bells: Vec<_> = self.0.lock().values().cloned().collect();
+        let bells: Vec<_> = self.0.lock().values().map(|(bell, _)| Arc::clone(bell)).collect();
         Deferred::scope(|panics| bells.into_iter().for_each(|it| _ = panics.run(|| it.wake())));
     }
 }
@@ -107,17 +113,13 @@ pub(super) struct Alarm {
 impl Alarm {
     pub(super) fn new(group: &Arc<Group>) -> Self {
         let bell = Arc::new(Bell(Mutex::new(State::default())));
+        let timed = Arc::clone(&bell);
+        let timer = Timer::new(move || timed.wake_if_due());
         let mut bells = group.0.lock();
         let number = bells.last_key_value().map_or(0, |(last, _)| last + 1);
-        bells.insert(number, Arc::clone(&bell));
+        bells.insert(number, (Arc::clone(&bell), timer.clone()));
         drop(bells);
-        let timed = Arc::clone(&bell);
-        Self {
-            bell,
-            timer: Timer::new(move || timed.wake_if_due()),
-            group: Arc::clone(group),
-            number,
-        }
+        Self { bell, timer, group: Arc::clone(group), number }
     }
 
     /// A waker that rings this alarm.
@@ -189,6 +191,7 @@ impl Alarm {
 
 impl Drop for Alarm {
     fn drop(&mut self) {
+        self.timer.end();
         self.group.0.lock().remove(&self.number);
         // A future's leftover waker can keep the bell, which must not keep a task.
         self.reset();

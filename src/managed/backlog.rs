@@ -55,7 +55,7 @@ pub(super) struct Backlog<M: Manager> {
     /// load of a take that joins the queue after the nudge.
     has_parked: AtomicBool,
     has_checks: AtomicBool,
-    gate: Arc<Group>,
+    pub(super) gate: Arc<Group>,
     /// The alarm of each `run`.
     pub(super) runners: Arc<Group>,
 }

@@ -118,7 +118,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// Destroys the objects that have not been needed for this long, as in
     /// [a `Pool`](crate::PoolBuilder::idle_timeout).
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.expiry.idle_timeout = Some(timeout);
+        self.settings.expiry.set_timeout(timeout);
         self
     }
 

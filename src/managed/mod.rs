@@ -85,7 +85,9 @@ struct Owner<M: Manager> {
 
 impl<M: Manager> Drop for Owner<M> {
     fn drop(&mut self) {
-        self.pool.core.upkeep().stop();
+        self.pool.core.upkeep().leave();
+        self.shared.end_timers();
+        self.shared.queue_timer.join_thread();
         self.shared.close();
     }
 }

@@ -90,7 +90,17 @@ impl<M: Manager> Shared<M> {
         self.end_jobs_after(|| _ = pool::retain(&self.core, |slot| self.wants(slot.generation)));
     }
 
+    /// For a pool that closes. A future that is no longer polled would otherwise keep the timer thread.
+    pub(super) fn end_timers(&self) {
+        self.queue_timer.end();
+        for alarms in [&self.alarms, &self.backlog.gate, &self.backlog.runners] {
+            alarms.end_timers();
+        }
+    }
+
     pub(super) fn close(&self) {
+        self.end_timers();
+        self.queue_timer.dismiss_thread();
         self.end_jobs_after(|| self.core.close());
     }
 

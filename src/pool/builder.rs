@@ -5,7 +5,6 @@ use super::upkeep;
 use super::{Factory, Pool};
 use crate::error::{BuildError, NoFactory};
 use crate::object::HooksBuilder;
-use crate::upkeep::HAS_CLOCK;
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
@@ -73,9 +72,9 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
 
     /// The defaults of a pool of connections. Six processes with that cap fit in PostgreSQL's default of 100
     /// connections. The timeout is that of bb8 and r2d2.
-    pub(crate) fn for_connections(self) -> Self {
-        let timeout = if HAS_CLOCK { Duration::from_secs(600) } else { Duration::MAX };
-        self.max_size(16).idle_timeout(timeout)
+    pub(crate) fn for_connections(mut self) -> Self {
+        self.limits.expiry.default_to(Duration::from_secs(600));
+        self.max_size(16)
     }
 
     /// Caps how many objects exist, counting those that are idle, in use, being made and being
@@ -235,7 +234,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// call [`sweep`](Pool::sweep) yourself. That thread serves all pools, so a slow destructor
     /// delays the others.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.limits.expiry.idle_timeout = Some(timeout);
+        self.limits.expiry.set_timeout(timeout);
         self
     }
 

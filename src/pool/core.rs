@@ -174,7 +174,7 @@ impl<T: Send + 'static> Core<T> {
             max_idle,
             keep_at_least,
             floor: if max_lifetime.is_some() { 0 } else { keep_at_least },
-            upkeep: Upkeep::new(expiry),
+            upkeep: Upkeep::new(expiry, size_of::<T>()),
             exit_job: |core| {
                 let core = core.clone();
                 Box::new(move || core.settle())
@@ -434,6 +434,7 @@ impl<T> Core<T> {
     /// Dismisses the waiters, and destroys the idle and handle-held objects. It takes each lot out of the
     /// pool before destroying any, so a hook that closes the pool again finds nothing to do.
     pub(crate) fn close(&self) {
+        self.upkeep().close();
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);

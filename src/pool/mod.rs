@@ -738,7 +738,7 @@ impl<T: Default + Reset + Send + 'static> Default for Pool<T> {
 
 impl<T, E> Drop for Pool<T, E> {
     fn drop(&mut self) {
-        self.core.upkeep().stop();
+        self.core.upkeep().leave();
         self.close();
     }
 }

@@ -16,6 +16,12 @@ impl<V> OnceBox<V> {
         Self { pointer: AtomicPtr::new(ptr::null_mut()), bounds: PhantomData }
     }
 
+    /// Like `new`, for a static. Loom's atomics cannot be in one.
+    #[cfg(not(all(loom, feature = "loom")))]
+    pub(crate) const fn empty() -> Self {
+        Self { pointer: AtomicPtr::new(ptr::null_mut()), bounds: PhantomData }
+    }
+
     #[inline]
     pub(crate) fn get(&self) -> Option<&V> {
         // Acquire: pairs with the Release in `init`; receives the value.

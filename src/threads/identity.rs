@@ -45,8 +45,7 @@ impl Number {
     }
 }
 
-// Leaked, because loom drops its statics before the last thread has exited.
-global! { static NUMBERS: &'static Number = Box::leak(Box::new(Number::new(0))); }
+global! { fn first_number() -> Number = Number::new(0); }
 
 pub(crate) struct Thread {
     number: &'static Number,
@@ -57,7 +56,7 @@ pub(crate) struct Thread {
 
 impl Thread {
     fn with_lowest_number() -> Arc<Self> {
-        let mut number = *NUMBERS;
+        let mut number = first_number();
         loop {
             // Relaxed: no later load of this thread's can find an older turn. So it sees the number's
             // last holder as exited, and never shares an entry of a table with it.

@@ -131,8 +131,8 @@ impl<V> Drop for Owned<V> {
     }
 }
 
-// For a container that has no value yet. Leaked, because loom drops its statics early.
-global! { static EMPTY: &'static Table<()> = Box::leak(Box::new(Table::new(1))); }
+// For a container that has no value yet.
+global! { fn empty_table() -> Table<()> = Table::new(1); }
 
 impl<V> Table<V> {
     fn new(length: usize) -> Self {
@@ -203,7 +203,7 @@ impl<V> Entry<V> {
 impl<V> PerThread<V> {
     pub(crate) fn new() -> Self {
         Self {
-            table: AtomicPtr::new(EMPTY.head().cast()),
+            table: AtomicPtr::new(empty_table().head().cast()),
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
             exclusive: OnceBox::new(),

@@ -7,12 +7,14 @@
 //! The thread holds a pool's core, and never the pool itself. So it keeps no pool from dropping, and takes
 //! `Arc::get_mut` from no one.
 
-#[cfg(unix)]
+#[cfg(all(unix, not(target_family = "wasm")))]
 #[allow(unsafe_code)]
 mod fork;
+pub(crate) mod guest;
 mod moment;
 mod period;
 mod scheduler;
+mod shared;
 
 pub(crate) use moment::{HAS_CLOCK, Moment, earlier};
 pub(crate) use period::{Clock, Period, Progress};
@@ -21,15 +23,17 @@ pub(crate) use scheduler::{Scheduler, Task};
 use crate::error::BuildError;
 use crate::sync::MODEL;
 use crate::unwind::{self, Nesting};
-use std::sync::{Arc, LazyLock, OnceLock};
+use shared::schedulers;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// What the scheduler is built on. Its loom model puts loom's types here.
 mod base {
+    pub(super) use super::guest::{Guest, Kind, Patience, join};
     pub(super) use crate::unwind::ignore;
     pub(super) use std::sync::atomic::AtomicU8;
     pub(super) use std::sync::{Mutex, MutexGuard};
-    pub(super) use std::thread;
+    pub(super) use std::thread::park_timeout;
 }
 
 /// Whether a [`Timer`] can work at all. It needs a thread, which wasm as a rule lacks, and a model must not depend on
@@ -42,23 +46,27 @@ const GRACE: Duration = Duration::from_secs(1);
 /// The least time between two visits to a pool. Each can disturb every thread that uses it.
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// How long the thread outlasts its last booking, so that a pool which keeps emptying does not keep
-/// starting threads.
-const LINGER: Duration = Duration::from_secs(1);
-
-/// One for sweeps, and one for timers, which must not wait behind a user's destructor.
-static SCHEDULERS: LazyLock<[Arc<Scheduler>; 2]> = LazyLock::new(|| {
-    #[cfg(unix)]
-    fork::watch(|| &SCHEDULERS);
-    ["magpool-upkeep", "magpool-timer"].map(|name| Scheduler::new(name, LINGER))
-});
+/// Call it as you build anything that may start a thread.
+pub(crate) fn prepare_for_forks() {
+    #[cfg(all(unix, not(target_family = "wasm")))]
+    if !MODEL {
+        fork::watch();
+    }
+}
 
 /// A job for the timer thread. It may only wake tasks, and says how long it is until its next run, if it needs one.
+///
+/// Its clones are the same timer. A booking outlasts them all, so its owner must `end` it.
+#[derive(Clone)]
 pub(crate) struct Timer(Option<Arc<Task>>);
 
 impl Timer {
     pub(crate) fn new(job: impl Fn() -> Option<Duration> + Send + 'static) -> Self {
-        Self(HAS_TIMERS.then(|| Task::new(&SCHEDULERS[1], Instant::now(), job)))
+        if !HAS_TIMERS {
+            return Self(None);
+        }
+        prepare_for_forks();
+        Self(Some(Task::new(&schedulers().timers, Instant::now(), job)))
     }
 
     /// Has the job run after this long at the latest. False if there is no thread to be had.
@@ -71,23 +79,54 @@ impl Timer {
     pub(crate) fn is_booked(&self) -> bool {
         self.0.as_ref().is_some_and(|task| task.is_booked())
     }
-}
 
-impl Drop for Timer {
-    fn drop(&mut self) {
-        self.0.iter().for_each(Task::cancel);
+    /// It takes no booking from now on.
+    pub(crate) fn end(&self) {
+        if let Some(task) = &self.0 {
+            task.cancel();
+        }
+    }
+
+    /// Has the timer thread end now, if no timer is booked.
+    pub(crate) fn dismiss_thread(&self) {
+        if let Some(task) = &self.0 {
+            task.scheduler().dismiss();
+        }
+    }
+
+    /// Like `dismiss_thread`, and waits until it has gone.
+    pub(crate) fn join_thread(&self) {
+        if let Some(task) = &self.0 {
+            task.scheduler().dismiss_and_join();
+        }
     }
 }
 
 /// The settings that every builder with a timeout has.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Expiry {
-    pub(crate) idle_timeout: Option<Duration>,
+    idle_timeout: Option<Duration>,
+    /// The timeout is the crate's choice, so the user may not know that anything expires.
+    is_default: bool,
     pub(crate) sweep_limit: Option<usize>,
     pub(crate) is_manual: bool,
 }
 
 impl Expiry {
+    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+        self.idle_timeout = Some(timeout);
+        self.is_default = false;
+    }
+
+    /// Sets the timeout, unless the user has or there is no clock. Says whether it did.
+    pub(crate) fn default_to(&mut self, timeout: Duration) -> bool {
+        if self.idle_timeout.is_none() && HAS_CLOCK {
+            self.idle_timeout = Some(timeout);
+            self.is_default = true;
+        }
+        self.is_default
+    }
+
     /// `None` also for `Duration::MAX`, which never comes.
     pub(crate) fn timeout(&self) -> Option<Duration> {
         self.idle_timeout.filter(|&timeout| timeout != Duration::MAX)
@@ -104,17 +143,21 @@ pub(crate) struct Upkeep {
     pub(crate) passes: Nesting,
     sweep_limit: usize,
     is_manual: bool,
+    has_default_timeout: bool,
     /// Empty in a pool that the thread never visits.
     visits: OnceLock<Arc<Task>>,
 }
 
 impl Upkeep {
-    pub(crate) fn new(expiry: Expiry) -> Self {
+    /// `object_size` is that of what the pool destroys by value.
+    pub(crate) fn new(expiry: Expiry, object_size: usize) -> Self {
+        guest::expect_objects_of(object_size);
         Self {
             period: Period::new(expiry.timeout()),
             passes: Nesting::default(),
             sweep_limit: expiry.sweep_limit.unwrap_or(usize::MAX),
             is_manual: expiry.is_manual || !HAS_TIMERS,
+            has_default_timeout: expiry.is_default,
             visits: OnceLock::new(),
         }
     }
@@ -122,7 +165,7 @@ impl Upkeep {
     /// For a pool with a timed setting, as it is built. `sweep` has no limit, since no frame waits for it.
     /// `next` then says how long it is until more can be due, unless nothing can.
     ///
-    /// The core is kept until `stop`.
+    /// The core is kept until `leave`.
     pub(crate) fn start<C: Clone + Send + 'static>(
         &self,
         core: &C,
@@ -136,25 +179,37 @@ impl Upkeep {
                 unwind::ignore(|| _ = sweep(&core, Clock::System, usize::MAX));
                 next(&core).map(|wait| wait.max(PAUSE))
             };
-            self.visits.get_or_init(|| Task::new(&SCHEDULERS[0], Instant::now() + GRACE, visit));
+            prepare_for_forks();
+            let task = Task::new(&schedulers().upkeep, Instant::now() + GRACE, visit);
+            self.visits.get_or_init(|| task);
         }
     }
 
     /// Books a visit, unless one is booked. Call it with the lock that `next` takes, or after it.
     #[inline]
     pub(crate) fn book(&self) {
-        self.visits.get().inspect(|task| task.book(PAUSE));
+        if let Some(task) = self.visits.get() {
+            task.book(PAUSE);
+        }
     }
 
     /// Like `book`, for a change that can make the booked visit too late, or the last.
     #[inline]
     pub(crate) fn hurry(&self) {
-        self.visits.get().inspect(|task| task.hurry(PAUSE));
+        if let Some(task) = self.visits.get() {
+            task.hurry(PAUSE);
+        }
     }
 
-    /// Begins a sweep by the pool's owner, who does all sweeps from now on. Gives that sweep's limit.
+    /// Begins a sweep by the pool's owner, and gives its limit. An owner who has set the timeout does all sweeps from
+    /// now on. A default timeout stays with the thread, or one sweep would end expiry for good.
     pub(crate) fn take_over(&self) -> usize {
-        self.visits.get().filter(|task| !task.is_stopped()).inspect(|task| task.stop());
+        if let Some(task) = self.visits.get()
+            && !self.has_default_timeout
+            && !task.is_stopped()
+        {
+            task.stop();
+        }
         self.sweep_limit
     }
 
@@ -162,9 +217,20 @@ impl Upkeep {
         self.visits.get().is_some_and(|task| task.is_stopped())
     }
 
-    /// Keeps the thread away for good. It waits for a visit that is under way, unless a hook of that
-    /// visit is the caller.
-    pub(crate) fn stop(&self) {
-        self.visits.get().inspect(|task| task.stop());
+    /// For a pool that closes: ends the visits, and has the thread end if no other pool needs it. It waits for nothing.
+    pub(crate) fn close(&self) {
+        if let Some(task) = self.visits.get() {
+            task.cancel();
+            task.scheduler().dismiss();
+        }
+    }
+
+    /// For a pool that drops: like `close`, but it waits for a visit that is under way, unless a hook of that visit is
+    /// the caller, and then for the thread's end.
+    pub(crate) fn leave(&self) {
+        if let Some(task) = self.visits.get() {
+            task.stop();
+            task.scheduler().dismiss_and_join();
+        }
     }
 }

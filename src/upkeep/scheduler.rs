@@ -7,13 +7,17 @@
 //! task runs. Whoever changes what a task looks at, under a lock, and then finds it booked, has one of two
 //! cases. If the task took that lock first, the clearing would show. So it takes the lock later, and sees
 //! the change.
+//!
+//! With nothing booked, the thread lingers for a while, unless it has been *dismissed*. It ends under the lock, by
+//! moving its own handle to `ended`, and the next booking starts another. So whoever has dismissed it waits for one
+//! of two things: that move, or a booking that calls it off.
 
-use super::base::{AtomicU8, Mutex, MutexGuard, ignore, thread};
+use super::base::{AtomicU8, Guest, Kind, Mutex, MutexGuard, Patience, ignore, join, park_timeout};
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 /// After the system has refused a thread, it is not asked again for this long.
 const RETRY: Duration = Duration::from_secs(1);
@@ -28,7 +32,7 @@ const STOPPED: u8 = 3;
 type Job = Box<dyn Fn() -> Option<Duration> + Send>;
 
 pub(crate) struct Scheduler {
-    name: &'static str,
+    kind: Kind,
     linger: Duration,
     state: Mutex<State>,
 }
@@ -38,7 +42,11 @@ struct State {
     /// By when they are due, and then by address.
     booked: BTreeMap<(Instant, usize), Arc<Task>>,
     running: Option<Arc<Task>>,
-    thread: Option<thread::Thread>,
+    thread: Option<Guest>,
+    /// Threads that have left the scheduler, and may still be exiting. The next thread joins them, if no drop has.
+    ended: Vec<Guest>,
+    /// The thread is to end without lingering. Any booking clears this.
+    is_dismissed: bool,
     refused_at: Option<Instant>,
     /// No task starts while this is above zero.
     pauses: usize,
@@ -64,6 +72,7 @@ impl State {
     fn book(&mut self, task: &Arc<Task>, at: Instant) {
         let at = self.cancel(task).map_or(at, |earlier| earlier.min(at));
         *lock(&task.due) = Some(at);
+        self.is_dismissed = false;
         self.booked.insert((at, Arc::as_ptr(task).addr()), Arc::clone(task));
     }
 
@@ -81,43 +90,73 @@ impl State {
     /// The park token will do, although jobs could use it up: none runs between the thread's look at this
     /// state and its parking.
     fn wake(&self) {
-        self.thread.iter().for_each(thread::Thread::unpark);
+        if let Some(thread) = &self.thread {
+            thread.unpark();
+        }
     }
 
     fn is_own_thread(&self) -> bool {
-        self.thread.as_ref().is_some_and(|thread| thread.id() == thread::current().id())
+        self.thread.as_ref().is_some_and(Guest::is_caller)
     }
 }
 
 impl Scheduler {
-    /// Its thread has that name, and ends once nothing has been booked for `linger`.
-    pub(crate) fn new(name: &'static str, linger: Duration) -> Arc<Self> {
-        Arc::new(Self { name, linger, state: Mutex::new(State::default()) })
+    /// Its thread ends once nothing has been booked for `linger`.
+    pub(crate) fn new(kind: Kind, linger: Duration) -> Arc<Self> {
+        Arc::new(Self { kind, linger, state: Mutex::new(State::default()) })
     }
 
-    fn start(self: &Arc<Self>, state: &mut State) -> io::Result<()> {
-        let (this, builder) = (Arc::clone(self), thread::Builder::new().name(self.name.to_owned()));
-        state.thread = Some(builder.spawn(move || this.serve())?.thread().clone());
-        Ok(())
+    /// Starts a thread. If there is one already, that is the caller, and it must end.
+    fn start(self: &Arc<Self>, state: &mut State, now: Instant) -> io::Result<()> {
+        if state.refused_at.is_some_and(|refused_at| now < refused_at + RETRY) {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let this = Arc::clone(self);
+        match Guest::start(self.kind, move |_| this.serve()) {
+            Ok(thread) => {
+                let replaced = state.thread.replace(thread);
+                state.ended.extend(replaced);
+                Ok(())
+            }
+            Err(error) => {
+                state.refused_at = Some(now);
+                Err(error)
+            }
+        }
     }
 
-    fn serve(&self) {
-        let (mut state, mut leave_at) = (lock(&self.state), None);
+    fn serve(self: &Arc<Self>) {
+        let predecessors = mem::take(&mut lock(&self.state).ended);
+        join(predecessors, &Patience::new());
+
+        let mut leave_at = None;
         loop {
-            let now = Instant::now();
-            leave_at = state.booked.is_empty().then(|| leave_at.unwrap_or(now + self.linger));
+            let (mut state, now) = (lock(&self.state), Instant::now());
+            leave_at = match state.booked.is_empty() {
+                true if state.is_dismissed => Some(now),
+                true => leave_at.or(Some(now + self.linger)),
+                false => None,
+            };
             let until = leave_at.or(state.first()).filter(|_| state.pauses == 0);
             let wait = until.map_or(Duration::MAX, |until| until.saturating_duration_since(now));
             if !wait.is_zero() {
                 drop(state);
-                thread::park_timeout(wait);
-            } else if let Some(task) = state.booked.values().next().cloned() {
-                self.run(&task, state);
-            } else {
-                state.thread = None;
-                return;
+                park_timeout(wait);
+                continue;
             }
-            state = lock(&self.state);
+            let Some(task) = state.booked.values().next().cloned() else {
+                let this_thread = state.thread.take();
+                state.ended.extend(this_thread);
+                return;
+            };
+            if !state.thread.as_ref().is_some_and(Guest::needs_more_stack) {
+                self.run(&task, state);
+            } else if self.start(&mut state, now).is_ok() {
+                return;
+            } else {
+                drop(state);
+                park_timeout(RETRY);
+            }
         }
     }
 
@@ -125,7 +164,7 @@ impl Scheduler {
         state.cancel(task);
         task.status.store(UNBOOKED, Relaxed);
         state.running = Some(Arc::clone(task));
-        // Taken first, so that whoever sees the task running can wait for it here.
+        // Held for as long as the task counts as running, so that others can wait here for the end of that.
         let mut job = lock(&task.job);
         drop(state);
 
@@ -134,7 +173,6 @@ impl Scheduler {
         let next = wait.and_then(|wait| Instant::now().checked_add(wait));
         // A job that has stopped its own task could not drop itself.
         ignore(|| drop(job.take_if(|_| task.is_stopped())));
-        drop(job);
 
         let mut state = lock(&self.state);
         state.running = None;
@@ -143,39 +181,78 @@ impl Scheduler {
         }
     }
 
+    /// Has the thread end without lingering, unless something is booked.
+    pub(crate) fn dismiss(&self) {
+        let mut state = lock(&self.state);
+        if state.booked.is_empty() {
+            state.is_dismissed = true;
+            state.wake();
+        }
+    }
+
+    /// Like `dismiss`, and waits until the thread has gone. If another pool still needs it, the wait is left to the
+    /// drop of that pool.
+    pub(crate) fn dismiss_and_join(&self) {
+        self.dismiss();
+        let (patience, mut ended) = (Patience::new(), Vec::new());
+        patience.wait_until(|| {
+            let mut state = lock(&self.state);
+            let Some(thread) = &state.thread else {
+                if state.ended.iter().all(Guest::may_be_awaited) {
+                    ended = mem::take(&mut state.ended);
+                }
+                return true;
+            };
+            // The caller has waited for its own sweep, so this is another pool's. A timer's run is brief, and can be
+            // that of a timer which has been dropped.
+            let is_sweeping = state.running.is_some() && self.kind != Kind::Timer;
+            let is_needed = is_sweeping || !state.is_dismissed;
+            is_needed || !thread.may_be_awaited()
+        });
+        join(ended, &patience);
+    }
+
     /// Waits for the task that is running, and lets no other begin. `hold` must follow.
-    #[cfg(unix)]
+    #[cfg(all(unix, not(target_family = "wasm")))]
     pub(super) fn pause(&self) {
         let mut state = lock(&self.state);
         state.pauses += 1;
         let running = state.running.clone().filter(|_| !state.is_own_thread());
+        // A thread that is exiting takes a global lock of std's, which the child would need in order to start one.
+        let is_exiting = state.ended.iter().any(Guest::is_caller);
+        let ended = if is_exiting { Vec::new() } else { mem::take(&mut state.ended) };
         drop(state);
-        running.inspect(|task| drop(lock(&task.job)));
+        join(ended, &Patience::new());
+        if let Some(task) = running {
+            drop(lock(&task.job));
+        }
     }
 
     /// Keeps all threads out of the scheduler.
-    #[cfg(unix)]
+    #[cfg(all(unix, not(target_family = "wasm")))]
     pub(super) fn hold(&self) -> Paused<'_> {
         Paused(lock(&self.state))
     }
 }
 
-#[cfg(unix)]
+#[cfg(all(unix, not(target_family = "wasm")))]
 pub(super) struct Paused<'a>(MutexGuard<'a, State>);
 
-#[cfg(unix)]
+#[cfg(all(unix, not(target_family = "wasm")))]
 impl Paused<'_> {
     pub(super) fn resume(mut self) {
         self.0.pauses -= 1;
         self.0.wake();
     }
 
-    /// For the child of a `fork`, which has no other thread. The next booking starts one.
+    /// For the child of a `fork`, which has no other thread. The next booking starts one. It frees nothing.
     pub(super) fn forget_all(mut self) {
-        for task in std::mem::take(&mut *self.0).booked.values() {
+        let parents = mem::take(&mut *self.0);
+        for task in parents.booked.values() {
             *lock(&task.due) = None;
             task.status.store(UNBOOKED, Relaxed);
         }
+        mem::forget(parents);
     }
 }
 
@@ -192,6 +269,10 @@ impl Task {
             due: Mutex::new(None),
             job: Mutex::new(Some(Box::new(job))),
         })
+    }
+
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
     }
 
     /// Has the task run after this long, unless it is booked. With no thread to be had, it does nothing.
@@ -217,10 +298,7 @@ impl Task {
         let at = now.checked_add(wait).filter(|_| !self.is_stopped());
         let Some(at) = at.map(|at| at.max(self.not_before)) else { return Ok(()) };
         if state.thread.is_none() {
-            if state.refused_at.is_some_and(|refused_at| now < refused_at + RETRY) {
-                return Err(io::ErrorKind::WouldBlock.into());
-            }
-            self.scheduler.start(&mut state).inspect_err(|_| state.refused_at = Some(now))?;
+            self.scheduler.start(&mut state, now)?;
         } else if state.first().is_none_or(|first| at < first) {
             state.wake();
         }

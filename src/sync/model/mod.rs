@@ -14,8 +14,12 @@ use std::sync::atomic::Ordering::AcqRel;
 pub(crate) type RandomState = std::hash::BuildHasherDefault<std::hash::DefaultHasher>;
 
 macro_rules! global {
-    (static $name:ident: $ty:ty = $init:expr;) => {
-        loom::lazy_static!(static ref $name: $ty = $init;);
+    ($visibility:vis fn $name:ident() -> $ty:ty = $init:expr;) => {
+        $visibility fn $name() -> &'static $ty {
+            // Leaked, because loom drops its statics before the last thread has exited.
+            loom::lazy_static!(static ref VALUE: &'static $ty = Box::leak(Box::new($init)););
+            *VALUE
+        }
     };
 }
 

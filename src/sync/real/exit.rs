@@ -5,23 +5,33 @@
 #[cfg(unix)]
 pub(crate) fn call_at_exit(function: Option<fn()>) {
     use std::ffi::c_void;
-    use std::sync::OnceLock;
 
     unsafe extern "C" fn call(function: *mut c_void) {
         // SAFETY: the system passes the key's value, which is a `fn()` unless it is null.
         unsafe { std::mem::transmute::<*mut c_void, fn()>(function)() }
     }
 
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let create = || {
+    struct Key(libc::pthread_key_t);
+
+    impl Drop for Key {
+        fn drop(&mut self) {
+            // SAFETY: only a key that has lost the race to be the static is dropped, and no one has used it.
+            unsafe { libc::pthread_key_delete(self.0) };
+        }
+    }
+
+    fn create() -> Option<Key> {
         let mut key = 0;
         // SAFETY: `key` is there to be written.
-        (unsafe { libc::pthread_key_create(&raw mut key, Some(call)) } == 0).then_some(key)
-    };
-    if let Some(key) = *KEY.get_or_init(create) {
+        let status = unsafe { libc::pthread_key_create(&raw mut key, Some(call)) };
+        if status == 0 { Some(Key(key)) } else { None }
+    }
+
+    super::global! { fn key() -> Option<Key> = create(); }
+    if let Some(key) = key() {
         let value = function.map_or(std::ptr::null(), |function| function as *const c_void);
-        // SAFETY: the key is never deleted.
-        unsafe { libc::pthread_setspecific(key, value) };
+        // SAFETY: this key is never deleted.
+        unsafe { libc::pthread_setspecific(key.0, value) };
     }
 }
 

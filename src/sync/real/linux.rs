@@ -4,18 +4,27 @@ use crate::sync::wait_until;
 use libc::{MEMBARRIER_CMD_PRIVATE_EXPEDITED as FENCE, MEMBARRIER_CMD_QUERY as QUERY};
 use libc::{MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED as REGISTER, c_int, c_long};
 use std::io::{self, ErrorKind};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 pub(super) const POSSIBLE: bool = true;
 
-#[derive(PartialEq)]
-enum Status {
-    Avoided,
-    Refused,
-    Registered,
-}
+// What the process has done about `membarrier`.
+const UNASKED: u8 = 0;
+const AVOIDED: u8 = 1;
+const ASKING: u8 = 2;
+const REFUSED: u8 = 3;
+const REGISTERED: u8 = 4;
 
-static STATUS: OnceLock<Status> = OnceLock::new();
+/// It publishes nothing: the kernel keeps the registration.
+static STATUS: AtomicU8 = AtomicU8::new(UNASKED);
+
+/// Moves the status on, if it is still `from`. Gives what it is then.
+fn advance(from: u8, to: u8) -> u8 {
+    match STATUS.compare_exchange(from, to, Relaxed, Relaxed) {
+        Ok(_) => to,
+        Err(found) => found,
+    }
+}
 
 fn membarrier(command: c_int) -> Result<c_long, ErrorKind> {
     let (flags, cpu): (c_long, c_long) = (0, 0);
@@ -26,13 +35,21 @@ fn membarrier(command: c_int) -> Result<c_long, ErrorKind> {
     }
 }
 
+/// Each thread that finds no answer asks for itself. That takes milliseconds, and to wait for another thread would
+/// hang a child that was forked meanwhile.
 pub(super) fn register() -> bool {
-    let ask = || if fence_all_threads() { Status::Registered } else { Status::Refused };
-    *STATUS.get_or_init(ask) == Status::Registered
+    let mut status = STATUS.load(Relaxed);
+    if status == UNASKED {
+        status = advance(UNASKED, ASKING);
+    }
+    if status == ASKING {
+        status = advance(ASKING, if fence_all_threads() { REGISTERED } else { REFUSED });
+    }
+    status == REGISTERED
 }
 
 pub(super) fn avoid() -> bool {
-    *STATUS.get_or_init(|| Status::Avoided) == Status::Avoided
+    advance(UNASKED, AVOIDED) == AVOIDED
 }
 
 pub(super) fn fence_all_threads() -> bool {

@@ -17,10 +17,14 @@ pub(crate) use std::thread;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Declares a static that is built on first use.
+/// Declares a function that gives a static, which is built on first use. Racing threads may each build one. To wait
+/// for the first would hang the child of a `fork` that caught it halfway.
 macro_rules! global {
-    (static $name:ident: $ty:ty = $init:expr;) => {
-        static $name: std::sync::LazyLock<$ty> = std::sync::LazyLock::new(|| $init);
+    ($visibility:vis fn $name:ident() -> $ty:ty = $init:expr;) => {
+        $visibility fn $name() -> &'static $ty {
+            static VALUE: $crate::sync::OnceBox<$ty> = $crate::sync::OnceBox::empty();
+            VALUE.get_or_init(|| $init)
+        }
     };
 }
 
