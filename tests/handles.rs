@@ -279,3 +279,11 @@ fn a_closed_pool_gives_out_no_live_handle() {
     }
     assert_eq!((census.alive(), pool.wait_drained(std::time::Duration::ZERO)), (0, true));
 }
+
+#[test]
+fn a_handle_hashes_as_its_number_does() {
+    use std::hash::{BuildHasher, RandomState};
+    let (pool, hasher) = (Pool::<String>::default(), RandomState::new());
+    let handle = Pooled::into_handle(pool.take());
+    assert_eq!(hasher.hash_one(handle), hasher.hash_one(handle.to_u64()));
+}

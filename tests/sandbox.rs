@@ -285,3 +285,18 @@ fn a_managed_take_that_began_in_a_sandbox_keeps_its_deadline_once_a_thread_can_s
         assert!(moved_at.elapsed() < 4 * SECOND, "its time has begun again");
     });
 }
+
+#[test]
+fn in_a_sandbox_a_thread_sets_no_core_or_priority_that_it_has_already() {
+    for_each_answer(&[SECCOMP_RET_KILL_PROCESS], |answer| {
+        // SAFETY: the call takes only integers.
+        let is_raised = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) } < 0;
+        forbid(libc::SYS_sched_setaffinity, answer);
+        forbid(libc::SYS_sched_setscheduler, answer);
+        if !is_raised {
+            forbid(libc::SYS_setpriority, answer);
+        }
+        let pool = Census::default().builder().idle_timeout(SECOND / 100).prewarm(1).build();
+        wait_until(|| pool.stats().size == 0);
+    });
+}

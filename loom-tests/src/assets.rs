@@ -236,3 +236,20 @@ fn a_cycle_through_a_loader_thread_that_helps() {
         assert!(matches!(error, LoadError::Cycle(keys) if keys == [0, 2] || keys == [2, 0]));
     });
 }
+
+#[test]
+fn with_manual_sweep_the_last_drop_on_a_loader_thread_is_left_to_a_trim() {
+    model(2, |census| {
+        let (census, user) = (census.clone(), thread::current().id());
+        let builder = AssetCache::<u8, Object>::builder(move |_, _| Ok(census.object()));
+        let hook = move |&key: &u8, _| assert!(key == 1 || thread::current().id() == user);
+        let assets = builder.manual_sweep().on_unload(hook).build();
+        drop(assets.request(&0));
+        assets.invalidate(&0);
+        assets.trim(0);
+        // The one thread has finished with the first request once it has answered the next.
+        let _next = block_on(assets.request(&1));
+        assets.trim(0);
+        assert_eq!(assets.stats().size, 1);
+    });
+}

@@ -212,3 +212,20 @@ fn a_sweep_costs_no_take_its_bytes() {
         assert_all_idle(&pool, LARGE);
     });
 }
+
+#[test]
+fn a_return_against_a_take_that_frees_buffers_at_the_bound() {
+    // The bound is 64 of these. Nothing writes to the buffers, so they take no memory.
+    let unit = (1 << 20).max((128 << 10) * std::thread::available_parallelism().unwrap().get());
+    model(2, move |_| {
+        let pool = Arc::new(builder().build());
+        let held = pool.take(10 * unit);
+        for units in [12, 14, 16] {
+            drop(pool.take(units * unit));
+        }
+        let other = thread::spawn(move || drop(held));
+        drop(pool.take(20 * unit));
+        other.join().unwrap();
+        assert_all_idle(&pool, 90 * unit);
+    });
+}

@@ -1,6 +1,8 @@
 //! Handles.
 
+use crate::caps::Sole;
 use crate::harness::{Census, Object, model, spawn};
+use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use magpool::{Handle, HandleError, Pool, Pooled, RefMut};
 
@@ -177,4 +179,38 @@ fn a_handle_that_is_seen_to_be_live_is_met() {
         assert_eq!(Pooled::into_handle(pool.take()), made_up);
         assert!(user.join().unwrap());
     });
+}
+
+type Way = fn(&Pool<Object>, Handle<Object>) -> bool;
+
+/// A job writes its result outside the pool, and releases its handle. Each way to find that stale may then read it.
+#[test]
+fn whoever_finds_a_handle_stale_sees_the_releasers_writes() {
+    let releases: [Way; 2] = [
+        |pool, handle| pool.release(handle).is_ok(),
+        |pool, handle| pool.get_mut(handle).is_ok_and(RefMut::release),
+    ];
+    let finds_it_stale: [Way; 4] = [
+        |pool, handle| !pool.contains(handle),
+        |pool, handle| pool.get(handle).is_err_and(|error| error == HandleError::Stale),
+        |pool, handle| pool.release(handle).is_err(),
+        |pool, handle| pool.get_mut(handle).is_ok_and(|object| !RefMut::release(object)),
+    ];
+    for (release, is_stale) in
+        releases.into_iter().flat_map(|it| finds_it_stale.map(|way| (it, way)))
+    {
+        model(3, move |census| {
+            let (pool, handle) = with_handle(census);
+            let result = std::sync::Arc::new(Sole(UnsafeCell::new(())));
+            let same = result.clone();
+            let job = spawn(&pool, move |pool| {
+                same.0.with_mut(|_| ());
+                release(pool, handle);
+            });
+            if is_stale(&pool, handle) {
+                result.0.with(|_| ());
+            }
+            job.join().unwrap();
+        });
+    }
 }

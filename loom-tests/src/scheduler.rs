@@ -9,42 +9,70 @@ mod base {
     pub use loom::sync::atomic::AtomicU8;
     pub use loom::sync::{Mutex, MutexGuard};
 
+    use loom::thread::{self, JoinHandle};
+    use std::cell::Cell;
+
+    // All of a model's threads run on one real thread, and so share this.
+    std::thread_local!(pub static ALIVE: Cell<usize> = const { Cell::new(0) });
+
+    #[derive(Clone, Copy, PartialEq)]
+    pub enum Kind {
+        Upkeep,
+        Timer,
+    }
+
+    pub struct Guest(JoinHandle<()>);
+
+    impl Guest {
+        pub fn start(_: Kind, work: impl FnOnce(()) + 'static) -> std::io::Result<Self> {
+            ALIVE.set(ALIVE.get() + 1);
+            Ok(Self(thread::spawn(|| {
+                work(());
+                // A thread takes a while to exit.
+                thread::yield_now();
+                ALIVE.set(ALIVE.get() - 1);
+            })))
+        }
+
+        pub fn is_caller(&self) -> bool {
+            self.0.thread().id() == thread::current().id()
+        }
+
+        pub fn may_be_awaited(&self) -> bool {
+            !self.is_caller()
+        }
+
+        pub fn needs_more_stack(&self) -> bool {
+            false
+        }
+
+        pub fn unpark(&self) {}
+    }
+
+    /// It never runs out.
+    pub struct Patience;
+
+    impl Patience {
+        pub fn new() -> Self {
+            Self
+        }
+
+        pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
+            while !is_done() {
+                thread::yield_now();
+            }
+        }
+    }
+
+    pub fn join(guests: Vec<Guest>, _: &Patience) {
+        for guest in guests {
+            guest.0.join().unwrap();
+        }
+    }
+
     /// Loom's `unpark` also wakes a thread that waits for a mutex, so here a parked thread only yields.
-    pub mod thread {
-        pub use loom::thread::current;
-
-        /// It stands for the builder and the handle too.
-        #[derive(Clone)]
-        pub struct Thread(Option<loom::thread::ThreadId>);
-        pub use Thread as Builder;
-
-        impl Thread {
-            pub fn new() -> Self {
-                Self(None)
-            }
-
-            pub fn name(self, _: String) -> Self {
-                self
-            }
-
-            pub fn spawn(self, run: impl FnOnce() + 'static) -> std::io::Result<Self> {
-                Ok(Self(Some(loom::thread::spawn(run).thread().id())))
-            }
-
-            pub fn thread(&self) -> &Self {
-                self
-            }
-
-            pub fn id(&self) -> loom::thread::ThreadId {
-                self.0.unwrap()
-            }
-
-            pub fn unpark(&self) {}
-        }
-
-        pub fn park_timeout(_: std::time::Duration) {
-            loom::thread::yield_now();
-        }
+    pub fn park_timeout(_: std::time::Duration) {
+        thread::yield_now();
     }
 
     pub fn ignore(work: impl FnOnce()) {
@@ -54,6 +82,7 @@ mod base {
 
 use crate::caps::Sole;
 use crate::harness::model;
+use base::{ALIVE, Kind};
 use loom::cell::UnsafeCell;
 use loom::sync::Mutex;
 use loom::thread;
@@ -64,7 +93,7 @@ use std::time::{Duration, Instant};
 const NOW: Duration = Duration::ZERO;
 
 fn task(job: impl Fn() -> Option<Duration> + Send + 'static) -> (Arc<Scheduler>, Arc<Task>) {
-    let scheduler = Scheduler::new("model", NOW);
+    let scheduler = Scheduler::new(Kind::Upkeep, NOW);
     (Arc::clone(&scheduler), Task::new(&scheduler, Instant::now(), job))
 }
 
@@ -115,5 +144,65 @@ fn no_run_overlaps_a_fork() {
         let paused = scheduler.hold();
         use_pool();
         paused.resume();
+    });
+}
+
+/// So long that only a dismissal ends the thread.
+const LINGER: Duration = Duration::from_secs(3600);
+
+/// What a pool's drop does.
+fn leave(task: &Arc<Task>) {
+    task.stop();
+    task.scheduler().dismiss_and_join();
+}
+
+#[test]
+fn a_join_against_a_new_booking() {
+    model(2, |_| {
+        let (scheduler, has_run) =
+            (Scheduler::new(Kind::Upkeep, LINGER), Arc::new(Mutex::new(false)));
+        let same = Arc::clone(&has_run);
+        let old = Task::new(&scheduler, Instant::now(), || None);
+        let new = Task::new(&scheduler, Instant::now(), move || {
+            *same.lock().unwrap() = true;
+            None
+        });
+        old.book(LINGER);
+        let dropper = thread::spawn(move || leave(&old));
+        new.book(NOW);
+        dropper.join().unwrap();
+        while !*has_run.lock().unwrap() {
+            thread::yield_now();
+        }
+        leave(&new);
+        assert_eq!(ALIVE.get(), 0);
+    });
+}
+
+#[test]
+fn one_of_two_racing_drops_joins_the_thread() {
+    model(2, |_| {
+        let scheduler = Scheduler::new(Kind::Upkeep, LINGER);
+        let [due, later] = [NOW, LINGER].map(|wait| {
+            let task = Task::new(&scheduler, Instant::now(), || Some(LINGER));
+            task.book(wait);
+            task
+        });
+        let dropper = thread::spawn(move || leave(&later));
+        leave(&due);
+        dropper.join().unwrap();
+        assert_eq!(ALIVE.get(), 0);
+    });
+}
+
+#[test]
+fn a_join_outlasts_the_run_of_a_timer_that_has_ended() {
+    model(3, |_| {
+        let timer =
+            Task::new(&Scheduler::new(Kind::Timer, LINGER), Instant::now(), || Some(LINGER));
+        timer.book(NOW);
+        timer.cancel();
+        timer.scheduler().dismiss_and_join();
+        assert_eq!(ALIVE.get(), 0);
     });
 }

@@ -136,7 +136,9 @@ where
         let leftovers = std::sync::Arc::new(Mutex::new(VecDeque::new()));
         let is_manual = self.settings.expiry.is_manual;
         let link = if is_manual { std::sync::Arc::downgrade(&leftovers) } else { Weak::new() };
-        let loader = Arc::new(Loader { load: self.load, inner: Inner::new(self.settings, link) });
+        let inner = Inner::new(self.settings, link);
+        let loader =
+            Arc::new(Loader { load: self.load, inner, start_thread: Loader::start_thread });
         let settings = &loader.inner.settings;
         if settings.expiry.timeout().is_some() || settings.max_idle_weight.is_some() {
             // Weight needs no time of its own: only an event in the journal can raise it.

@@ -34,6 +34,10 @@ impl Crew {
         self.working.remove(&id);
     }
 
+    pub(super) fn needs_more_stack(&self, id: ThreadId) -> bool {
+        self.threads.get(&id).is_some_and(Guest::needs_more_stack)
+    }
+
     pub(super) fn retire(&mut self, id: ThreadId) {
         self.ended.extend(self.threads.remove(&id));
     }
@@ -44,7 +48,7 @@ impl Crew {
 
     /// In a forked child, forgets the parent's threads, so that requests get new ones.
     pub(super) fn forget_those_left_behind(&mut self) {
-        if self.threads.values().next().is_some_and(Guest::is_left_behind) {
+        if self.threads.values().chain(&self.ended).next().is_some_and(Guest::is_left_behind) {
             *self = Self::default();
         }
     }

@@ -13,6 +13,7 @@ use super::sources::{NO_SOURCE, SourceId};
 use super::work::Cause;
 use crate::sync::{self, Mutex};
 use crate::unwind;
+use crate::upkeep::guest::Guest;
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -20,7 +21,7 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::{Arc, PoisonError};
-use std::{fmt, mem, slice};
+use std::{fmt, io, mem, slice};
 
 pub(super) const MAX_DEPTH: usize = 256;
 
@@ -30,6 +31,8 @@ pub(super) type Load<K, T, E> =
 pub(super) struct Loader<K, T, E> {
     pub(super) load: Load<K, T, E>,
     pub(super) inner: Inner<K, T, E>,
+    /// Each copy of the crate numbers threads for itself, so the copy that made the cache starts them all.
+    pub(super) start_thread: fn(&sync::Arc<Self>) -> io::Result<Guest>,
 }
 
 type Got<K, T, E> = Result<Asset<T>, LoadError<K, E>>;

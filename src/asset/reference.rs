@@ -69,8 +69,12 @@ impl<T> Loaded<T> {
 impl<T> Drop for Loaded<T> {
     fn drop(&mut self) {
         self.leave_if_need_be();
-        let (value, unload) = (self.value.take(), self.unload.take());
-        unwind::guarded(|| _ = value.zip(unload).map(|(value, unload)| unload(value)));
+        unwind::guarded(|| {
+            let Some(value) = self.value.take() else { return };
+            if let Some(unload) = self.unload.take() {
+                unload(value);
+            }
+        });
     }
 }
 

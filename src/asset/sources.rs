@@ -173,7 +173,7 @@ impl<K: Hash + Eq + Clone> Sources<K> {
         if source.layers > MOST_LAYERS {
             let is_deep = |input: &SourceId| self.all[input].layers >= MOST_LAYERS;
             let (deep, rest): (Ids, Ids) = source.inputs.iter().copied().partition(is_deep);
-            let layers = rest.iter().map(|input| self.all[input].layers).max().unwrap_or(0);
+            let layers = rest.iter().map(|input| self.all[input].layers).max().unwrap_or(0) | 1;
             let keys = self.keys_beneath(&deep);
 
             self.unlink(id, &deep);

@@ -52,3 +52,19 @@ fn a_load_wakes_only_those_that_wait_for_its_key() {
         assert!((1..5).contains(&wakes), "{wakes}");
     });
 }
+
+#[test]
+fn stats_takes_a_step_for_each_dependency_whose_use_has_changed_and_only_once() {
+    const PARTS: usize = 2000;
+    let assets = AssetCache::<usize, ()>::new(|&key, needs| match key {
+        PARTS => (0..PARTS).try_for_each(|part| needs.load(&part).map(drop)),
+        _ => Ok(()),
+    });
+    let level = assets.load(&PARTS);
+    assets.stats();
+    drop(level);
+    assert_eq!(steps_of(|| assets.stats()), 1 + PARTS);
+    assert_eq!(steps_of(|| assets.stats()), 0);
+    drop(assets.get(&PARTS));
+    assert_eq!(steps_of(|| assets.stats()), 1);
+}

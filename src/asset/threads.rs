@@ -12,6 +12,7 @@ use crate::sync::{self, MODEL, capacity};
 use crate::unwind;
 use crate::upkeep::guest::{self, Guest, Kind, Patience, ThreadId};
 use std::hash::Hash;
+use std::io;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
@@ -69,8 +70,7 @@ where
         // A closed cache starts none, since its drop may have joined its threads already.
         let wanted = if state.is_closed { 0 } else { busy.min(this.inner.settings.loader_threads) };
         while state.crew.len() < wanted {
-            let loader = sync::Arc::clone(this);
-            match Guest::start(Kind::Loader(STACK_BYTES), move |id| Self::serve(&loader, id)) {
+            match (this.start_thread)(this) {
                 Ok(thread) => state.crew.add(thread),
                 // The threads that there are will get to every task.
                 Err(_) if state.crew.len() > 0 => return,
@@ -87,7 +87,12 @@ where
         }
     }
 
-    /// Ends once the cache has closed, or this thread has long been one too many.
+    pub(super) fn start_thread(this: &sync::Arc<Self>) -> io::Result<Guest> {
+        let loader = sync::Arc::clone(this);
+        Guest::start(Kind::Loader(STACK_BYTES), move |id| Self::serve(&loader, id))
+    }
+
+    /// Ends once the cache has closed, or this thread has long been one too many, or its stack has become too small.
     fn serve(this: &sync::Arc<Self>, id: ThreadId) {
         let (mut guard, mut has_lingered) = (this.inner.lock(), false);
         let predecessors = guard.crew.take_ended();
@@ -96,7 +101,7 @@ where
             guest::join(predecessors, &Patience::new());
             guard = this.inner.lock();
         }
-        while !guard.is_closed {
+        while !guard.is_closed && !guard.crew.needs_more_stack(id) {
             let state = &mut *guard;
             if let Some((turn, task)) = state.backlog.next(|key| state.work.is_busy(key)) {
                 state.crew.begin_task(id);
@@ -117,6 +122,7 @@ where
             }
         }
         guard.crew.retire(id);
+        Self::staff(this, guard, 0);
     }
 
     /// Loads the key for its running ticket.

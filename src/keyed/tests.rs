@@ -3,7 +3,8 @@
 use super::KeyedPool;
 use crate::pool::tests::with_crowd;
 use crate::steps::steps_of;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -86,4 +87,39 @@ fn a_put_at_max_size_does_not_grow_with_its_keys_older_objects() {
     });
     // One pass over them is shared by all the puts.
     assert!(many < 2 * few + 3 * SIZES[1], "{few} {many}");
+}
+
+#[test]
+fn serving_the_waiters_of_many_keys_in_any_order_costs_the_same_for_each() {
+    for keys in SIZES {
+        let pool = KeyedPool::builder(|()| ()).max_size_per_key(1).build();
+        let names: Vec<_> = (0..keys).collect();
+        let mut held: Vec<_> = names.iter().map(|key| pool.take_with(key, || ())).collect();
+        let mut waiters: Vec<_> = names.iter().map(|key| Box::pin(pool.entry_async(key))).collect();
+        for waiter in &mut waiters {
+            assert!(waiter.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        }
+        fastrand::Rng::with_seed(1).shuffle(&mut held);
+        let each = steps_of(|| drop(held)) / keys;
+        assert!((1..50).contains(&each), "{each} steps for each of {keys}");
+    }
+}
+
+/// The object may be all that keeps the shard alive, and another thread can destroy it before `unlock` has returned.
+#[test]
+fn a_return_counts_its_key_for_as_long_as_it_uses_the_shard() {
+    let pool = KeyedPool::builder(|()| ()).max_size(1).build();
+    let guard = pool.take_with(&0, || ()).unwrap();
+    let key = pool.key(&0).unwrap();
+    let (shard, before) = (key.shard(), Arc::strong_count(&key));
+    thread::scope(|scope| {
+        scope.spawn(|| drop(guard));
+        let start = Instant::now();
+        while Arc::strong_count(&key) == before && start.elapsed() < Duration::from_secs(60) {
+            thread::yield_now();
+        }
+        let during = Arc::strong_count(&key);
+        drop(shard);
+        assert_eq!(during, before + 1);
+    });
 }

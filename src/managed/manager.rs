@@ -14,25 +14,39 @@ use std::time::Instant;
 /// another task carries them on. If a method panics, the pool destroys its object, and the panic
 /// goes on to the task that was polling it.
 ///
+/// A task can be cancelled before its reply has come, and the next holder must not read that reply.
+/// So mark a connection during each exchange, and have `is_broken` look at the mark.
+///
 /// ```
 /// use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 /// use tokio::net::TcpStream;
 ///
+/// struct Connection {
+///     stream: TcpStream,
+///     is_mid_exchange: bool,
+/// }
+///
 /// struct Echo(std::net::SocketAddr);
 ///
 /// impl magpool::Manager for Echo {
-///     type Object = TcpStream;
+///     type Object = Connection;
 ///     type Error = io::Error;
 ///
-///     async fn create(&self) -> io::Result<TcpStream> {
-///         TcpStream::connect(self.0).await
+///     async fn create(&self) -> io::Result<Connection> {
+///         Ok(Connection { stream: TcpStream::connect(self.0).await?, is_mid_exchange: false })
 ///     }
 ///
-///     async fn check(&self, stream: &mut TcpStream) -> bool {
+///     async fn check(&self, Connection { stream, .. }: &mut Connection) -> bool {
 ///         stream.write_u8(1).await.is_ok() && matches!(stream.read_u8().await, Ok(1))
+///     }
+///
+///     fn is_broken(&self, connection: &Connection) -> bool {
+///         connection.is_mid_exchange
 ///     }
 /// }
 /// ```
+///
+/// [The recipe](crate::guide::recipes#async-connections-with-no-driver) also has the exchange that sets the mark.
 pub trait Manager: Send + Sync + 'static {
     /// What the pool lends. Dropping one should close it.
     type Object: Send + 'static;

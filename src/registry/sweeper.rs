@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A thread that sweeps a registry, from [`Registry::spawn_sweeper`]. Dropping this waits for a sweep
-/// that is under way, and then ends the thread and joins it.
+/// that is under way, and then ends the thread and joins it. A plugin should drop it before the
+/// registry, since a sweep that is under way keeps the registry's pools.
 ///
 /// ```
 /// let pools = magpool::Registry::new();

@@ -149,14 +149,18 @@ impl Scheduler {
                 state.ended.extend(this_thread);
                 return;
             };
-            if !state.thread.as_ref().is_some_and(Guest::needs_more_stack) {
-                self.run(&task, state);
-            } else if self.start(&mut state, now).is_ok() {
-                return;
-            } else {
-                drop(state);
-                park_timeout(RETRY);
+            if state.thread.as_ref().is_some_and(Guest::needs_more_stack) {
+                if self.start(&mut state, now).is_ok() {
+                    return;
+                }
+                // A sweep could overflow this stack. A timer as a rule destroys nothing, and takes depend on it.
+                if self.kind != Kind::Timer {
+                    drop(state);
+                    park_timeout(RETRY);
+                    continue;
+                }
             }
+            self.run(&task, state);
         }
     }
 

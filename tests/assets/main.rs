@@ -5,10 +5,13 @@ mod allocator;
 mod closing;
 #[path = "../common/mod.rs"]
 mod common;
+mod depth;
 mod failures;
+mod history;
 mod invalidating;
 mod jobs;
 mod loading;
+mod manual;
 mod random;
 mod requests;
 mod side_by_side;

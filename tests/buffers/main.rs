@@ -1,6 +1,7 @@
 //! `BufferPool`.
 
 mod allocator;
+mod bound;
 #[path = "../common/mod.rs"]
 mod common;
 mod growth;

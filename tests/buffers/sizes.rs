@@ -11,7 +11,8 @@ use std::sync::{Barrier, Mutex};
 #[test]
 fn a_new_capacity_is_within_a_quarter_and_a_reused_one_below_twice_the_length() {
     fn check<T: Send + 'static>() {
-        let (pool, mut rng) = (BufferPool::<T>::new(), fastrand::Rng::with_seed(1));
+        let pool = BufferPool::<T>::builder().max_idle_bytes(usize::MAX).build();
+        let mut rng = fastrand::Rng::with_seed(1);
         let edges = (6..16).flat_map(|n| (4..8).map(move |quarter| quarter << n));
         let mut lengths: Vec<_> = (0..300).chain(edges.flat_map(|n| [n - 1, n, n + 1])).collect();
         rng.shuffle(&mut lengths);

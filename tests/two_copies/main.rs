@@ -8,14 +8,19 @@ use common::on_threads;
 use libloading::Library;
 use magpool::{Handle, KeyedPool, Pool};
 use plugin::Shared;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 /// Never unloaded, since threads and pools keep pointers into it.
 static PLUGIN: LazyLock<Library> = LazyLock::new(|| {
-    let examples = std::env::current_exe().unwrap().with_file_name("../examples");
     // SAFETY: the library runs nothing as it loads.
-    unsafe { Library::new(examples.join(libloading::library_filename("plugin"))) }.unwrap()
+    unsafe { Library::new(plugin_path()) }.unwrap()
 });
+
+fn plugin_path() -> PathBuf {
+    let examples = std::env::current_exe().unwrap().with_file_name("../examples");
+    examples.join(libloading::library_filename("plugin"))
+}
 
 #[test]
 fn both_copies_share_pools() {
@@ -38,4 +43,25 @@ fn a_handle_from_the_other_copys_pool_is_refused() {
     let ((our_pool, ours), (their_pool, theirs)) = (plugin::first_handle(), theirs());
     assert!(our_pool.contains(ours) && their_pool.contains(theirs));
     assert!(!our_pool.contains(theirs) && !their_pool.contains(ours));
+}
+
+/// glibc keeps a library for as long as any thread that has run its code has thread-locals to destroy.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn a_plugin_that_has_dropped_its_pools_can_be_unloaded_at_once() {
+    // Under another name, it is another library than the one that stays.
+    let copy =
+        tempfile::NamedTempFile::new_in(plugin_path().parent().unwrap()).unwrap().into_temp_path();
+    std::fs::copy(plugin_path(), &copy).unwrap();
+    let name = copy.file_name().unwrap().to_str().unwrap();
+    let is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(name);
+    for _ in 0..20 {
+        // SAFETY: as above.
+        let library = unsafe { Library::new(copy.as_os_str()) }.unwrap();
+        // SAFETY: as above.
+        common::on_dead_thread(*unsafe { library.get::<fn()>("use_every_thread") }.unwrap());
+        assert!(is_loaded());
+        library.close().unwrap();
+        assert!(!is_loaded());
+    }
 }

@@ -1,7 +1,12 @@
 //! Built twice: into the test, and into a library that has its own copy of magpool's statics.
 
-use magpool::{Handle, KeyedPool, Pool, Pooled};
+use magpool::{
+    AssetCache, BufferPool, Handle, KeyedPool, ManagedPool, Manager, Pool, Pooled, Registry,
+};
+use std::pin::pin;
+use std::task::{Context, Waker};
 use std::thread;
+use std::time::Duration;
 
 /// What the host's copy has made.
 #[derive(Debug)]
@@ -35,4 +40,40 @@ pub fn first_handle() -> (Pool<u64>, Handle<u64>) {
     let pool = Pool::new(|| 0, |_| ());
     let handle = Pooled::into_handle(pool.take());
     (pool, handle)
+}
+
+struct Units;
+
+impl Manager for Units {
+    type Object = ();
+    type Error = ();
+
+    async fn create(&self) -> Result<(), ()> {
+        Ok(())
+    }
+}
+
+/// Has each of the crate's threads start, and drops all that needs them.
+///
+/// # Panics
+///
+/// If a pool misbehaves.
+#[unsafe(no_mangle)]
+pub fn use_every_thread() {
+    let registry = Registry::new();
+    let _sweeper = registry.spawn_sweeper(Duration::from_secs(60)).unwrap();
+    let buffers = BufferPool::<u8>::new();
+    drop(buffers.take(2 << 20));
+
+    let assets = AssetCache::<u8, ()>::new(|_, _| Ok(()));
+    let request = assets.request(&0);
+    while request.result().is_none() {
+        thread::yield_now();
+    }
+    assert!(assets.load(&1).is_ok());
+
+    let managed = ManagedPool::builder(Units).max_size(1).build();
+    let context = &mut Context::from_waker(Waker::noop());
+    let held = pin!(managed.take()).poll(context);
+    assert!(held.is_ready() && pin!(managed.take()).poll(context).is_pending());
 }

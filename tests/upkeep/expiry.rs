@@ -179,3 +179,18 @@ fn a_hook_may_sweep_or_drop_its_own_pool() {
     // The hooks go too, once the sweep has let go of them.
     eventually(|| census.alive() == 0 && Arc::strong_count(&home) == 1);
 }
+
+#[test]
+fn a_sweep_leaves_a_managed_pool_with_the_default_timeout_to_the_thread() {
+    let [default, chosen] = [None, Some(600 * SECOND)].map(|timeout| {
+        let builder = magpool::ManagedPool::builder(crate::Units).max_lifetime(5 * SHORT);
+        let pool =
+            timeout.into_iter().fold(builder, |it, timeout| it.idle_timeout(timeout)).build();
+        pool.sweep();
+        drop(futures::executor::block_on(pool.take()));
+        pool
+    });
+    eventually(|| default.stats().size == 0);
+    outlast_a_visit();
+    assert_eq!(chosen.stats().size, 1);
+}

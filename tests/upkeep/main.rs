@@ -1,8 +1,14 @@
 //! The upkeep thread. Nothing here sweeps, unless it says so.
 
+#[path = "../common/allocator.rs"]
+mod allocator;
 #[path = "../common/mod.rs"]
 mod common;
 mod expiry;
+#[cfg(target_os = "linux")]
+mod forks;
+#[cfg(target_os = "linux")]
+mod guests;
 mod limits;
 #[cfg(target_os = "linux")]
 mod process;

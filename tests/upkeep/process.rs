@@ -4,13 +4,12 @@ use crate::common::*;
 use crate::{SHORT, Settings, TIMED, eventually, every_kind, outlast_a_visit};
 use magpool::{BufferPool, KeyedPool, ManagedPool, Manager, Pool};
 use std::process::Command;
-use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, fs, thread};
 
 const MIB: usize = 1 << 20;
 
-fn in_own_process(test: impl FnOnce()) {
+pub fn in_own_process(test: impl FnOnce()) {
     if env::var_os("MAGPOOL_OWN_PROCESS").is_some() {
         return test();
     }
@@ -25,12 +24,12 @@ fn in_own_process(test: impl FnOnce()) {
 }
 
 /// A new thread counts at once, though it has yet to name itself.
-fn threads() -> usize {
+pub fn threads() -> usize {
     fs::read_dir("/proc/self/task").unwrap().count()
 }
 
 /// The count with no upkeep thread. A sanitizer starts a thread of its own along with the first.
-fn baseline() -> usize {
+pub fn baseline() -> usize {
     on_dead_thread(|| ());
     thread::sleep(SHORT);
     threads()
@@ -53,15 +52,12 @@ fn the_thread_exists_only_while_something_can_expire() {
         subjects.iter().for_each(|subject| assert_eq!(subject.stats().size, 0));
         assert_eq!(threads(), before);
 
-        let ends: [&dyn Fn(); 3] = [
-            &|| brief.iter().for_each(|subject| (subject.burst)(10)),
-            &|| {
+        let ends: [&dyn Fn(); 2] =
+            [&|| brief.iter().for_each(|subject| (subject.burst)(10)), &|| {
                 subjects.iter().for_each(|subject| (subject.burst)(10));
                 outlast_a_visit();
                 subjects.iter().for_each(|subject| assert_eq!(subject.registry.trim(0), 10));
-            },
-            &|| every_kind(hour).iter().for_each(|subject| (subject.burst)(10)),
-        ];
+            }];
         for fill_and_empty in ends {
             fill_and_empty();
             assert_eq!(threads(), before + 1);
@@ -98,45 +94,12 @@ fn one_timer_thread_serves_all_managed_pools_and_only_while_a_take_is_pending() 
 }
 
 #[test]
-fn a_default_buffer_pool_gives_a_burst_back_under_a_small_load() {
+fn a_default_buffer_pool_gives_a_burst_back_under_a_small_load_even_after_a_sweep() {
     in_own_process(|| {
         let (before, pool) = (baseline(), BufferPool::<u8>::new());
+        pool.sweep();
         drop((0..64).map(|_| pool.take(MIB)).collect::<Vec<_>>());
         eventually(|| (drop(pool.take(4096)), threads() == before).1);
         assert_eq!((pool.idle_bytes(), pool.stats().created), (4096, 65));
-    });
-}
-
-#[test]
-fn a_fork_waits_for_the_sweep_and_the_child_starts_its_own_thread() {
-    in_own_process(|| {
-        let ((began, has_begun), census) = (mpsc::channel(), Census::default());
-        let slow = move |_| _ = began.send(()).map(|()| thread::sleep(SHORT));
-        let pool = census.builder().idle_timeout(SHORT).on_destroy(slow).prewarm(3).build();
-        let untouched = Census::default();
-        let _parents = untouched.builder().idle_timeout(SECOND).prewarm(1).build();
-        let subjects = every_kind(Settings { timeout: SECOND, ..TIMED });
-        subjects.iter().for_each(|subject| (subject.burst)(10));
-        has_begun.recv().unwrap();
-        drop(has_begun);
-        let (alive, in_child) = (untouched.alive(), || {
-            assert_eq!(census.alive(), 0);
-            burst(&pool, 3);
-            eventually(|| census.alive() == 0 && subjects.iter().all(|it| it.stats().size == 0));
-            outlast_a_visit();
-        });
-        // SAFETY: no other thread holds a lock that the child needs, and the child exits without returning.
-        let status = unsafe {
-            let (child, mut status) = (libc::fork(), -1);
-            if child == 0 {
-                let has_failed =
-                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(in_child)).is_err();
-                libc::_exit(i32::from(has_failed) + 2 * i32::from(untouched.alive() != alive));
-            }
-            libc::waitpid(child, &raw mut status, 0);
-            status
-        };
-        assert_eq!(status, 0);
-        eventually(|| untouched.alive() == 0);
     });
 }

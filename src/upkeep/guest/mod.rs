@@ -28,8 +28,9 @@ const PATIENCE: Duration = Duration::from_secs(if cfg!(windows) { 1 } else { 5 }
 /// What a main thread has as a rule, and so what destructors are written for.
 const DESTRUCTOR_STACK: usize = 8 << 20;
 
-/// An unoptimized build copies an object at each call on its way to a hook. This leaves room to spare.
-const COPIES: usize = 32;
+/// An unoptimized build copies an object at each call on its way to a hook, up to ten times. The rest is for the
+/// hook's own copies.
+const COPIES: usize = 16;
 
 /// Objects up to this size fit in any guest's stack, copies included.
 const SMALL_OBJECT: usize = 32 << 10;
