@@ -258,8 +258,8 @@ impl<T> BufferPool<T> {
     }
 
     /// Frees the idle buffers that have outstayed [`idle_timeout`](BufferPoolBuilder::idle_timeout), and
-    /// says how many. It works as [`Pool::sweep`](crate::Pool::sweep) does: once you call it, the upkeep
-    /// thread leaves the pool to you.
+    /// says how many. It works as [`Pool::sweep`](crate::Pool::sweep) does: if you have set the timeout,
+    /// the upkeep thread then leaves the pool to you. With the default timeout, it goes on sweeping too.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }

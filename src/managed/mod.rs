@@ -275,7 +275,8 @@ impl<M: Manager> ManagedPool<M> {
     }
 
     /// Destroys the idle objects that have expired, and says how many. It works as [`Pool::sweep`]
-    /// does: once you call it, the pool no longer sweeps itself.
+    /// does: if you have set `idle_timeout`, the pool then no longer sweeps itself. With the default
+    /// timeout, it goes on doing so.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }

@@ -637,7 +637,8 @@ impl<T, E> Pool<T, E> {
     ///
     /// You need not call this, since the [upkeep thread](crate::guide::glossary#upkeep) does. Call it if you want to choose when
     /// and where objects are dropped. **From your first call on, that thread leaves the pool to
-    /// you,** so keep calling it. A sweep with nothing to destroy only locks briefly and reads the
+    /// you,** so keep calling it. The exception is a timeout that you have not set, such as that of
+    /// `r2d2_builder`, which stays with the thread. A sweep with nothing to destroy only locks briefly and reads the
     /// clock, so one in every frame is fine.
     ///
     /// The pool measures idle time in *periods*, so that no take has to read the clock. Your first

@@ -176,8 +176,8 @@ impl Registry {
     /// Sweeps every pool and asset cache, each by its own timeout. Says how many objects and assets
     /// went.
     ///
-    /// From then on the upkeep thread leaves those pools to you, as after [`Pool::sweep`]. If a
-    /// hook panics, the others are still swept before the panic goes on.
+    /// From then on the upkeep thread leaves those pools to you, as after [`Pool::sweep`], but for those
+    /// with a default timeout. If a hook panics, the others are still swept before the panic goes on.
     pub fn sweep(&self) -> usize {
         self.members.sweep(Clock::System)
     }
