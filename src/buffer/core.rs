@@ -91,13 +91,14 @@ impl<T> State<T> {
         self.has_surplus() || !self.takers.is_empty()
     }
 
-    /// Room for a buffer that only saves time. It stays within the bound and leaves half of each cap, so it never
-    /// displaces another.
+    /// Room for a buffer that only saves time. It leaves half of each cap, so it never displaces another. It also
+    /// stays within the bound, unless the user has said how much may be idle.
     fn reserve_extra(&mut self, class: &BlockClass<T>) -> Option<Grant<T>> {
         let total = self.ledger.bytes().checked_add(class.bytes)?;
         let caps = [self.ledger.max_bytes, self.idle_room.as_ref().map(|room| room.quota.max())];
         let leaves_half = caps.into_iter().flatten().all(|cap| total <= cap / 2);
-        if !leaves_half || self.ledger.would_pass_bound(class.bytes) || self.needs_bytes() {
+        let passes_bound = self.idle_room.is_none() && self.ledger.would_pass_bound(class.bytes);
+        if !leaves_half || passes_bound || self.needs_bytes() {
             return None;
         }
         self.ledger.add(class.bytes);
