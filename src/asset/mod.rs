@@ -83,6 +83,7 @@ use work::Cause;
 /// ```
 pub struct AssetCache<K, T, E = Infallible> {
     loader: sync::Arc<Loader<K, T, E>>,
+    /// Only the cache owns these. Its assets and threads have weak references.
     _leftovers: Arc<Leftovers<T>>,
 }
 

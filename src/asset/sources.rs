@@ -167,7 +167,8 @@ impl<K: Hash + Eq + Clone> Sources<K> {
         }
     }
 
-    /// For a run that has succeeded and is current, so that all its history is there. It replaces the inputs that would give it too many layers.
+    /// For a run that has succeeded and is current, so that all its history is there. It replaces the inputs that
+    /// would give it too many layers.
     fn end_layer(&mut self, id: SourceId) {
         let Some(source) = self.all.get(&id).filter(|it| it.layers % 2 == 1) else { return };
         if source.layers > MOST_LAYERS {
@@ -177,14 +178,19 @@ impl<K: Hash + Eq + Clone> Sources<K> {
             let keys = self.keys_beneath(&deep);
 
             self.unlink(id, &deep);
-            self.all.entry(id).and_modify(|source| (source.inputs, source.layers) = (rest, layers));
+            if let Some(source) = self.all.get_mut(&id) {
+                source.inputs = rest;
+                source.layers = layers;
+            }
             self.tidy(deep.into_iter().collect());
             match keys {
                 Some(keys) => keys.iter().for_each(|key| self.refuse(id, key, None)),
                 None => _ = self.forgetful.insert(id),
             }
         }
-        self.all.entry(id).and_modify(|source| source.layers = source.layers.next_multiple_of(2));
+        if let Some(source) = self.all.get_mut(&id) {
+            source.layers = source.layers.next_multiple_of(2);
+        }
     }
 
     /// The keys of these sources, and of all that they have read. `None` if those are too many, or not known.
