@@ -1,5 +1,5 @@
 //! The upkeep thread's scheduler. Pools start no thread under loom, so its source is included here, on loom's
-//! types. Every task is due at once, which keeps the clock out of it.
+//! types. Every task is due at once or never, which keeps the clock out of it.
 
 #[allow(dead_code, reason = "a model cannot fork")]
 #[path = "../../src/upkeep/scheduler.rs"]
@@ -9,8 +9,10 @@ mod base {
     pub use loom::sync::atomic::AtomicU8;
     pub use loom::sync::{Mutex, MutexGuard};
 
+    use loom::sync::Condvar;
     use loom::thread::{self, JoinHandle};
-    use std::cell::Cell;
+    use std::cell::{Cell, OnceCell};
+    use std::sync::Arc;
 
     // All of a model's threads run on one real thread, and so share this.
     std::thread_local!(pub static ALIVE: Cell<usize> = const { Cell::new(0) });
@@ -21,17 +23,26 @@ mod base {
         Timer,
     }
 
-    pub struct Guest(JoinHandle<()>);
+    /// A park token. Loom's own `unpark` also wakes a thread that waits for a mutex.
+    type Token = Arc<(Mutex<bool>, Condvar)>;
+
+    loom::thread_local!(static TOKEN: OnceCell<Token> = OnceCell::new());
+
+    pub struct Guest(JoinHandle<()>, Token);
 
     impl Guest {
         pub fn start(_: Kind, work: impl FnOnce(()) + 'static) -> std::io::Result<Self> {
             ALIVE.set(ALIVE.get() + 1);
-            Ok(Self(thread::spawn(|| {
+            let token = Token::default();
+            let own = Arc::clone(&token);
+            let handle = thread::spawn(|| {
+                TOKEN.with(|token| _ = token.set(own));
                 work(());
                 // A thread takes a while to exit.
                 thread::yield_now();
                 ALIVE.set(ALIVE.get() - 1);
-            })))
+            });
+            Ok(Self(handle, token))
         }
 
         pub fn is_caller(&self) -> bool {
@@ -46,7 +57,11 @@ mod base {
             false
         }
 
-        pub fn unpark(&self) {}
+        pub fn unpark(&self) {
+            let (is_set, changed) = &*self.1;
+            *is_set.lock().unwrap() = true;
+            changed.notify_one();
+        }
     }
 
     /// It never runs out.
@@ -58,6 +73,9 @@ mod base {
         }
 
         pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
+            // One at a time. Two could yield to each other for ever, and never to the thread that they wait for.
+            loom::lazy_static!(static ref TURN: Mutex<()> = Mutex::new(()););
+            let _turn = TURN.lock().unwrap();
             while !is_done() {
                 thread::yield_now();
             }
@@ -70,9 +88,14 @@ mod base {
         }
     }
 
-    /// Loom's `unpark` also wakes a thread that waits for a mutex, so here a parked thread only yields.
+    /// It never times out, so a lost wake-up fails the model.
     pub fn park_timeout(_: std::time::Duration) {
-        thread::yield_now();
+        let token = TOKEN.with(|token| Arc::clone(token.get().unwrap()));
+        let mut is_set = token.0.lock().unwrap();
+        while !*is_set {
+            is_set = token.1.wait(is_set).unwrap();
+        }
+        *is_set = false;
     }
 
     pub fn ignore(work: impl FnOnce()) {
@@ -165,7 +188,7 @@ fn a_join_against_a_new_booking() {
         let old = Task::new(&scheduler, Instant::now(), || None);
         let new = Task::new(&scheduler, Instant::now(), move || {
             *same.lock().unwrap() = true;
-            None
+            Some(LINGER)
         });
         old.book(LINGER);
         let dropper = thread::spawn(move || leave(&old));
