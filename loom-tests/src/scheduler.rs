@@ -57,6 +57,8 @@ mod base {
             false
         }
 
+        pub fn retire(&mut self) {}
+
         pub fn unpark(&self) {
             let (is_set, changed) = &*self.1;
             *is_set.lock().unwrap() = true;

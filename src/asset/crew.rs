@@ -38,8 +38,12 @@ impl Crew {
         self.threads.get(&id).is_some_and(Guest::needs_more_stack)
     }
 
+    /// That thread is the caller.
     pub(super) fn retire(&mut self, id: ThreadId) {
-        self.ended.extend(self.threads.remove(&id));
+        if let Some(mut thread) = self.threads.remove(&id) {
+            thread.retire();
+            self.ended.push(thread);
+        }
     }
 
     pub(super) fn take_ended(&mut self) -> Vec<Guest> {

@@ -95,6 +95,14 @@ impl State {
         }
     }
 
+    /// If there is a thread, it is the caller.
+    fn retire_thread(&mut self) {
+        if let Some(mut thread) = self.thread.take() {
+            thread.retire();
+            self.ended.push(thread);
+        }
+    }
+
     fn is_own_thread(&self) -> bool {
         self.thread.as_ref().is_some_and(Guest::is_caller)
     }
@@ -114,8 +122,8 @@ impl Scheduler {
         let this = Arc::clone(self);
         match Guest::start(self.kind, move |_| this.serve()) {
             Ok(thread) => {
-                let replaced = state.thread.replace(thread);
-                state.ended.extend(replaced);
+                state.retire_thread();
+                state.thread = Some(thread);
                 Ok(())
             }
             Err(error) => {
@@ -145,8 +153,7 @@ impl Scheduler {
                 continue;
             }
             let Some(task) = state.booked.values().next().cloned() else {
-                let this_thread = state.thread.take();
-                state.ended.extend(this_thread);
+                state.retire_thread();
                 return;
             };
             if state.thread.as_ref().is_some_and(Guest::needs_more_stack) {

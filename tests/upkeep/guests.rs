@@ -303,3 +303,22 @@ fn their_stacks_have_room_for_large_objects() {
         thread::Builder::new().stack_size(128 * LARGE).spawn(test).unwrap().join().unwrap()
     });
 }
+
+#[test]
+fn a_thread_that_has_ended_keeps_no_stack_although_its_owner_lives_on() {
+    in_own_process(|| {
+        let (before, mappings) =
+            (baseline(), || std::fs::read_to_string("/proc/self/maps").unwrap().lines().count());
+        let used_cache = |_| {
+            let cache = AssetCache::<u8, ()>::new(|_, _| Ok(()));
+            block_on(cache.request(&0)).unwrap();
+            cache.close();
+            eventually(|| threads() == before);
+            cache
+        };
+        let _first: Vec<_> = (0..10).map(used_cache).collect();
+        let at_first = mappings();
+        let _more: Vec<_> = (0..100).map(used_cache).collect();
+        assert!(mappings() < at_first + 100, "{at_first} became {}", mappings());
+    });
+}

@@ -6,7 +6,7 @@
 
 #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
 #[allow(unsafe_code)]
-mod placement;
+mod linux;
 #[cfg(all(unix, not(target_family = "wasm"), not(miri)))]
 #[allow(unsafe_code)]
 mod signals;
@@ -129,8 +129,11 @@ impl Process {
 
 /// A thread of the crate's own. Dropping this leaves it to run on.
 pub(crate) struct Guest {
-    /// `None` only as it is joined or dropped.
+    /// `None` once it has been detached or joined.
     handle: Option<JoinHandle<()>>,
+    /// For one that has detached itself: the kernel's id for it, and the wait that began then.
+    #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+    detached: Option<(libc::pid_t, Patience)>,
     id: ThreadId,
     kind: Kind,
     stack_size: usize,
@@ -150,7 +153,7 @@ impl Guest {
             STARTING.fetch_sub(1, Relaxed);
             IDENTITY.with(|cell| cell.set(Some(Identity { id, kind: Some(kind) })));
             #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
-            placement::take_normal_priority();
+            linux::take_normal_priority();
             work(id);
         };
 
@@ -166,9 +169,18 @@ impl Guest {
             }
         };
         #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
-        placement::give_main_threads_cores(&handle);
+        linux::give_main_threads_cores(&handle);
         let process = Process::current();
-        Ok(Self { handle: Some(handle), id, kind, stack_size, process, current })
+        Ok(Self {
+            handle: Some(handle),
+            #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+            detached: None,
+            id,
+            kind,
+            stack_size,
+            process,
+            current,
+        })
     }
 
     pub(crate) fn id(&self) -> ThreadId {
@@ -195,6 +207,17 @@ impl Guest {
         !is_on_guest && !self.is_left_behind()
     }
 
+    /// The thread calls this as its work ends. A join may never come, as for a pool in a `static`. The thread would then
+    /// keep its stack, and ThreadSanitizer would report it as leaked. So where the kernel can say when it has exited,
+    /// it detaches itself.
+    pub(crate) fn retire(&mut self) {
+        #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+        if let Some(thread) = linux::own_id().filter(|&thread| linux::exists(thread)) {
+            self.handle = None;
+            self.detached = Some((thread, Patience::new()));
+        }
+    }
+
     pub(crate) fn unpark(&self) {
         if let Some(handle) = &self.handle {
             handle.thread().unpark();
@@ -214,10 +237,16 @@ impl Drop for Guest {
 /// Waits until they have run their last instruction. Each must be about to end, and none may be the caller.
 pub(crate) fn join(guests: Vec<Guest>, patience: &Patience) {
     for mut guest in guests {
-        if !guest.is_left_behind()
-            && let Some(handle) = guest.handle.take()
-        {
+        if guest.is_left_behind() {
+            continue;
+        }
+        if let Some(handle) = guest.handle.take() {
             join_one(handle, patience);
+        }
+        // Its own limit applies, since after long enough another thread can have that id.
+        #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+        if let Some((thread, patience)) = &guest.detached {
+            patience.wait_until(|| !linux::exists(*thread));
         }
     }
 }

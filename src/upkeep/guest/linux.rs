@@ -1,6 +1,7 @@
-//! Gives a new thread on Linux the main thread's cores and a normal priority, in place of its starter's.
+//! What Linux's scheduler is told and asked about a guest.
 //!
-//! Each is set only where it differs, since a sandbox may forbid the call. A refusal leaves it as it was.
+//! A new thread gets the main thread's cores and a normal priority, in place of its starter's. Each is set
+//! only where it differs, since a sandbox may forbid the call. A refusal leaves it as it was.
 
 use libc::{PRIO_PROCESS, SCHED_BATCH, SCHED_IDLE, SCHED_OTHER, c_int, c_long, c_ulong, pid_t};
 use std::os::unix::thread::JoinHandleExt;
@@ -16,6 +17,17 @@ const CALLER: pid_t = 0;
 /// The main thread has the id of the process.
 fn main_thread() -> pid_t {
     std::process::id().cast_signed()
+}
+
+pub(super) fn own_id() -> Option<pid_t> {
+    // SAFETY: the call takes no argument.
+    let id = unsafe { libc::syscall(libc::SYS_gettid) };
+    (id > 0).then_some(id as pid_t)
+}
+
+/// Also false where a sandbox refuses the question.
+pub(super) fn exists(thread: pid_t) -> bool {
+    policy_of(thread).is_some()
 }
 
 fn cores_of(thread: pid_t) -> Option<Cores> {
