@@ -1,7 +1,7 @@
 //! Handles.
 
 use crate::caps::Sole;
-use crate::harness::{Census, Object, model, spawn};
+use crate::harness::{Census, Mode, Object, model, spawn, stock};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use magpool::{Handle, HandleError, Pool, Pooled, RefMut};
@@ -181,14 +181,22 @@ fn a_handle_that_is_seen_to_be_live_is_met() {
     });
 }
 
+type Job = fn(&Pool<Object>, Handle<Object>, &dyn Fn());
 type Way = fn(&Pool<Object>, Handle<Object>) -> bool;
 
 /// A job writes its result outside the pool, and releases its handle. Each way to find that stale may then read it.
 #[test]
 fn whoever_finds_a_handle_stale_sees_the_releasers_writes() {
-    let releases: [Way; 2] = [
-        |pool, handle| pool.release(handle).is_ok(),
-        |pool, handle| pool.get_mut(handle).is_ok_and(RefMut::release),
+    let releases: [Job; 2] = [
+        |pool, handle, write| {
+            write();
+            _ = pool.release(handle);
+        },
+        |pool, handle, write| {
+            let object = pool.get_mut(handle);
+            write();
+            _ = object.map(RefMut::release);
+        },
     ];
     let finds_it_stale: [Way; 4] = [
         |pool, handle| !pool.contains(handle),
@@ -200,13 +208,13 @@ fn whoever_finds_a_handle_stale_sees_the_releasers_writes() {
         releases.into_iter().flat_map(|it| finds_it_stale.map(|way| (it, way)))
     {
         model(3, move |census| {
-            let (pool, handle) = with_handle(census);
+            let pool = census.pool();
+            // The fence of a return to a shared magazine would hide a missing Acquire.
+            stock(&pool, 1, Mode::Private);
+            let handle = Pooled::into_handle(pool.take());
             let result = std::sync::Arc::new(Sole(UnsafeCell::new(())));
             let same = result.clone();
-            let job = spawn(&pool, move |pool| {
-                same.0.with_mut(|_| ());
-                release(pool, handle);
-            });
+            let job = spawn(&pool, move |pool| release(pool, handle, &|| same.0.with_mut(|_| ())));
             if is_stale(&pool, handle) {
                 result.0.with(|_| ());
             }
