@@ -29,6 +29,9 @@ pub enum TakeError<E = Infallible> {
     TooLarge,
     /// The allocator refused the buffer asked of a [`BufferPool`](crate::BufferPool).
     OutOfMemory,
+    /// A [`ManagedPool`](crate::ManagedPool)'s connects are failing, and this take has run none of
+    /// them. [`on_create_error`](crate::ManagedPoolBuilder::on_create_error) shows their errors.
+    Unavailable,
 }
 
 impl TakeError {
@@ -39,6 +42,7 @@ impl TakeError {
             Self::Closed => TakeError::Closed,
             Self::TooLarge => TakeError::TooLarge,
             Self::OutOfMemory => TakeError::OutOfMemory,
+            Self::Unavailable => TakeError::Unavailable,
         }
     }
 }
@@ -48,14 +52,17 @@ impl<E: Display> Display for TakeError<E> {
         match self {
             Self::Exhausted => f.write_str("the pool is at its size cap, with every object in use"),
             Self::TimedOut => f.write_str(
-                "timed out waiting for one of the pool's objects to come free, or for a new one \
-                 (in a ManagedPool, on_create_error() shows failed connects, and after track_holders(), \
-                 holders() lists who has the objects)",
+                "timed out before an object came free or could be made; look for objects that are held \
+                 too long, a cap that is too low, or objects that are slow to make or check",
             ),
             Self::Closed => f.write_str("the pool is closed"),
             Self::Create(error) => write!(f, "could not create an object: {error}"),
             Self::TooLarge => f.write_str("the size is above max_bytes, or too large for a Vec"),
             Self::OutOfMemory => f.write_str("the allocator refused a buffer of that size"),
+            Self::Unavailable => f.write_str(
+                "got no connection, because the pool's connects are failing; look at the server, its \
+                 address and the login, and at the errors that on_create_error() is given",
+            ),
         }
     }
 }

@@ -40,7 +40,7 @@ pub struct Stats {
     pub waits: u64,
     /// How long the waits that have ended lasted, in all.
     pub wait_time: Duration,
-    /// The waits that timed out or were cancelled.
+    /// The waits that timed out or were cancelled, and a managed pool's takes that timed out in a check.
     pub timeouts: u64,
     /// The times that an object could not be made: errors of a factory, loader or manager, and connects
     /// that reached `create_timeout`. A buffer pool has none.

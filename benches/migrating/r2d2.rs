@@ -138,3 +138,16 @@ fn a_timeout_ends_the_wait_but_not_the_factory() {
     assert!(theirs.get_timeout(BRIEF).is_err());
     assert!(matches!(ours.take_timeout(BRIEF), Err(TakeError::TimedOut)));
 }
+
+#[test]
+fn validate_and_keep_if_add_to_the_drivers_tests() {
+    let [server, _] = servers();
+    let ours = builder(&server).validate(|conn| conn.id != 2).keep_if(|conn| conn.id != 4);
+    let ours = ours.try_build().unwrap();
+    let take = || ours.take_timeout(LONG).unwrap();
+    take().stale = true;
+    assert_eq!(take().id, 2, "the driver has refused the first");
+    take().broken = true;
+    assert_eq!([take().id, take().id, take().id], [4, 5, 6]);
+    assert_eq!((ours.stats().check_failures, ours.stats().destroyed), (2, 4));
+}

@@ -1,4 +1,4 @@
-//! A managed take against `close`, `set_max_size` and other takes, and the adoption of what a take has left.
+//! A managed take against `close`, `set_max_size` and other takes, and the background's work on what a take has left.
 
 use crate::harness::{Census, Object, model, poll};
 use loom::future::block_on;
@@ -38,7 +38,10 @@ impl Server {
 
     async fn answer(&self) {
         poll_fn(|context| match &mut *self.0.lock().unwrap() {
-            Some(wakers) => (wakers.push(context.waker().clone()), Poll::Pending).1,
+            Some(wakers) => {
+                wakers.push(context.waker().clone());
+                Poll::Pending
+            }
             None => Poll::Ready(()),
         })
         .await;
@@ -74,14 +77,21 @@ impl Manager for Maker {
             _ if object.dirt() == 0 => {}
             Check::Cleans => object.clean(),
             Check::Fails => return false,
-            Check::Yields => (yield_once().await, object.clean()).1,
-            Check::Waits => (self.2.answer().await, object.clean()).1,
+            Check::Yields => {
+                yield_once().await;
+                object.clean();
+            }
+            Check::Waits => {
+                self.2.answer().await;
+                object.clean();
+            }
         }
         true
     }
 }
 
 type Pool = ManagedPool<Maker>;
+type Taken = Result<Managed<Maker>, TakeError>;
 
 fn pool(census: &Census, check: Check, max_size: usize) -> Pool {
     ManagedPool::builder(Maker(census.clone(), check, Server::default()))
@@ -90,7 +100,7 @@ fn pool(census: &Census, check: Check, max_size: usize) -> Pool {
         .build()
 }
 
-fn take(pool: &Pool) -> Result<Managed<Maker>, TakeError> {
+fn take(pool: &Pool) -> Taken {
     block_on(pool.take())
 }
 
@@ -201,7 +211,7 @@ fn stuck(pool: &Pool, call: Call) -> Pin<Box<impl Future>> {
     take
 }
 
-/// The waiter sleeps for good unless it sees the parked job, or is nudged.
+/// The waiter sleeps for good unless it sees the job that was left, or is woken for it.
 #[test]
 fn a_cancel_against_a_new_waiter() {
     for call in CALLS {
@@ -217,23 +227,21 @@ fn a_cancel_against_a_new_waiter() {
     }
 }
 
-/// The first in line gets the nudge, and may leave without using it.
+/// The first in line is woken for the job, and may leave without polling it.
 #[test]
-fn a_cancel_against_the_cancel_of_the_adopter() {
+fn a_cancel_against_the_cancel_of_the_waiter_that_is_woken() {
     for call in CALLS {
         model(3, move |census| {
             let pool = pool(census, Check::Waits, 1);
             let (cancelled, same) = (stuck(&pool, call), pool.clone());
             let mut first = Box::pin(async move { same.take().await });
-            let (mut second, woken) = (Box::pin(pool.take()), Arc::new(Flag::default()));
             assert!(poll(&mut first).is_pending());
-            let waker = Waker::from(Arc::clone(&woken));
-            assert!(second.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+            let (second, woken) = waiting(&pool);
 
             let leaver = thread::spawn(move || drop(first));
             drop(cancelled);
             leaver.join().unwrap();
-            assert!(woken.0.load(Relaxed), "a job is parked, and the only waiter sleeps");
+            assert!(woken.0.load(Relaxed), "a job needs a poll, and the only waiter sleeps");
             pool.manager().2.open();
             drop(block_on(second).unwrap());
             assert_eq!((census.created(), pool.stats().idle), (1, 1));
@@ -250,9 +258,17 @@ impl Wake for Flag {
     }
 }
 
+/// A take that is in the queue, and a flag that shows whether it has been woken.
+fn waiting(pool: &Pool) -> (Pin<Box<impl Future<Output = Taken>>>, Arc<Flag>) {
+    let (mut take, woken) = (Box::pin(pool.take()), Arc::new(Flag::default()));
+    let waker = Waker::from(Arc::clone(&woken));
+    assert!(take.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    (take, woken)
+}
+
 /// Whichever object the take gets, the other must stay within reach.
 #[test]
-fn an_adoption_against_a_return() {
+fn a_take_that_tends_a_job_against_a_return() {
     for (call, is_answered) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
         model(3, move |census| {
             let pool = pool(census, Check::Waits, 2);
@@ -271,7 +287,7 @@ fn an_adoption_against_a_return() {
     }
 }
 
-/// A take whose own connect hangs is in another line, and must still hear of a check.
+/// A take whose own connect hangs is in another line, and must still be woken for the check.
 #[test]
 fn a_cancelled_check_against_a_take_that_begins_to_connect() {
     model(3, |census| {
@@ -284,11 +300,11 @@ fn a_cancelled_check_against_a_take_that_begins_to_connect() {
 }
 
 #[test]
-fn an_adoption_and_a_cancel_against_close() {
-    for (call, is_parked) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
+fn a_take_and_a_cancel_against_close() {
+    for (call, is_left) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
         model(3, move |census| {
             let pool = pool(census, Check::Waits, 1);
-            let cancelled = Some(stuck(&pool, call)).filter(|_| !is_parked);
+            let cancelled = Some(stuck(&pool, call)).filter(|_| !is_left);
             let closer = spawn(&pool, Pool::close);
             drop(cancelled);
             assert_eq!(cycle(&pool), Err(TakeError::Closed));
@@ -299,33 +315,139 @@ fn an_adoption_and_a_cancel_against_close() {
 }
 
 #[test]
-fn a_cancel_against_retire_all_and_a_shrink() {
-    let upsets: [fn(&Pool); 2] = [Pool::retire_all, |pool| pool.set_max_size(1).unwrap()];
-    for upset in upsets {
+fn a_cancel_against_retire_all() {
+    for call in CALLS {
         model(3, move |census| {
-            let pool = pool(census, Check::Waits, 2);
-            let _held = take(&pool).unwrap();
-            let cancelled = stuck(&pool, Call::Connect);
-            let other = spawn(&pool, upset);
+            let pool = pool(census, Check::Waits, 1);
+            let cancelled = stuck(&pool, call);
+            let retirer = spawn(&pool, Pool::retire_all);
             drop(cancelled);
-            other.join().unwrap();
-            assert_eq!((census.alive(), pool.stats().size), (1, 1));
+            retirer.join().unwrap();
+            assert_eq!((census.alive(), pool.stats().size), (0, 0));
         });
     }
 }
 
-/// `run` takes a job out to poll it. A take must get its object, and start no second connect.
+/// On another thread.
+fn poll_run_once(pool: &Pool) -> JoinHandle<()> {
+    let mut run = Box::pin(pool.run());
+    thread::spawn(move || _ = poll(&mut run))
+}
+
+/// One waiter gets the job's object, and the other the one that returns.
 #[test]
-fn an_adoption_against_run() {
+fn a_jobs_end_against_a_return() {
+    for call in CALLS {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 2);
+            let held = take(&pool).unwrap();
+            let cancelled = stuck(&pool, call);
+            let waiters = [(); 2].map(|()| waiting(&pool));
+            drop(cancelled);
+            pool.manager().2.open();
+            let runner = poll_run_once(&pool);
+            drop(held);
+            runner.join().unwrap();
+            let _both = waiters.map(|(mut take, woken)| {
+                assert!(woken.0.load(Relaxed), "a waiter sleeps beside an object");
+                let Poll::Ready(Ok(held)) = poll(&mut take) else { panic!("it was not served") };
+                held
+            });
+            assert_eq!((census.created(), pool.stats().size), (2, 2));
+        });
+    }
+}
+
+/// The object may be served to the waiter just as that leaves.
+#[test]
+fn a_jobs_end_against_the_cancel_of_its_waiter() {
+    for call in CALLS {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            let (cancelled, waiter) = (stuck(&pool, call), waiting(&pool));
+            drop(cancelled);
+            pool.manager().2.open();
+            let runner = poll_run_once(&pool);
+            drop(waiter);
+            runner.join().unwrap();
+            assert_eq!((census.created(), pool.stats().idle), (1, 1));
+        });
+    }
+}
+
+/// `run` has the job out, where `close` cannot reach it.
+#[test]
+fn a_jobs_poll_and_end_against_close() {
+    for (call, is_answered) in CALLS.into_iter().flat_map(|call| [(call, false), (call, true)]) {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            drop(stuck(&pool, call));
+            if is_answered {
+                pool.manager().2.open();
+            }
+            let runner = poll_run_once(&pool);
+            pool.close();
+            block_on(pool.drained());
+            runner.join().unwrap();
+            assert_eq!((census.alive(), pool.stats().size), (0, 0));
+        });
+    }
+}
+
+/// The answer comes while `run` has the job out, and the take then finds its entry empty. `run` is not polled again,
+/// so the take must be woken a second time.
+#[test]
+fn a_jobs_answer_against_its_poll() {
+    for call in CALLS {
+        model(3, move |census| {
+            let pool = pool(census, Check::Waits, 1);
+            drop(stuck(&pool, call));
+            let runner = poll_run_once(&pool);
+            pool.manager().2.open();
+            cycle(&pool).unwrap();
+            runner.join().unwrap();
+            assert_eq!(census.created(), 1);
+        });
+    }
+}
+
+/// Refuses every connect, at its second poll.
+struct Refuser;
+
+impl Manager for Refuser {
+    type Object = ();
+    type Error = ();
+
+    async fn create(&self) -> Result<(), ()> {
+        yield_once().await;
+        Err(())
+    }
+}
+
+/// The second take is turned away, or else tries afresh. It must not sleep.
+#[test]
+fn a_first_failure_against_a_new_waiter() {
+    model(3, |_| {
+        let pool = ManagedPool::builder(Refuser).max_size(1).build();
+        let mut first = Box::pin(pool.take());
+        assert!(poll(&mut first).is_pending());
+        let same = pool.clone();
+        let second = thread::spawn(move || block_on(same.take()).err());
+        assert_eq!(block_on(first).err(), Some(TakeError::Create(())));
+        let error = second.join().unwrap();
+        assert!(matches!(error, Some(TakeError::Unavailable | TakeError::Create(()))));
+        assert_eq!(pool.stats().size, 0);
+    });
+}
+
+/// Between them, they make `min_idle` objects and no more.
+#[test]
+fn maintain_against_run() {
     model(2, |census| {
-        let pool = pool(census, Check::Waits, 1);
-        drop(stuck(&pool, Call::Connect));
-        let run = pool.run();
-        let runner = thread::spawn(|| block_on(run));
-        pool.manager().2.open();
-        cycle(&pool).unwrap();
-        pool.close();
+        let pool = pool(census, Check::Cleans, 2);
+        let runner = poll_run_once(&pool);
+        block_on(pool.maintain()).unwrap();
         runner.join().unwrap();
-        assert_eq!((census.created(), census.alive()), (1, 0));
+        assert_eq!((census.created(), pool.stats().idle), (1, 1));
     });
 }

@@ -1,9 +1,12 @@
 //! A managed pool's settings.
 
+use super::check::Slot;
 use super::holders::Holders;
 use super::manager::Manager;
-use super::shared::{OnError, Settings, Shared, Slot};
-use super::{ManagedPool, Owner, upkeep};
+use super::run::notice_runtime;
+use super::shared::Shared;
+use super::supplier::{OnError, Settings, Supplier};
+use super::{ManagedPool, Owner};
 use crate::error::{BuildError, NoFactory, TakeError};
 use crate::pool::{Pool, PoolBuilder};
 use crate::sync;
@@ -101,7 +104,9 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// Ends a [`check`](Manager::check) that has lasted this long, and destroys its object.
     ///
     /// If the check makes a round trip, this replaces a connection that hangs, or that is still
-    /// busy with a query that its last holder gave up on.
+    /// busy with a query that its last holder gave up on. The server may keep such a session, so the
+    /// pool ends at most `max_size` at once (or 8, if that is more), and then one in each six of
+    /// these timeouts. The others keep their places until their turn, and their takes move on.
     pub fn check_timeout(mut self, timeout: Duration) -> Self {
         self.settings.check_timeout = timeout;
         self
@@ -109,7 +114,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
 
     /// Retires objects at this age, or up to a tenth earlier, at random, so that those that were made together
     /// do not go together. A take that meets one destroys it unchecked, and so does a sweep if it is idle.
-    /// Each take then reads the clock, before its check.
+    /// Each take then reads the clock before its check, and again if that check has had to wait.
     pub fn max_lifetime(mut self, age: Duration) -> Self {
         self.pool.limits.lifetime_spread = age / 10;
         Self { pool: self.pool.max_lifetime(age), ..self }
@@ -182,12 +187,16 @@ impl<M: Manager> ManagedPoolBuilder<M> {
             pool.limits.is_timed() || *create_timeout.min(check_timeout) != Duration::MAX;
         let pool = pool.keep_at_least(*min_idle).on_destroy(|mut slot| slot.on_remove()).assemble();
         let holders = self.tracks_holders.then(Holders::new);
-        let shared =
-            Arc::new(Shared::new(manager, pool.core.clone(), settings, on_create_error, holders));
+        let supplier = Supplier::new(manager, settings, on_create_error);
+        let shared = Arc::new(Shared::new(&pool.core, supplier, holders));
         if is_timed {
-            upkeep::start(&shared);
+            pool.core.upkeep().start(
+                &shared,
+                |shared, clock, limit| shared.sweep(clock, limit),
+                |shared| shared.next_sweep(),
+            );
         }
-        upkeep::spawn_run(&shared);
+        notice_runtime(&shared);
         Ok(ManagedPool(sync::Arc::new(Owner { pool, shared })))
     }
 

@@ -1,7 +1,7 @@
 //! The guard that lends a managed pool's objects.
 
+use super::check::Slot;
 use super::manager::Manager;
-use super::shared::Slot;
 use crate::forward::forward;
 use crate::pool::OwnedPooled;
 use std::ops::{Deref, DerefMut};
@@ -10,9 +10,9 @@ use std::ops::{Deref, DerefMut};
 /// returns that to the pool when it drops.
 ///
 /// It does not borrow the pool, so it can move into a task. The connection is destroyed instead if
-/// it [is broken](Manager::is_broken) or retired, or if the pool has closed. The guard's own
-/// functions are called as `Managed::detach(guard)`, so that they hide none of the connection's
-/// methods.
+/// it [is broken](Manager::is_broken) or retired, if its holder is panicking, or if the pool has
+/// closed. The guard's own functions are called as `Managed::detach(guard)`, so that they hide none
+/// of the connection's methods.
 ///
 /// ```
 #[doc = include_str!("example.md")]

@@ -10,9 +10,10 @@ use std::time::Instant;
 /// bb8 or deadpool, you need no manager of your own: turn on the feature of that name, and wrap the
 /// driver in `Bb8` or `Deadpool`.
 ///
-/// The futures run under no lock, inside the take that needs them. If that take is cancelled,
-/// another task carries them on. If a method panics, the pool destroys its object, and the panic
-/// goes on to the task that was polling it.
+/// The futures run under no lock, inside the take that needs them. If a method panics, the pool
+/// destroys its object, and the panic goes on to the caller. If the take ends first, the pool
+/// finishes its future in the [background](crate::ManagedPool::run), where a panic fails no take.
+/// So a take gets only an object that its own `create` has made, or its own `check` has passed.
 ///
 /// A task can be cancelled before its reply has come, and the next holder must not read that reply.
 /// So mark a connection during each exchange, and have `is_broken` look at the mark.

@@ -1,22 +1,46 @@
 //! [`ManagedPool`]: a manual pool, and a manager that fills it.
 //!
-//! The core keeps the objects, the cap and the queue. What this adds is that a connect or a check belongs to
-//! the pool, and outlives the take that began it. Read `job`, then `backlog`, then `take` and `work`.
+//! The core keeps the objects, the cap and the queue. What this adds is that making and checking an object take
+//! time, and can fail or hang. Three ideas keep one take's trouble from becoming another's:
+//!
+//! - A take runs only its own `check` and `connect`. See `take`, and its `dialer`.
+//! - If it leaves first, the `background` finishes them, and what they yield is an ordinary idle object.
+//! - The `pacer` and the `ration` spare a server that is in trouble.
+//!
+//! The modules are listed from the bottom up, and each imports only from those before it.
 //!
 //! `example.md` is the hidden start of the examples here, which gives them a manager.
 
-mod adapters;
 mod alarm;
-mod backlog;
-mod builder;
-mod guard;
 mod holders;
-mod job;
 mod manager;
+mod orders;
+mod ration;
+mod runtime;
+
+mod adapters;
+mod pacer;
+mod summons;
+mod supplier;
+
+mod check;
+
+mod connect;
+mod guard;
+
+mod job;
+
+mod background;
+
 mod shared;
+
+mod dialer;
+mod run;
+
+mod maintain;
 mod take;
-mod upkeep;
-mod work;
+
+mod builder;
 
 #[cfg(feature = "bb8")]
 pub use adapters::Bb8;
@@ -32,7 +56,9 @@ use crate::pool::Pool;
 use crate::stats::Stats;
 use crate::sync;
 use crate::upkeep::Clock;
-use shared::{Shared, Slot};
+use check::Slot;
+use run::Run;
+use shared::Shared;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
@@ -102,10 +128,12 @@ impl<M: Manager> ManagedPool<M> {
     /// the pool is at `max_size`, it waits until one returns.
     ///
     /// - If a check fails, the pool destroys that object, and the take tries another.
-    /// - If a connect fails, the take as a rule goes on trying, with growing pauses. See the errors
-    ///   below.
+    /// - If a check lasts a second, the take keeps it going, and connects as well.
+    /// - If a connect fails, the take goes on trying, with growing pauses, unless the pool has never
+    ///   connected.
     /// - If an object returns while the take is connecting, the take accepts that one.
-    /// - If you cancel the take, the next take carries on its connect or check, so nothing is lost.
+    /// - If the take ends or is cancelled first, the pool finishes its connect or check in the
+    ///   [background](Self::run). The object is then idle, and its next taker checks it.
     ///
     /// A take that need not wait does not yield to the executor, unless your manager does.
     ///
@@ -119,18 +147,18 @@ impl<M: Manager> ManagedPool<M> {
     ///
     /// # Errors
     ///
-    /// - [`Create`](TakeError::Create), with the manager's error, if the take's connect fails and
-    ///   the pool has no object. So a wrong password shows at once. The take first waits up to a
-    ///   second for other connects that are under way. A busy pool that has worked before holds
-    ///   such errors back for the first three seconds of an outage.
+    /// - In a pool that has never connected, [`Create`](TakeError::Create) with the manager's error,
+    ///   as soon as the take's connect fails. So a wrong password shows at once. The take first waits
+    ///   up to a second for other connects that are under way. The takes that are then waiting, and
+    ///   not connecting, get [`Unavailable`](TakeError::Unavailable).
     /// - After [`wait_timeout`](ManagedPoolBuilder::wait_timeout), the error of the take's own last
-    ///   connect if it had one, and otherwise [`TimedOut`](TakeError::TimedOut).
-    ///   [`holders`](Self::holders) shows who has the objects.
+    ///   connect if one has failed. Otherwise it is `Unavailable` if connects are failing, or else
+    ///   [`TimedOut`](TakeError::TimedOut). [`holders`](Self::holders) shows who has the objects.
     /// - [`Closed`](TakeError::Closed).
     #[inline]
     #[track_caller]
     pub fn take(&self) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> + Send {
-        take::take(&self.0, true, future::pending::<()>(), Location::caller())
+        take::take(&self.0.shared, true, future::pending::<()>(), Location::caller())
     }
 
     /// Like [`take`](Self::take), but it gives up when `timer` completes, and not after
@@ -159,7 +187,7 @@ impl<M: Manager> ManagedPool<M> {
         &self,
         timer: impl Future,
     ) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> {
-        take::take(&self.0, false, timer, Location::caller())
+        take::take(&self.0.shared, false, timer, Location::caller())
     }
 
     /// Opens connections until `min_idle` are idle, and says how many it opened. With a `min_idle`
@@ -182,19 +210,18 @@ impl<M: Manager> ManagedPool<M> {
     /// [`Closed`](TakeError::Closed), or the error of the first connect that fails, once the others have ended.
     /// The objects that those made stay.
     pub async fn maintain(&self) -> Result<usize, TakeError<M::Error>> {
-        upkeep::maintain(&self.0.shared).await
+        maintain::maintain(&self.0.shared).await
     }
 
     /// The pool's background task, which runs until the pool closes. With the feature `tokio`, a
-    /// pool that is built or first used in a runtime spawns this itself.
+    /// pool that is built or used in a runtime spawns this itself, and again if that runtime ends.
     ///
-    /// It keeps `min_idle` objects ready, destroys those that expire, and finishes the connects and
-    /// checks of takes that were cancelled. It checks no idle object, so a dead one counts towards
-    /// `min_idle` until a take finds it out.
+    /// It keeps `min_idle` objects ready, and finishes the connects and checks that takes have left.
+    /// It checks no idle object, so a dead one counts towards `min_idle` until a take finds it out.
     ///
-    /// Without that feature, spawn it if you set `min_idle`, or if an object's `Drop` needs your
-    /// runtime. While it exists, objects expire there and not on the upkeep thread. It does not
-    /// keep the pool open, and it survives the manager's panics.
+    /// Without that feature, spawn it yourself. Otherwise that work advances only inside takes that
+    /// have to wait, and is ended at its time limit if none comes. A `run` of yours also destroys what
+    /// has expired. It does not keep the pool open, and it survives the manager's panics.
     ///
     /// ```
     #[doc = include_str!("example.md")]
@@ -207,7 +234,7 @@ impl<M: Manager> ManagedPool<M> {
     /// # Ok(()) }
     /// ```
     pub fn run(&self) -> impl Future<Output = ()> + Send + use<M> {
-        upkeep::run(&self.0.shared, true)
+        Run::new(&self.0.shared, true)
     }
 
     /// Replaces every connection, as after a failover. The pool stays open.
@@ -240,7 +267,7 @@ impl<M: Manager> ManagedPool<M> {
     /// The manager that the pool was built with.
     #[inline]
     pub fn manager(&self) -> &M {
-        &self.0.shared.manager
+        &self.0.shared.supplier.manager
     }
 
     /// The cap on objects, if the pool has one.
@@ -255,11 +282,7 @@ impl<M: Manager> ManagedPool<M> {
     ///
     /// If `objects` is zero.
     pub fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
-        let Owner { pool, shared } = &*self.0;
-        pool.set_max_size(objects)?;
-        // Parking ends the surplus, which would otherwise serve takes beyond the new cap.
-        shared.backlog.park(shared, shared.backlog.remove(|_| true));
-        Ok(())
+        self.0.pool.set_max_size(objects)
     }
 
     /// Destroys the idle objects for which `keep` says false, and says how many. The test does not
@@ -287,7 +310,7 @@ impl<M: Manager> ManagedPool<M> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        upkeep::sweep(&self.0.shared, clock, self.0.pool.core.upkeep().take_over())
+        self.0.shared.sweep(clock, self.0.pool.core.upkeep().take_over())
     }
 
     /// Closes the pool for every clone. Idle objects are destroyed now, and the others as they return.

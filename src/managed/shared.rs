@@ -1,146 +1,111 @@
-//! What a managed pool's clones, objects and jobs all share.
+//! The parts of a managed pool, joined up, and what acts on all of them: a sweep, `retire_all` and a close.
 
-use super::alarm::Group;
-use super::backlog::Backlog;
-use super::holders::{Entry, Holders};
-use super::job::Job;
-use super::manager::{History, Manager};
-use crate::error::TakeError;
+use super::background::Background;
+use super::check::{Permit, Slot};
+use super::holders::Holders;
+use super::manager::Manager;
+use super::orders::{Order, Orders};
+use super::pacer::Pacer;
+use super::runtime::Runtime;
+use super::supplier::{Supplier, TICKS};
 use crate::pool::{self, Core};
-use crate::sync::{AtomicU64, Relaxed};
 use crate::unwind::Deferred;
-use crate::upkeep::{Expiry, Timer};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::upkeep::{Clock, HAS_TIMERS, Timer, earlier};
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) type Node<M> = pool::Node<Slot<M>>;
-pub(super) type Permit<M> = pool::Permit<Slot<M>>;
-pub(super) type Error<M> = TakeError<<M as Manager>::Error>;
-pub(super) type OnError<M> = Box<dyn Fn(&Error<M>) + Send + Sync>;
-
-/// A limit is kept to within one of this many parts. That spares most checks a read of the clock, and bounds how
-/// often the timer thread goes through the waiters.
-const TICKS: u32 = 32;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Settings {
-    pub(super) min_idle: usize,
-    pub(super) wait_timeout: Duration,
-    pub(super) create_timeout: Duration,
-    pub(super) check_timeout: Duration,
-    pub(super) expiry: Expiry,
-}
-
-/// Idle objects and parked jobs refer to this, and it to them. `close` ends those cycles.
+/// The pool's clones hold this, and so do `run` and the upkeep thread.
 pub(super) struct Shared<M: Manager> {
-    pub(super) manager: M,
     pub(super) core: Core<Slot<M>>,
-    /// Counts the calls of `retire_all`. It publishes nothing: those who wait are told through locks.
-    generation: AtomicU64,
     pub(super) holders: Option<Holders>,
-    pub(super) settings: Settings,
-    pub(super) on_create_error: Option<OnError<M>>,
-    pub(super) backlog: Backlog<M>,
-    /// The alarms of jobs and takes, which ring at a close or `retire_all`.
-    pub(super) alarms: Arc<Group>,
+    pub(super) runtime: Runtime,
+    pub(super) supplier: Arc<Supplier<M>>,
+    pub(super) pacer: Arc<Pacer>,
+    pub(super) background: Background<M>,
+    pub(super) orders: Orders,
     /// Wakes the takes that have been in the queue for `wait_timeout`, so that they need no timer each.
     pub(super) queue_timer: Timer,
-    /// How long a check can be pending before anyone reads the clock. `None` if no limit covers it.
-    pub(super) tick: Option<Duration>,
 }
 
 impl<M: Manager> Shared<M> {
     pub(super) fn new(
-        manager: M,
-        core: Core<Slot<M>>,
-        settings: Settings,
-        on_create_error: Option<OnError<M>>,
+        core: &Core<Slot<M>>,
+        supplier: Arc<Supplier<M>>,
         holders: Option<Holders>,
     ) -> Self {
+        let (settings, pacer) = (supplier.settings, Pacer::new());
         let (queue, limit) = (core.clone(), settings.wait_timeout);
-        let shortest = limit.min(settings.check_timeout);
         let wake_overdue = move || Some(queue.wake_overdue(limit)?.max(limit / TICKS));
         Self {
-            manager,
-            core,
-            generation: AtomicU64::new(0),
+            core: core.clone(),
             holders,
-            settings,
-            on_create_error,
-            backlog: Backlog::new(),
-            alarms: Group::new(),
-            tick: (shortest != Duration::MAX).then_some(shortest / TICKS),
+            runtime: Runtime::new(!settings.expiry.is_manual),
+            supplier,
+            background: Background::new(core, &pacer, settings),
+            pacer,
+            orders: Orders::new(),
             queue_timer: Timer::new(wake_overdue),
         }
     }
 
-    #[inline]
-    pub(super) fn generation(&self) -> u64 {
-        self.generation.load(Relaxed)
+    /// A place for one more object, if `min_idle` calls for that and `max_size` allows it.
+    pub(super) fn order_one(&self) -> Option<(Order<'_>, Permit<M>)> {
+        let missing = || {
+            // In this order, since a job's object is idle before its entry goes.
+            let coming = self.background.connects();
+            self.supplier.settings.min_idle.saturating_sub(coming + self.core.idle())
+        };
+        let order = self.orders.open(missing)?;
+        Some((order, self.core.reserve()?))
     }
 
-    /// Whether the pool has any use for an object or a job of that generation.
-    #[inline]
-    pub(super) fn wants(&self, generation: u64) -> bool {
-        generation == self.generation() && !self.core.is_closed()
+    /// Ends the background's overdue jobs, destroys what has expired, and says how many idle objects that was.
+    pub(super) fn sweep(&self, clock: Clock, limit: usize) -> usize {
+        let expired = self.runtime.within(|| {
+            if HAS_TIMERS && self.background.has_jobs() {
+                self.background.end_overdue();
+            }
+            pool::sweep(&self.core, clock, limit)
+        });
+        if expired > 0 {
+            // The pool may have fallen below `min_idle`.
+            self.background.summons.helpers.ring_all();
+        }
+        expired
+    }
+
+    /// How long it is until a sweep may have work.
+    pub(super) fn next_sweep(&self) -> Option<Duration> {
+        earlier(self.background.next_limit(), pool::next_sweep(&self.core))
     }
 
     pub(super) fn retire_all(&self) {
-        self.generation.fetch_add(1, Relaxed);
-        self.end_jobs_after(|| _ = pool::retain(&self.core, |slot| self.wants(slot.generation)));
+        self.supplier.begin_generation();
+        self.end_calls_after(|| _ = pool::retain(&self.core, |slot| !slot.is_retired()));
     }
 
     /// For a pool that closes. A future that is no longer polled would otherwise keep the timer thread.
     pub(super) fn end_timers(&self) {
         self.queue_timer.end();
-        for alarms in [&self.alarms, &self.backlog.gate, &self.backlog.runners] {
-            alarms.end_timers();
-        }
+        self.pacer.end_timer();
+        self.supplier.alarms.end_timers();
+        self.background.end_timers();
     }
 
     pub(super) fn close(&self) {
         self.end_timers();
         self.queue_timer.dismiss_thread();
-        self.end_jobs_after(|| self.core.close());
+        self.end_calls_after(|| self.core.close());
     }
 
-    fn end_jobs_after(&self, first: impl FnOnce()) {
+    /// Ends the connects and checks that `first` has made unwanted, even if that panics. A take ends its own, once it
+    /// has been woken.
+    fn end_calls_after(&self, first: impl FnOnce()) {
         Deferred::scope(|panics| {
             panics.run(first);
-            self.backlog.start_over(panics);
-            panics.run(|| self.alarms.ring());
+            self.pacer.forget_failures();
+            self.background.end_unwanted();
+            self.supplier.alarms.ring_all();
         });
-    }
-}
-
-/// An object, as the core holds it.
-pub(super) struct Slot<M: Manager> {
-    pub(super) object: M::Object,
-    /// A reference for each object, so that neither a check nor a return has to count one.
-    pub(super) shared: Arc<Shared<M>>,
-    pub(super) generation: u64,
-    pub(super) history: History,
-    pub(super) holder: Option<Entry>,
-    /// The job that made it, and runs its checks. The mutex is never locked: it only keeps guards `Sync`.
-    pub(super) job: Mutex<Option<Box<Job<M>>>>,
-}
-
-impl<M: Manager> Slot<M> {
-    /// Empty while the job has the object.
-    #[inline]
-    pub(super) fn job(&mut self) -> &mut Option<Box<Job<M>>> {
-        self.job.get_mut().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The hook of a return. False destroys the object.
-    #[inline]
-    pub(super) fn on_return(&mut self) -> bool {
-        self.holder = None;
-        self.shared.manager.on_return(&mut self.object)
-            && self.generation == self.shared.generation()
-    }
-
-    pub(super) fn on_remove(&mut self) {
-        self.shared.manager.on_remove(&mut self.object);
     }
 }

@@ -1,59 +1,58 @@
 //! Taking from a managed pool.
 //!
-//! A take checks an idle object if it can get one, and does nothing else meanwhile. Otherwise it waits in the
-//! core's queue, and *works* as it waits: on a connect, and on the checks that other takes have left
-//! unfinished. It uses whichever object comes first, and parks the rest of its work in the backlog.
+//! A take checks an idle object if there is one. Otherwise it connects if there is a place, and waits in the core's
+//! queue meanwhile, since a return is often sooner than a login. It uses whichever object comes first, and leaves
+//! its unfinished calls to the background. It never uses the result of another take's call without a check.
+//!
+//! A check that is slow may be on a connection that has gone silent, and the other idle ones have then likely gone
+//! silent too. So the take keeps that check going, and becomes *wary*: it connects if it can, and turns to another
+//! object only if there is no place or the connect is slow too.
 
 use super::alarm::Alarm;
+use super::check::{Check, Checked, Node, Permit, Slot};
+use super::dialer::{Dialed, Dialer};
 use super::guard::Managed;
-use super::job::{Begun, Job, Step};
+use super::job::Job;
 use super::manager::Manager;
-use super::shared::{Error, Node, Shared, Slot};
-use super::work::{Found, Work};
-use super::{Owner, upkeep};
+use super::run::notice_runtime;
+use super::shared::Shared;
+use super::supplier::{Error, SLOW};
 use crate::error::TakeError;
 use crate::pool::{Grant, OwnedPooled, Pooled, Request, Wants};
-use crate::upkeep::Moment;
+use crate::upkeep::{Moment, earlier};
 use crate::wait::Caller;
 use std::future::poll_fn;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+/// A take has at most this many checks under way. With more, each take from a server that is merely slow would
+/// keep several connections from the others.
+const MOST_CHECKS: usize = 2;
+
 /// With `has_limit`, `wait_timeout` covers the whole take. The timer is for its wait alone.
-// Few values live across the awaits, since a task is as large as its largest future.
+// Few values live across the await, since a task is as large as its largest future.
 #[inline]
 pub(super) async fn take<M: Manager>(
-    owner: &Owner<M>,
+    shared: &Arc<Shared<M>>,
     has_limit: bool,
     timer: impl Future,
     location: &'static Location<'static>,
 ) -> Result<Managed<M>, Error<M>> {
-    let mut begun = match Pooled::take_warm(&owner.pool.core).map(Pooled::into_node).map(Job::check)
-    {
-        Some(Begun::Passed(node)) => return Ok(lend(&owner.shared, node, location)),
-        begun => begun,
-    };
-    let mut take = Take {
-        request: Request::new(&owner.pool.core, Wants::ObjectOrPermit),
-        hands: Hands { shared: &owner.shared, check: None, work: None },
-        limit: if has_limit { &owner.shared.settings.wait_timeout } else { &Duration::MAX },
-        began: None,
-    };
-    let mut timer = pin!(timer);
-    loop {
-        begun = match begun {
-            Some(Begun::Passed(node)) => return Ok(lend(take.hands.shared, node, location)),
-            Some(Begun::Pending(job)) => {
-                let mut first = Some(job);
-                poll_fn(|context| take.poll_check(first.take(), context.waker())).await?
-            }
-            Some(Begun::Rejected(node)) => take.reject(node)?,
-            None => Some(poll_fn(|context| take.poll_seek(timer.as_mut(), context)).await?),
-        };
+    if shared.runtime.lacks_run() {
+        notice_runtime(shared);
     }
+    let mut first = match Pooled::take_warm(&shared.core).map(Pooled::into_node).map(Check::begin) {
+        Some(Checked::Passed(node)) => return Ok(lend(shared, node, location)),
+        first => first,
+    };
+    let mut take = Take::new(shared, has_limit);
+    let mut timer = pin!(timer);
+    let node = poll_fn(|context| take.poll(first.take(), timer.as_mut(), context)).await?;
+    Ok(lend(take.shared, node, location))
 }
 
 #[inline(always)]
@@ -68,193 +67,354 @@ fn lend<M: Manager>(
     Managed(OwnedPooled::new(node))
 }
 
-// In this order, so that a take has left the queue before it nudges another.
+/// Each step of a take either ends it, with an object or an error, or lets it go on.
+type Step<M, Next = ()> = ControlFlow<Result<Node<M>, Error<M>>, Next>;
+
 struct Take<'a, M: Manager> {
-    request: Request<'a, Slot<M>>,
-    hands: Hands<'a, M>,
-    limit: &'a Duration,
-    /// When it was first pending, to within a tick.
-    began: Option<Moment>,
-}
-
-/// A take's jobs, which it parks when it ends.
-struct Hands<'a, M: Manager> {
     shared: &'a Arc<Shared<M>>,
-    check: Option<Box<Job<M>>>,
-    /// Boxed, since most takes that wait have none.
-    work: Option<Box<Work<M>>>,
+    request: Request<'a, Slot<M>>,
+    checks: [Option<Box<Check<M>>>; MOST_CHECKS],
+    /// These two are boxed, since most takes that wait need neither.
+    dialer: Option<Box<Dialer<'a, M>>>,
+    alarm: Option<Box<Alarm>>,
+    /// To within a tick. `None` until it has had to read the clock.
+    began: Option<Moment>,
+    /// The pacer's count when it began.
+    turnings_away: u64,
+    has_limit: bool,
+    is_wary: bool,
 }
 
-impl<M: Manager> Take<'_, M> {
-    /// Gives what comes next, where `None` is to seek another object. `first` has just had its first poll.
+impl<'a, M: Manager> Take<'a, M> {
     #[inline]
-    fn poll_check(
-        &mut self,
-        first: Option<Box<Job<M>>>,
-        waker: &Waker,
-    ) -> Poll<Result<Option<Begun<M>>, Error<M>>> {
-        let mut step = match first {
-            Some(job) => {
-                job.watch_first(waker);
-                self.hands.check = Some(job);
-                self.hands.pass_nudge_on();
-                return Poll::Pending;
-            }
-            None => self.hands.check.take().expect("it is checking").poll(),
-        };
-        if let Step::Pending(mut job) = step {
-            let now = Moment::now();
-            let deadline = self.began.get_or_insert(job.began(now)).plus(*self.limit);
-            step = job.watch(waker, now, deadline);
-            if let Step::Pending(job) = step {
-                self.hands.check = Some(job);
-                self.hands.pass_nudge_on();
-                let is_late = deadline.is_some_and(|deadline| deadline <= now);
-                return if is_late { Poll::Ready(Err(self.last_error())) } else { Poll::Pending };
-            }
+    fn new(shared: &'a Arc<Shared<M>>, has_limit: bool) -> Self {
+        Self {
+            shared,
+            request: Request::new(&shared.core, Wants::ObjectOrPermit),
+            checks: [None, None],
+            dialer: None,
+            alarm: None,
+            began: None,
+            turnings_away: shared.pacer.turnings_away(),
+            has_limit,
+            is_wary: false,
         }
-        Poll::Ready(Ok(match step {
-            Step::Done { node, .. } => Some(Begun::Passed(node)),
-            Step::Rejected(node) => self.reject(node)?,
-            Step::Abandoned(job) => {
-                self.request.ticket().keep_turn();
-                self.hands.work().abandoned = Some(job);
-                None
-            }
-            Step::Pending(_) | Step::Failed(..) => unreachable!("a check has ended"),
-        }))
     }
 
-    #[cold]
-    fn reject(&mut self, node: Node<M>) -> Result<Option<Begun<M>>, Error<M>> {
-        self.request.ticket().keep_turn();
-        self.request.reject(node);
-        // Many checks that each fail within a tick must not add up to more than the limit.
-        let now = Moment::now();
-        let is_late = now.since(*self.began.get_or_insert(now)) > *self.limit;
-        if is_late { Err(self.last_error()) } else { Ok(None) }
-    }
-
-    /// Waits and works for an object, and begins its check if it needs one.
+    /// `first` is what has come of checking an object from the thread's magazine.
     #[inline]
-    fn poll_seek(
+    fn poll(
         &mut self,
+        first: Option<Checked<M>>,
         timer: Pin<&mut impl Future>,
         context: &mut Context<'_>,
-    ) -> Poll<Result<Begun<M>, Error<M>>> {
-        let (shared, waker, is_new) = (self.hands.shared, context.waker(), self.began.is_none());
-        let found = match self.request.poll(Caller::Task(waker)) {
-            // The usual cases in a busy pool, which is at its cap with nothing parked.
-            Poll::Ready(Ok(Grant::Object(node))) if self.hands.work.is_none() => {
-                Some(Found::Unchecked(node))
-            }
-            Poll::Pending if self.hands.work.is_none() && !shared.backlog.has_parked() => None,
-            grant => self.work(grant, waker)?,
-        };
-        match found {
-            Some(Found::Unchecked(node)) => return Poll::Ready(Ok(Job::check(node))),
-            Some(Found::Sound(node)) => return Poll::Ready(Ok(Begun::Passed(node))),
-            None => {}
+    ) -> Poll<Result<Node<M>, Error<M>>> {
+        if let Break(result) = self.advance(first, context.waker()) {
+            self.request.ticket().withdraw();
+            return Poll::Ready(result);
         }
-        let is_connecting = self.hands.work.as_ref().is_some_and(|work| work.has_own_connect());
-        if self.is_late(is_new, waker) || (!is_connecting && timer.poll(context).is_ready()) {
-            return Poll::Ready(Err(self.last_error()));
+        if !self.has_own_call() && timer.poll(context).is_ready() {
+            return Poll::Ready(Err(self.time_out()));
         }
         Poll::Pending
     }
 
-    /// Goes on from what the queue has said. After `None`, the take is in the queue.
+    #[inline]
+    fn advance(&mut self, first: Option<Checked<M>>, waker: &Waker) -> Step<M> {
+        // First, since that may yield an object and spare a connect.
+        self.tend_background();
+        if let Some(checked) = first {
+            self.follow_check(checked, waker)?;
+        } else {
+            for index in 0..MOST_CHECKS {
+                if let Some(check) = self.checks[index].take() {
+                    self.follow_check(check.poll(), waker)?;
+                }
+            }
+        }
+        if self.dialer.is_none() && self.has_brief_check() {
+            return Continue(());
+        }
+        self.seek(waker)?;
+        // Again now that it is in the queue, as `summons` and `pacer` explain.
+        self.tend_background();
+        self.end_if_turned_away()?;
+        if self.has_brief_check() { Continue(()) } else { self.watch_the_time(waker) }
+    }
+
+    #[inline]
+    fn tend_background(&self) {
+        if self.shared.background.has_jobs() {
+            self.shared.background.tend();
+        }
+    }
+
+    /// Goes on from the poll of a check.
+    #[inline]
+    fn follow_check(&mut self, checked: Checked<M>, waker: &Waker) -> Step<M> {
+        match checked {
+            Checked::Passed(node) => Break(Ok(node)),
+            Checked::Pending(check) => self.keep_check(check, waker),
+            Checked::Failed(place) => self.replace_object(place, waker),
+        }
+    }
+
+    /// Keeps a pending check, unless it has reached `check_timeout`.
+    #[inline]
+    fn keep_check(&mut self, mut check: Box<Check<M>>, waker: &Waker) -> Step<M> {
+        check.listen(waker);
+        if let Some(began) = check.began() {
+            let age = began.elapsed();
+            let has_hung = age >= self.shared.supplier.settings.check_timeout;
+            if has_hung || age >= SLOW {
+                self.is_wary = true;
+                self.keep_turn();
+            }
+            if has_hung {
+                self.give_up(check);
+                return Continue(());
+            }
+        }
+        let free = self.checks.iter_mut().find(|slot| slot.is_none());
+        *free.expect("it gets an object only when it has room") = Some(check);
+        Continue(())
+    }
+
     #[cold]
-    fn work(
-        &mut self,
-        mut grant: Poll<Result<Grant<Slot<M>>, TakeError>>,
-        waker: &Waker,
-    ) -> Result<Option<Found<M>>, Error<M>> {
-        let (shared, mut has_place) = (self.hands.shared, false);
-        // Only now that it has asked, so that no later take gets the place.
-        self.hands.work().abandoned = None;
+    fn give_up(&mut self, check: Box<Check<M>>) {
+        if self.shared.background.allow_ending_a_check() {
+            let place = check.time_out();
+            self.dialer().accept(place);
+        } else {
+            self.shared.background.add(Job::Check(check));
+        }
+    }
+
+    /// Follows a failed check: tries the other idle objects, and then keeps the last one's place for a connect.
+    #[cold]
+    fn replace_object(&mut self, mut place: Permit<M>, waker: &Waker) -> Step<M> {
+        self.keep_turn();
         loop {
-            let (work, is_queued) = (self.hands.work(), grant.is_pending());
-            match grant.map_err(TakeError::widen)? {
-                Poll::Ready(Grant::Object(node)) => {
-                    return Ok(Some(self.stand_down(Found::Unchecked(node))));
-                }
-                Poll::Ready(Grant::Permit(permit)) => {
-                    upkeep::spawn_run(shared);
-                    work.accept(permit);
-                }
-                Poll::Pending => {}
+            // Many checks that each fail within a tick must not add up to more than the limit.
+            let now = Moment::now();
+            if now.since(*self.began.get_or_insert(now)) > self.limit() {
+                return Break(Err(self.time_out()));
             }
-            // One with no place looks again once it is in the queue, or it could miss a job that is parked.
-            let may_work = !has_place && (work.is_busy() || self.request.ticket().is_first());
-            if may_work && let Some(found) = work.advance(shared, waker).transpose() {
+            let next = if self.is_wary { None } else { self.shared.core.take_idle() };
+            let Some(node) = next else {
+                self.dialer().accept(place);
+                return Continue(());
+            };
+            drop(place);
+            match Check::begin(node) {
+                Checked::Failed(next_place) => place = next_place,
+                checked => return self.follow_check(checked, waker),
+            }
+        }
+    }
+
+    /// A take that got an object with no wait arrived before everyone in the queue. So if it must wait after all,
+    /// it joins at the front.
+    fn keep_turn(&mut self) {
+        self.request.ticket().keep_turn();
+    }
+
+    /// Connects, and asks the core for an object or a place, until it can only wait.
+    #[inline]
+    fn seek(&mut self, waker: &Waker) -> Step<M> {
+        if self.is_queued() {
+            self.ask(waker)?;
+        }
+        loop {
+            // It is kept until the take is in the queue, so that no later take gets ahead.
+            let _surplus =
+                if self.dialer.is_some() || self.is_wary { self.dial(waker)? } else { None };
+            if !self.wants_another_object() {
                 self.request.ticket().withdraw();
-                return Ok(Some(self.stand_down(found?)));
+                return Continue(());
             }
-            has_place = work.has_place();
-            self.request.want(if has_place { Wants::Object } else { Wants::ObjectOrPermit });
-            if is_queued {
-                self.hands.pass_nudge_on();
-                return Ok(None);
+            let wants = if self.has_place() { Wants::Object } else { Wants::ObjectOrPermit };
+            self.request.want(wants);
+            if !self.is_queued() {
+                self.ask(waker)?;
             }
-            grant = self.request.poll(Caller::Task(waker));
+            if self.is_queued() {
+                return Continue(());
+            }
         }
     }
 
-    /// Gives up its work, for an object that may yet fail its check.
-    fn stand_down(&mut self, found: Found<M>) -> Found<M> {
-        self.request.want(Wants::ObjectOrPermit);
-        self.hands.park_work();
-        found
+    /// Joins the queue, or collects what it has been served there.
+    #[inline]
+    fn ask(&mut self, waker: &Waker) -> Step<M> {
+        match self.request.poll(Caller::Task(waker)) {
+            Poll::Pending => Continue(()),
+            Poll::Ready(Err(error)) => Break(Err(error.widen())),
+            Poll::Ready(Ok(Grant::Permit(place))) => {
+                self.dialer().accept(place);
+                Continue(())
+            }
+            Poll::Ready(Ok(Grant::Object(node))) => {
+                if let Some(dialer) = &mut self.dialer {
+                    dialer.release_unused_place();
+                }
+                self.follow_check(Check::begin(node), waker)
+            }
+        }
     }
 
-    /// For a take in the queue. If it is not late, this has the task woken when it is.
+    /// Polls its connect, or begins one. Gives a place that may not be filled.
+    #[cold]
+    fn dial(&mut self, waker: &Waker) -> Step<M, Option<Permit<M>>> {
+        self.end_if_turned_away()?;
+        // The queue would give it an idle object first.
+        if self.is_wary
+            && !self.has_place()
+            && let Some(place) = self.shared.core.reserve()
+        {
+            self.dialer().accept(place);
+        }
+        match self.dialer().poll(waker) {
+            Dialed::Made(node) => Break(Ok(node)),
+            Dialed::Refused(error) => Break(Err(error)),
+            Dialed::Surplus(place) => Continue(Some(place)),
+            Dialed::Pending => Continue(None),
+        }
+    }
+
+    fn dialer(&mut self) -> &mut Dialer<'a, M> {
+        let shared = self.shared;
+        self.dialer.get_or_insert_with(|| {
+            // An object may need the runtime in which it was made.
+            notice_runtime(shared);
+            Box::new(Dialer::new(shared))
+        })
+    }
+
     #[inline]
-    fn is_late(&mut self, is_new: bool, waker: &Waker) -> bool {
-        let (shared, queued_at) = (self.hands.shared, self.request.ticket().queued_at());
-        self.began = self.began.or(queued_at);
-        let Some(began) = self.began.filter(|_| *self.limit != Duration::MAX) else { return false };
+    fn wants_another_object(&self) -> bool {
+        let is_patient =
+            self.has_brief_check() || self.patience_ends().is_some_and(|at| !at.has_come());
+        self.has_room_for_a_check() && !is_patient
+    }
+
+    #[inline]
+    fn has_room_for_a_check(&self) -> bool {
+        self.checks.iter().any(Option::is_none)
+    }
+
+    /// When the youngest call that it would rather wait for turns slow.
+    #[inline]
+    fn patience_ends(&self) -> Option<Moment> {
+        let checks = self.checks.iter().flatten().filter_map(|check| check.began());
+        let connect = self.dialer.as_ref().filter(|_| self.is_wary).and_then(|it| it.connect());
+        checks.chain(connect.map(|connect| connect.began())).max()?.plus(SLOW)
+    }
+
+    /// Such a check has the task woken within a tick, so no other time needs watching.
+    #[inline]
+    fn has_brief_check(&self) -> bool {
+        self.checks.iter().flatten().any(|check| check.began().is_none())
+    }
+
+    #[inline]
+    fn has_own_call(&self) -> bool {
+        let is_connecting = self.dialer.as_ref().is_some_and(|dialer| dialer.connect().is_some());
+        is_connecting || self.checks.iter().any(Option::is_some)
+    }
+
+    #[inline]
+    fn has_place(&self) -> bool {
+        self.dialer.as_ref().is_some_and(|dialer| dialer.has_place())
+    }
+
+    #[inline]
+    fn is_queued(&mut self) -> bool {
+        self.request.ticket().queued_at().is_some()
+    }
+
+    #[inline]
+    fn end_if_turned_away(&self) -> Step<M> {
+        let has_own_outcome = self.dialer.as_ref().is_some_and(|dialer| dialer.has_own_outcome());
+        if !has_own_outcome && self.shared.pacer.has_turned_away(self.turnings_away) {
+            return Break(Err(TakeError::Unavailable));
+        }
+        Continue(())
+    }
+
+    /// Ends a take that is late. Otherwise it has the task woken at the next time that matters.
+    #[inline]
+    fn watch_the_time(&mut self, waker: &Waker) -> Step<M> {
+        let queued_at = self.request.ticket().queued_at();
+        // A take that has just joined the queue has read the clock there.
+        let now = queued_at.filter(|_| self.began.is_none()).unwrap_or_else(Moment::now);
+        let began = *self.began.get_or_insert(now);
+        if now.since(began) >= self.limit() {
+            return Break(Err(self.time_out()));
+        }
         // The queue's timer is right only for a take that has relied on it since it began.
-        let has_alarm = self.hands.work.as_ref().is_some_and(|work| work.alarm.is_some());
-        let book = || shared.queue_timer.is_booked() || shared.queue_timer.book(*self.limit);
-        if self.began != queued_at || has_alarm || !book() {
-            let alarm = self.hands.work().alarm.get_or_insert_with(|| Alarm::new(&shared.alarms));
-            alarm.reset();
-            alarm.set(waker, began.plus(*self.limit));
+        let only_queues = queued_at == Some(began) && self.alarm.is_none() && self.dialer.is_none();
+        if !(only_queues && self.book_queue_timer()) {
+            self.set_alarm(began, waker);
         }
-        *self.limit <= if is_new { Duration::ZERO } else { began.elapsed() }
-    }
-
-    fn last_error(&mut self) -> Error<M> {
-        self.hands.work.as_mut().and_then(|work| work.take_error()).unwrap_or(TakeError::TimedOut)
-    }
-}
-
-impl<M: Manager> Hands<'_, M> {
-    fn work(&mut self) -> &mut Work<M> {
-        self.work.get_or_insert_with(Work::new)
+        Continue(())
     }
 
     #[inline]
-    fn park_work(&mut self) {
-        self.work.iter_mut().for_each(|work| work.park(self.shared));
+    fn book_queue_timer(&self) -> bool {
+        let (timer, limit) = (&self.shared.queue_timer, self.limit());
+        limit == Duration::MAX || timer.is_booked() || timer.book(limit)
+    }
+
+    #[cold]
+    fn set_alarm(&mut self, began: Moment, waker: &Waker) {
+        let supplier = &self.shared.supplier;
+        let is_patient = !self.is_queued() && self.has_room_for_a_check();
+        let oldest_check = self.checks.iter().flatten().filter_map(|check| check.began()).min();
+        let times = [
+            began.plus(self.limit()),
+            oldest_check.and_then(|began| began.plus(supplier.settings.check_timeout)),
+            self.dialer.as_ref().and_then(|dialer| dialer.poll_at()),
+            self.patience_ends().filter(|_| is_patient),
+        ];
+        let Some(at) = times.into_iter().fold(None, earlier) else { return };
+        let alarm = self.alarm.get_or_insert_with(|| Box::new(Alarm::new(&supplier.alarms)));
+        alarm.reset();
+        alarm.listen(waker);
+        if !alarm.book_for(at) {
+            // With no timer thread, only polls can find that the time has come.
+            waker.wake_by_ref();
+        }
     }
 
     #[inline]
-    fn pass_nudge_on(&self) {
-        if self.shared.backlog.has_parked() {
-            self.shared.backlog.nudge(self.shared);
+    fn limit(&self) -> Duration {
+        if self.has_limit { self.shared.supplier.settings.wait_timeout } else { Duration::MAX }
+    }
+
+    /// Counts the take as timed out, and gives the error that says most about why.
+    #[cold]
+    fn time_out(&mut self) -> Error<M> {
+        self.request.ticket().time_out();
+        match self.dialer.as_mut().and_then(|dialer| dialer.take_error()) {
+            Some(own) => own,
+            None if self.shared.pacer.is_failing() => TakeError::Unavailable,
+            None => TakeError::TimedOut,
         }
     }
 }
 
-impl<M: Manager> Drop for Hands<'_, M> {
+impl<M: Manager> Drop for Take<'_, M> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(check) = self.check.take() {
-            self.shared.backlog.park(self.shared, [check]);
+        // First, so that each summons goes to a take that is staying.
+        self.request.ticket().cancel();
+        let background = &self.shared.background;
+        if background.has_jobs() {
+            background.summons.pass_on();
         }
-        self.park_work();
-        self.pass_nudge_on();
+        for check in self.checks.iter_mut().filter_map(Option::take) {
+            background.add(Job::Check(check));
+        }
     }
 }

@@ -64,6 +64,8 @@ pub(crate) struct HooksBuilder<T> {
     reset: Check<T>,
     pub(crate) lazy: bool,
     keep_if: Option<Check<T>>,
+    /// A driver's own test, which runs before the user's and which no setting replaces.
+    driver_validate: Option<Check<T>>,
     validate: Option<Check<T>>,
     on_return: Option<Check<T>>,
     pub(crate) on_take: Option<Action<T>>,
@@ -93,6 +95,7 @@ impl<T: 'static> HooksBuilder<T> {
             reset: check(passing(reset)),
             lazy: false,
             keep_if: None,
+            driver_validate: None,
             validate: None,
             on_return: None,
             on_take: None,
@@ -106,6 +109,14 @@ impl<T: 'static> HooksBuilder<T> {
 
     pub(crate) fn validate(&mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) {
         self.validate = Some(check(test));
+    }
+
+    #[cfg(feature = "r2d2")]
+    pub(crate) fn driver_validate(
+        &mut self,
+        test: impl Fn(&mut T) -> bool + Send + Sync + 'static,
+    ) {
+        self.driver_validate = Some(check(test));
     }
 
     pub(crate) fn on_return(&mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) {
@@ -126,7 +137,7 @@ impl<T: 'static> HooksBuilder<T> {
         let recycle = then(self.on_return, then(self.keep_if, eager));
         Hooks {
             recycle: recycle.unwrap_or_else(|| check(|_| true)),
-            validate: self.validate,
+            validate: then(self.driver_validate, self.validate),
             lazy_reset: lazy,
             on_take: self.on_take,
             on_destroy: self.on_destroy,

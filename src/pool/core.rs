@@ -274,9 +274,9 @@ impl<T> Core<T> {
         self.unlock(state);
     }
 
-    /// Whether it has more objects and permits than a lowered `max_size` allows.
-    pub(crate) fn is_over_limit(&self) -> bool {
-        self.lock().ledger.is_over_limit()
+    /// Whether a take waits that could make an object if there were room.
+    pub(crate) fn is_place_awaited(&self) -> bool {
+        self.lock().next_for_permit().is_some()
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
@@ -393,11 +393,12 @@ impl<T> Core<T> {
         });
     }
 
-    /// Wakes the oldest take of the first of these kinds that has one, so that it looks for other work.
-    pub(crate) fn nudge(&self, kinds: &[Wants]) {
-        let mut woken = Woken::default();
-        self.lock().takers.nudge(kinds.iter().copied().map(Self::line), &mut woken);
-        Deferred::scope(|panics| woken.wake(panics));
+    /// Wakes a take near the front of the queue, so that it looks for other work. It never panics.
+    pub(crate) fn wake_one(&self) {
+        let wake = self.lock().takers.wake_one();
+        if let Some(wake) = wake {
+            unwind::ignore(|| wake.wake());
+        }
     }
 
     /// Wakes the takes that have waited so long, and says how soon the next will have. It never panics.

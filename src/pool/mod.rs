@@ -166,8 +166,8 @@ impl<T: Send + 'static, E> Pool<T, E> {
     ///
     /// The driver's `connect` is the factory, its `is_valid` tests a connection before each reuse,
     /// and its `has_broken` tests each return. Those calls run on your thread, and no timeout
-    /// interrupts them. The builder begins with a `max_size` of 16, and an `idle_timeout` of 10
-    /// minutes.
+    /// interrupts them. A `validate` or `keep_if` of your own adds to those tests. The builder begins
+    /// with a `max_size` of 16, and an `idle_timeout` of 10 minutes.
     ///
     /// With a Rust older than 1.95, hold back one of r2d2's own dependencies:
     /// `cargo update scheduled-thread-pool --precise 0.2.7`.
@@ -189,7 +189,8 @@ impl<T: Send + 'static, E> Pool<T, E> {
         let [maker, checker] = [manager.clone(), manager.clone()];
         let mut builder = Self::fallible_builder(move || maker.connect(), |_| ());
         builder.hooks.test_instead_of_reset(move |connection| !manager.has_broken(connection));
-        builder.for_connections().validate(move |connection| checker.is_valid(connection).is_ok())
+        builder.hooks.driver_validate(move |connection| checker.is_valid(connection).is_ok());
+        builder.for_connections()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A take that its thread's magazine could not serve: it gets a grant, checks it, and tries again if
 //! that fails.
 
-use super::core::{Core, Grant, Node, Permit, Wants};
+use super::core::{Core, Grant, Permit, Wants};
 use crate::error::TakeError;
 use crate::threads::Who;
 use crate::wait::{self, Caller, Ticket};
@@ -38,7 +38,8 @@ impl<'a, T> Request<'a, T> {
         })
     }
 
-    /// Changes what it can use, and keeps its turn.
+    /// Changes what it can use. If that differs, it leaves the queue, but keeps its turn for the next poll.
+    #[inline]
     pub(crate) fn want(&mut self, wants: Wants) {
         if std::mem::replace(&mut self.wants, wants) != wants {
             self.ticket.ask_for(wants);
@@ -48,11 +49,6 @@ impl<'a, T> Request<'a, T> {
     #[inline]
     pub(crate) fn ticket(&mut self) -> &mut Ticket<'a, Core<T>> {
         &mut self.ticket
-    }
-
-    /// Destroys an object that has failed the caller's own check. The request can then go on.
-    pub(crate) fn reject(&mut self, node: Node<T>) {
-        self.spare = Some(node.destroy_for_permit(None));
     }
 
     /// Gives an object that has passed its checks, or a permit to make one.

@@ -213,10 +213,6 @@ impl Upkeep {
         self.sweep_limit
     }
 
-    pub(crate) fn is_taken_over(&self) -> bool {
-        self.visits.get().is_some_and(|task| task.is_stopped())
-    }
-
     /// For a pool that closes: ends the visits, and has the thread end if no other pool needs it. It waits for nothing.
     pub(crate) fn close(&self) {
         if let Some(task) = self.visits.get() {

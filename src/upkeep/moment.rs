@@ -26,6 +26,11 @@ impl Moment {
         Self::now().since(self)
     }
 
+    #[inline]
+    pub(crate) fn has_come(self) -> bool {
+        self <= Self::now()
+    }
+
     /// `None` if that time never comes.
     #[inline]
     pub(crate) fn plus(self, time: Duration) -> Option<Self> {

@@ -106,30 +106,29 @@ impl<'a, S: Supply> Ticket<'a, S> {
         self.queued_at
     }
 
-    /// Whether it waits, and is the oldest in its line.
-    pub(crate) fn is_first(&self) -> bool {
-        let is_oldest =
-            |place| S::queue(&mut self.supply.lock()).oldest_in(S::line(self.ask)) == Some(place);
-        self.place.is_some_and(is_oldest)
-    }
-
-    /// Changes what it asks for, and keeps its turn. What it has been served already stays.
+    /// Changes what it asks for. It leaves the queue, but keeps its turn for the next poll.
     pub(crate) fn ask_for(&mut self, ask: S::Ask) {
+        self.withdraw();
         self.ask = ask;
-        let Some(place) = &mut self.place else { return };
-        let old = std::mem::replace(place, place.in_line(S::line(ask)));
-        if self.queued_at.is_some() {
-            let mut state = self.supply.lock();
-            S::queue(&mut state).change(old, *place, ask);
-            self.supply.unlock(state);
-        }
+        self.place = self.place.map(|place| place.in_line(S::line(ask)));
     }
 
     /// Leaves the queue because the take has no more need of it, which does not count as a timeout.
+    #[inline]
     pub(crate) fn withdraw(&mut self) {
-        if let Some((place, queued_at)) = self.place.zip(self.queued_at.take()) {
-            self.leave(place, queued_at, false);
-        }
+        self.leave_if_queued(false);
+    }
+
+    /// Leaves the queue, and counts as a timeout if it was there.
+    #[inline]
+    pub(crate) fn cancel(&mut self) {
+        self.leave_if_queued(true);
+    }
+
+    /// Leaves the queue, and counts as a timeout even if it was not there.
+    pub(crate) fn time_out(&mut self) {
+        self.withdraw();
+        S::queue(&mut self.supply.lock()).count_timeout();
     }
 
     /// For a take whose grant has turned out to be of no use, before it polls again.
@@ -230,6 +229,13 @@ impl<'a, S: Supply> Ticket<'a, S> {
         Poll::Ready(result)
     }
 
+    #[inline]
+    fn leave_if_queued(&mut self, has_given_up: bool) {
+        if let Some((place, queued_at)) = self.place.zip(self.queued_at.take()) {
+            self.leave(place, queued_at, has_given_up);
+        }
+    }
+
     #[cold]
     fn leave(&self, place: Place, queued_at: Moment, has_given_up: bool) {
         let waited = queued_at.elapsed();
@@ -246,8 +252,6 @@ impl<'a, S: Supply> Ticket<'a, S> {
 impl<S: Supply> Drop for Ticket<'_, S> {
     #[inline]
     fn drop(&mut self) {
-        if let Some((place, queued_at)) = self.place.zip(self.queued_at) {
-            self.leave(place, queued_at, true);
-        }
+        self.cancel();
     }
 }

@@ -18,6 +18,10 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// with higher numbers, such as a keyed pool's, exist only while they have a waiter.
 const LINES: usize = 3;
 
+/// A waiter that has been woken may not be polled for a long time. Of this many, one surely is, and the search for
+/// another stays short however long the line.
+const FIRST_FEW: usize = 8;
+
 /// Where a take stands. The earlier sorts first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
@@ -190,20 +194,11 @@ impl<A: Copy, G> Queue<A, G> {
         wake
     }
 
-    /// Moves a take to another line, whether it waits or has been served.
-    pub(super) fn change(&mut self, from: Place, to: Place, ask: A) {
-        if let Some(waiter) = self.waiting.remove(from) {
-            self.waiting.insert(to, Waiter { ask, ..waiter });
-        } else if let Some(served) = self.served.get_mut(from.turn) {
-            (served.line, served.ask) = (to.line, ask);
-        }
-    }
-
-    /// Wakes the oldest waiter of the first of these lines that has one, without serving it.
-    pub(crate) fn nudge(&mut self, mut lines: impl Iterator<Item = usize>, woken: &mut Woken) {
-        let line = lines.find(|&line| self.len_of(line) > 0);
-        let oldest = line.and_then(|line| self.waiting.get_mut(line)?.values_mut().next());
-        woken.add(oldest.and_then(|waiter| waiter.wake.take()));
+    /// Wakes one waiter of the fixed lines without serving it, unless the first few of each line are awake already.
+    pub(crate) fn wake_one(&mut self) -> Option<Wake> {
+        let mut firsts =
+            self.waiting.fixed.iter_mut().flat_map(|line| line.values_mut().take(FIRST_FEW));
+        firsts.find_map(|waiter| waiter.wake.take())
     }
 
     /// Wakes those in the fixed lines that have waited so long, and says how soon the next will have.
@@ -278,6 +273,10 @@ impl<A: Copy, G> Queue<A, G> {
         }
         self.wait_time = self.wait_time.saturating_add(waited);
         served.map_or(Collected::Dismissed, |served| Collected::Grant(served.grant))
+    }
+
+    pub(super) fn count_timeout(&mut self) {
+        self.timeouts += 1;
     }
 
     /// Removes a take, and gives what it had.

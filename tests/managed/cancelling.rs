@@ -8,20 +8,21 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
 #[test]
-fn a_cancelled_call_keeps_its_place_and_the_next_take_finishes_it() {
-    for (idle, call) in [(0, "create0"), (1, "check0")] {
+fn a_cancelled_call_keeps_its_place_and_yields_an_object_that_its_taker_checks() {
+    for (idle, calls) in [(0, "create0 check0"), (1, "check0 check0")] {
         let script = Script::default();
         let pool = script.pool(1);
         drop(script.hold(&pool, idle));
         (0..100).for_each(|_| drop(pending(pool.take())));
         assert_eq!((pool.stats().in_use, script.open()), (1, vec![0]));
+        script.pass([0]);
         assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 0);
-        assert_eq!(script.calls.take(), call);
+        assert_eq!(script.calls.take(), calls);
     }
 }
 
 #[test]
-fn a_cancel_wakes_a_waiter_and_the_answer_then_wakes_that_one() {
+fn a_waiter_is_woken_to_finish_what_a_take_has_left() {
     for idle in [0, 1] {
         let script = Script::default();
         let pool = script.pool(1);
@@ -33,27 +34,35 @@ fn a_cancel_wakes_a_waiter_and_the_answer_then_wakes_that_one() {
         drop(busy);
         assert!(wakes.swap(0, SeqCst) > 0 && poll().is_pending());
         assert!(script.reply(0, Pass) && wakes.load(SeqCst) > 0);
+        script.prepare(&[Pass]);
         assert!(matches!(poll(), Poll::Ready(Ok(held)) if held.id == 0));
     }
 }
 
 #[test]
-fn a_parked_connect_is_finished_before_another_begins() {
+fn a_waiter_that_is_woken_for_that_and_leaves_passes_it_on() {
     let script = Script::default();
-    let pool = script.pool(8);
-    (0..100).for_each(|_| drop(pending(pool.take())));
-    assert_eq!((script.calls.take().as_str(), pool.stats().size), ("create0", 1));
+    let pool = script.pool(1);
+    let [busy, first] = [(); 2].map(|()| pending(pool.take()));
+    let (mut second, (waker, wakes)) = (Box::pin(pool.take()), counting_waker());
+    assert!(second.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    drop(busy);
+    assert_eq!(wakes.load(SeqCst), 0);
+    drop(first);
+    assert_eq!(wakes.load(SeqCst), 1);
 }
 
 #[test]
-fn a_parked_check_that_hangs_holds_up_no_take_while_there_is_room() {
-    let script = Script::default();
-    let pool = script.pool(2);
-    drop(script.hold(&pool, 1));
-    drop(pending(pool.take()));
-    let take = pending(pool.take());
-    assert!(script.reply(1, Pass));
-    assert_eq!((script.finish(take, &[]).unwrap().id, script.open()), (1, vec![0]));
+fn a_call_that_was_left_and_hangs_holds_up_no_take_while_there_is_room() {
+    for idle in [0, 1] {
+        let script = Script::default();
+        let pool = script.pool(2);
+        drop(script.hold(&pool, idle));
+        drop(pending(pool.take()));
+        let take = pending(pool.take());
+        script.pass([1]);
+        assert_eq!((script.finish(take, &[]).unwrap().id, script.open()), (1, vec![0]));
+    }
 }
 
 #[test]
@@ -66,7 +75,7 @@ fn a_take_whose_connect_hangs_is_woken_for_a_check_that_was_left() {
     assert!(connecting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
     drop(checking);
     assert!(script.reply(0, Pass) && wakes.load(SeqCst) > 0);
-    assert_eq!(script.finish(connecting, &[]).unwrap().id, 0);
+    assert_eq!(script.finish(connecting, &[Pass]).unwrap().id, 0);
 }
 
 #[test]
@@ -77,21 +86,24 @@ fn what_was_left_goes_to_the_oldest_waiter() {
         drop(script.hold(&pool, idle));
         let [busy, oldest] = [(); 2].map(|()| pending(pool.take()));
         drop(busy);
-        assert!(script.reply(0, Pass));
+        script.pass([0]);
         let _retry = pending(pool.take());
-        assert_eq!(script.finish(oldest, &[]).unwrap().id, 0);
+        assert_eq!(script.finish(oldest, &[Pass]).unwrap().id, 0);
     }
 }
 
 #[test]
-fn an_object_that_has_aged_in_a_parked_check_is_not_lent() {
-    let script = Script::default();
-    let pool = script.builder().max_lifetime(SECOND).manual_sweep().build();
-    drop(script.hold(&pool, 1));
-    drop(pending(pool.take()));
-    std::thread::sleep(SECOND);
-    assert!(script.reply(0, Pass));
-    assert_eq!((script.finish(pool.take(), &[Pass]).unwrap().id, pool.stats().expired), (1, 1));
+fn an_object_that_passes_max_lifetime_during_its_check_is_not_lent() {
+    for is_left in [false, true] {
+        let script = Script::default();
+        let pool = script.builder().max_lifetime(SECOND / 2).manual_sweep().build();
+        drop(script.hold(&pool, 1));
+        let take = Some(pending(pool.take())).filter(|_| !is_left);
+        std::thread::sleep(SECOND / 2);
+        script.reply(0, Pass);
+        let take = take.unwrap_or_else(|| Box::pin(pool.take()));
+        assert_eq!((script.finish(take, &[Pass]).unwrap().id, pool.stats().expired), (1, 1));
+    }
 }
 
 #[test]
@@ -99,38 +111,25 @@ fn calls_that_were_left_serve_no_take_beyond_a_lowered_cap() {
     let script = Script::default();
     let pool = script.pool(4);
     let _held = script.hold(&pool, 1);
-    let [first, second, third] = [(); 3].map(|()| pending(pool.take()));
-    drop((first, second));
-    pool.set_max_size(3).unwrap();
-    assert_eq!(script.open(), [2, 3]);
+    drop([(); 3].map(|()| pending(pool.take())));
     pool.set_max_size(1).unwrap();
-    drop(third);
-    assert_eq!((script.open(), pool.stats().size), (vec![], 1));
+    script.pass(1..4);
+    let _waiter = pending(pool.take());
+    assert_eq!((script.open(), pool.stats().size, script.census.alive()), (vec![], 1, 1));
 }
 
 #[test]
-fn the_failure_of_a_connect_that_was_left_fails_no_take() {
-    let script = Script::default();
-    let pool = script.pool(1);
-    drop(pending(pool.take()));
-    script.prepare(&[Fail, Pass]);
-    assert_eq!(drive(pool.take()).unwrap().id, 1);
-    assert_eq!(pool.stats().create_failures, 1);
-}
-
-#[test]
-fn an_answer_that_has_lain_unread_for_a_second_is_not_trusted() {
-    let pools = [(0, "create0 check0"), (1, "check0 check0")].map(|(idle, calls)| {
-        let pool = Script::default().pool(1);
-        drop(pool.manager().hold(&pool, idle));
+fn a_failure_or_a_panic_in_a_call_that_was_left_fails_no_take() {
+    for (idle, answer) in [(0, Fail), (0, Panic), (1, Fail), (1, Panic)] {
+        let script = Script::default();
+        let pool = script.pool(1);
+        drop(script.hold(&pool, idle));
         drop(pending(pool.take()));
-        assert!(pool.manager().reply(0, Pass));
-        (pool, calls)
-    });
-    std::thread::sleep(SECOND);
-    for (pool, calls) in pools {
-        assert_eq!(pool.manager().finish(pool.take(), &[Pass]).unwrap().id, 0);
-        assert_eq!(pool.manager().calls.take(), calls);
+        assert!(script.reply(0, answer));
+        script.prepare(&[Pass]);
+        assert_eq!(drive(pool.take()).unwrap().id, 1);
+        let stats = pool.stats();
+        assert_eq!(stats.create_failures + stats.check_failures, u64::from(answer == Fail));
     }
 }
 
@@ -174,7 +173,10 @@ fn run(start: Start, answers: &[Answer], upset: Upset) -> bool {
     let script = Script::default();
     let pool = script.pool(2);
     let mut held = match start {
-        Start::Idle(idle) => (drop(script.hold(&pool, idle)), Vec::new()).1,
+        Start::Idle(idle) => {
+            drop(script.hold(&pool, idle));
+            Vec::new()
+        }
         _ => script.hold(&pool, 2),
     };
     let mut take = pending(pool.take());
@@ -210,6 +212,7 @@ fn run(start: Start, answers: &[Answer], upset: Upset) -> bool {
         assert_eq!(panicked, answers.last() == Some(&Panic));
     }
     drop((take, outcome, held));
+    script.pass(script.unanswered());
     script.prepare(&[Pass; 8]);
     rivals.into_iter().for_each(|rival| drop(drive(rival).unwrap()));
     script.audit(&pool);

@@ -4,6 +4,7 @@
 mod common;
 
 mod cancelling;
+mod hanging;
 mod operating;
 mod outages;
 mod random;

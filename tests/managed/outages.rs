@@ -1,22 +1,35 @@
 //! Connects that fail.
 
-use crate::common::{Log, booms, pending, poll};
+use crate::common::{Log, booms, counting_waker, pending, poll, wait_until};
 use crate::script::Answer::{Fail, Panic, Pass};
-use crate::script::{BRIEF, Refused, Script, drive};
+use crate::script::{BRIEF, Pool, Refused, Script, drive};
 use futures::future::join_all;
 use magpool::{Managed, TakeError};
 use std::future::{self, poll_fn};
 use std::pin::pin;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 #[test]
-fn with_no_object_in_the_pool_a_failed_connect_fails_its_take_at_once() {
+fn in_a_pool_that_has_never_connected_a_failure_ends_the_waiting_takes_and_no_later_one() {
     let script = Script::default();
     let pool = script.pool(1);
-    let [first, second] = [(); 2].map(|()| pending(pool.take()));
+    let (first, (waker, wakes)) = (pending(pool.take()), counting_waker());
+    let mut waiters = [(); 50].map(|()| Box::pin(pool.take()));
+    for waiter in &mut waiters {
+        assert!(waiter.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    }
     assert_eq!(script.finish(first, &[Fail]).unwrap_err(), TakeError::Create(Refused));
+    assert_eq!(wakes.load(SeqCst), 50);
+
+    let later = pending(pool.take());
+    for waiter in waiters {
+        assert_eq!(script.finish(waiter, &[]).unwrap_err(), TakeError::Unavailable);
+    }
     script.prepare(&[Pass]);
-    assert_eq!(drive(second).unwrap().id, 1);
+    assert_eq!(drive(later).unwrap().id, 1);
+    assert_eq!((script.calls.take().as_str(), pool.stats().timeouts), ("create0 create1", 0));
 }
 
 #[test]
@@ -49,51 +62,86 @@ fn a_failure_at_a_cold_start_waits_for_the_other_connects() {
 }
 
 #[test]
-fn a_busy_pool_that_has_worked_rides_out_nine_failures_but_not_ten() {
-    for (takes, failures, errors) in [(1, 1, 1), (3, 9, 0), (3, 10, 1)] {
-        let script = Script::default();
-        let pool = script.pool(1);
-        let held = script.hold(&pool, 1);
-        let takes: Vec<_> = (0..takes).map(|_| pending(pool.take())).collect();
-        script.prepare(&[vec![Fail; failures], vec![Pass; 3]].concat());
-        held.into_iter().for_each(Managed::discard);
-        let taken = drive(join_all(takes.into_iter().map(|take| async { take.await.err() })));
-        assert_eq!(
-            Vec::from_iter(taken.into_iter().flatten()),
-            [TakeError::Create(Refused); 1][..errors]
-        );
-    }
+fn a_pool_that_has_connected_keeps_trying_although_it_is_empty() {
+    let script = Script::default();
+    let pool = script.pool(1);
+    Managed::discard(script.hold(&pool, 1).remove(0));
+    script.prepare(&[Fail, Fail, Fail, Fail, Pass]);
+    assert_eq!((drive(pool.take()).unwrap().id, pool.stats().create_failures), (5, 4));
 }
 
 #[test]
-fn while_connects_fail_they_run_one_at_a_time_after_a_pause_that_doubles() {
+fn a_take_that_times_out_gets_the_error_that_says_most() {
     let script = Script::default();
-    let pool = script.pool(100);
-    let _held = script.hold(&pool, 1);
-    let mut dials = vec![Instant::now()];
-    let mut first = Box::pin(pool.take());
-    assert!(script.answer(&mut first, &[Fail]).is_pending());
-    drop(first);
+    let pool = script.builder().max_size(2).wait_timeout(BRIEF).build();
+    let held = script.hold(&pool, 1);
+    let (mut failing, waiting) = (pending(pool.take()), pending(pool.take()));
+    assert!(script.answer(&mut failing, &[Fail]).is_pending());
+    assert_eq!(drive(waiting).unwrap_err(), TakeError::Unavailable);
+    assert_eq!(drive(failing).unwrap_err(), TakeError::Create(Refused));
 
+    script.pass(script.unanswered());
+    script.prepare(&[Pass]);
+    let _all = (held, drive(pool.take_until(future::pending::<()>())).unwrap());
+    assert_eq!(drive(pool.take()).unwrap_err(), TakeError::TimedOut);
+    assert_eq!(pool.stats().timeouts, 3);
+}
+
+/// Gives a pool with room for many, whose last connect has just failed.
+fn failing_pool(script: &Script) -> Pool {
+    let pool = script.pool(usize::MAX);
+    Managed::discard(script.hold(&pool, 1).remove(0));
+    assert!(script.answer(&mut Box::pin(pool.take()), &[Fail]).is_pending());
+    pool
+}
+
+#[test]
+fn while_connects_fail_their_starts_are_spaced_and_none_waits_for_another_to_end() {
+    let (script, start) = (Script::default(), Instant::now());
+    let pool = failing_pool(&script);
     let mut takes = pin!(join_all((0..50).map(|_| pool.take())));
-    let mut most_at_once = 0;
+    let (mut starts, mut most_at_once) = (Vec::new(), 0);
     let all = drive(poll_fn(|context| {
         let output = takes.as_mut().poll(context);
         let open = script.unanswered();
-        if dials.len() < 6 && !open.is_empty() {
-            assert_eq!(open.len(), 1);
-            dials.push(Instant::now());
-        }
         most_at_once = most_at_once.max(open.len());
-        open.into_iter()
-            .for_each(|id| _ = script.reply(id, if dials.len() < 6 { Fail } else { Pass }));
+        if starts.len() < 5 {
+            starts.resize(open.len(), start.elapsed());
+        }
+        if starts.len() >= 5 {
+            script.pass(open);
+        }
         output
     }));
-    let pauses = dials.windows(2).map(|pair| pair[1] - pair[0]);
-    assert!(
-        pauses.zip([10, 20, 40, 80, 160]).all(|(it, least)| it >= Duration::from_millis(least))
-    );
-    assert!(all.iter().all(Result::is_ok) && most_at_once > 1, "a success opens the gate for all");
+    let least = [10, 30, 70, 150, 310].map(Duration::from_millis);
+    assert!(starts.iter().zip(least).all(|(&at, least)| at >= least), "{starts:?}");
+    assert!(all.iter().all(Result::is_ok) && most_at_once > 10, "a success ends the pause for all");
+}
+
+#[test]
+fn a_take_that_is_not_polled_keeps_no_other_from_its_turn_to_connect() {
+    let script = Script::default();
+    let pool = failing_pool(&script);
+    let _forgotten = [(); 3].map(|()| pending(pool.take()));
+    let take = pending(pool.take());
+    script.prepare(&[Pass]);
+    assert!(drive(take).is_ok());
+}
+
+#[test]
+fn the_end_of_a_pause_wakes_one_take_and_not_all() {
+    let script = Script::default();
+    let pool = failing_pool(&script);
+    let (waker, wakes) = counting_waker();
+    let mut takes: Vec<_> = (0..2000).map(|_| Box::pin(pool.take())).collect();
+    let start = Instant::now();
+    for take in &mut takes {
+        assert!(take.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    }
+    wait_until(|| wakes.load(SeqCst) >= 3);
+    // None is polled, so another is woken every 10 ms.
+    let woken = wakes.load(SeqCst) as u128;
+    assert!(woken <= 1 + start.elapsed().as_millis() / 10, "{woken}");
 }
 
 #[test]

@@ -44,7 +44,9 @@ impl World<'_> {
                 Kind::Take => match pool.take().await {
                     Ok(guard) => return Some(guard),
                     Err(TakeError::Closed) => assert!(pool.is_closed()),
-                    Err(error) => assert!(matches!(error, TakeError::Create(_))),
+                    Err(error) => {
+                        assert!(matches!(error, TakeError::Create(_) | TakeError::Unavailable))
+                    }
                 },
                 Kind::Maintain => _ = pool.maintain().await,
                 Kind::Run => pool.run().await,
@@ -88,7 +90,7 @@ impl World<'_> {
             assert_eq!(stats.size, script.census.alive());
             let is_full = Some(stats.size) >= self.pool.max_size();
             assert!(is_full || calls >= stats.waiting, "a take waits beside a free place");
-            let is_unread = |id| script.is_checking(id) && !script.unanswered().contains(&id);
+            let is_unread = |id| !script.unanswered().contains(&id);
             assert!(
                 stats.waiting == 0 || !script.open().into_iter().any(is_unread),
                 "a take waits beside an answer"

@@ -1,9 +1,10 @@
 //! What a pool does with no take: in `run`, and on the upkeep thread.
 
-use crate::common::{SECOND, pending, ready, wait_until};
+use crate::common::{SECOND, pending, poll, ready, wait_until};
 use crate::script::Answer::{self, Fail, Panic, Pass};
-use crate::script::{BRIEF, Pool, Script};
+use crate::script::{BRIEF, Pool, Refused, Script, drive};
 use futures::executor::block_on;
+use magpool::TakeError;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -63,29 +64,47 @@ fn calls_that_hang_with_no_take_are_ended_at_their_limits() {
 }
 
 #[test]
-fn an_answered_call_that_no_take_wants_expires_like_an_idle_object() {
+fn a_call_that_only_lacked_a_poll_is_no_failure_when_its_limit_ends_it() {
     let script = Script::default();
-    let pool = script.builder().create_timeout(SECOND).idle_timeout(BRIEF).build();
+    let pool = script.builder().create_timeout(SECOND).build();
     drop(pending(pool.take()));
-    assert!(script.reply(0, Pass));
+    script.pass([0]);
     wait_until(|| pool.stats().size == 0);
     assert_eq!((script.census.alive(), pool.stats().create_failures), (0, 0));
 }
 
 #[test]
-fn expiry_is_left_to_run_while_that_exists() {
+fn expiry_does_not_wait_for_a_run_that_no_one_polls() {
     let script = Script::default();
     let pool = script.builder().idle_timeout(BRIEF).build();
-    let run = pool.run();
+    let _run = pending(pool.run());
     drop(script.hold(&pool, 1));
-    thread::sleep(15 * BRIEF);
-    assert_eq!(pool.stats().idle, 1, "no one has polled it");
-    drop(run);
     wait_until(|| pool.stats().expired == 1);
+}
 
-    let _run = spawn_run(&pool);
+#[test]
+fn with_manual_sweep_objects_expire_in_the_users_run() {
+    let script = Script::default();
+    let pool = script.builder().idle_timeout(BRIEF).manual_sweep().build();
     drop(script.hold(&pool, 1));
-    wait_until(|| pool.stats().expired == 2);
+    let _run = spawn_run(&pool);
+    wait_until(|| pool.stats().expired == 1);
+}
+
+#[test]
+fn maintain_gets_an_error_of_its_own_although_run_is_connecting_too() {
+    let script = Script::default();
+    let pool = script.builder().max_size(2).min_idle(2).build();
+    let mut run = pending(pool.run());
+    let maintain = pending(pool.maintain());
+    assert_eq!(script.open(), [0, 1], "they share the work");
+    (0..2).for_each(|id| reply(&script, id, Fail));
+    for _ in 0..3 {
+        assert!(poll(&mut run).is_pending());
+        thread::sleep(BRIEF);
+    }
+    script.prepare(&[Fail]);
+    assert_eq!(drive(maintain), Err(TakeError::Create(Refused)));
 }
 
 #[test]
@@ -102,7 +121,10 @@ fn run_ends_at_a_close_and_so_do_its_connects() {
 #[cfg(feature = "tokio")]
 mod on_tokio {
     use super::*;
-    use tokio::runtime::{Builder, Runtime};
+    use magpool::{ManagedPool, Manager};
+    use std::convert::Infallible;
+    use std::sync::mpsc;
+    use tokio::runtime::{Builder, Handle, Runtime};
 
     fn runtime() -> Runtime {
         Builder::new_multi_thread().worker_threads(1).build().unwrap()
@@ -126,12 +148,47 @@ mod on_tokio {
     }
 
     #[test]
-    fn expiry_goes_on_after_the_runtime_has_gone() {
-        let (script, runtime) = (Script::default(), runtime());
-        let pool = runtime.block_on(async { script.builder().idle_timeout(BRIEF).build() });
-        drop(runtime);
+    fn a_run_that_has_died_with_its_runtime_is_spawned_again_even_by_a_warm_take() {
+        let (script, first) = (Script::default(), runtime());
+        let pool = first.block_on(async { script.builder().min_idle(1).build() });
+        reply(&script, 0, Pass);
+        wait_until(|| pool.stats().idle == 1);
         drop(script.hold(&pool, 1));
-        wait_until(|| pool.stats().expired == 1);
+        drop(first);
+
+        let second = runtime();
+        let _inside = second.enter();
+        let _held = script.hold(&pool, 1);
+        assert_eq!(second.metrics().num_alive_tasks(), 1);
+        wait_until(|| script.open().len() == 1);
+    }
+
+    /// Its objects say whether they were dropped in a runtime's context.
+    struct Witnesses(mpsc::Sender<bool>);
+
+    impl Manager for Witnesses {
+        type Object = ();
+        type Error = Infallible;
+
+        async fn create(&self) -> Result<(), Infallible> {
+            Ok(())
+        }
+
+        fn on_remove(&self, (): &mut ()) {
+            self.0.send(Handle::try_current().is_ok()).unwrap();
+        }
+    }
+
+    #[test]
+    fn objects_expire_in_the_context_of_a_runtime_that_rests_or_has_gone() {
+        for has_gone in [false, true] {
+            let (send, had_context) = mpsc::channel();
+            let pool = ManagedPool::builder(Witnesses(send)).idle_timeout(BRIEF).build();
+            let resting = Builder::new_current_thread().build().unwrap();
+            drop(resting.block_on(pool.take()));
+            let _resting = Some(resting).filter(|_| !has_gone);
+            assert_eq!(had_context.recv_timeout(60 * SECOND), Ok(true));
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Managed pools on real executors.
 
-use crate::common::{Boom, Census, Object, SECOND, boom};
+use crate::common::{self, Boom, Census, Object, SECOND, boom};
 use crate::script::BRIEF;
 use magpool::{Managed, ManagedPool, Manager, TakeError};
 use std::cell::Cell;
@@ -123,6 +123,50 @@ async fn twenty_thousand_tasks_share_one_object() {
     };
     tokio::time::timeout(120 * SECOND, run).await.unwrap();
     assert_eq!(Managed::detach(pool.take().await.unwrap()).get(), 20_000);
+}
+
+tokio::task_local!(static TENANT: &'static str);
+
+/// Prepares each connection for the task that calls it, and then waits for tokio's timer.
+struct Tenants;
+
+impl Manager for Tenants {
+    type Object = &'static str;
+    type Error = Infallible;
+
+    async fn create(&self) -> Result<&'static str, Infallible> {
+        let mut connection = "";
+        self.check(&mut connection).await;
+        Ok(connection)
+    }
+
+    async fn check(&self, connection: &mut &'static str) -> bool {
+        *connection = TENANT.get();
+        tokio::time::sleep(BRIEF).await;
+        true
+    }
+}
+
+#[tokio::test]
+async fn a_take_gets_no_connection_that_was_prepared_for_another() {
+    let pool = ManagedPool::builder(Tenants).max_size(1).build();
+    // The first leaves a connect, and the second a check.
+    for _ in 0..2 {
+        drop(common::pending(TENANT.scope("early", pool.take())));
+        assert_eq!(*TENANT.scope("late", pool.take()).await.unwrap(), "late");
+    }
+    assert_eq!(pool.stats().created, 1);
+}
+
+#[test]
+fn a_connect_whose_runtime_rests_or_has_gone_harms_no_take() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    for has_gone in [false, true] {
+        let (pool, first) = (ManagedPool::builder(Tenants).build(), runtime());
+        first.block_on(async { drop(common::pending(TENANT.scope("early", pool.take()))) });
+        let _first = Some(first).filter(|_| !has_gone);
+        assert_eq!(*runtime().block_on(TENANT.scope("late", pool.take())).unwrap(), "late");
+    }
 }
 
 #[test]

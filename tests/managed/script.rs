@@ -10,6 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+/// A call that has lasted this long is slow, for the pool.
+pub const SLOW: Duration = Duration::from_secs(1);
+
 /// For a limit that a test means to reach.
 pub const BRIEF: Duration = Duration::from_millis(30);
 
@@ -93,7 +96,19 @@ impl Script {
     /// The future, with a pass for any call that it begins on that object.
     pub async fn passing<F: Future>(&self, id: usize, future: F) -> F::Output {
         let mut future = pin!(future);
-        poll_fn(|context| (future.as_mut().poll(context), self.reply(id, Answer::Pass)).0).await
+        poll_fn(|context| {
+            let output = future.as_mut().poll(context);
+            self.reply(id, Answer::Pass);
+            output
+        })
+        .await
+    }
+
+    /// Has the calls on these objects pass.
+    pub fn pass(&self, ids: impl IntoIterator<Item = usize>) {
+        for id in ids {
+            assert!(self.reply(id, Answer::Pass), "{id} is in no call");
+        }
     }
 
     /// The objects of the unfinished calls.
@@ -153,6 +168,7 @@ impl Script {
             return assert_eq!(alive, 0);
         }
         let max_size = pool.max_size().unwrap();
+        self.pass(self.unanswered());
         self.prepare(&vec![Answer::Pass; 4 * (max_size + alive)]);
         let _all: Vec<_> = (0..max_size).map(|_| drive(pool.take()).unwrap()).collect();
         assert!(poll(&mut Box::pin(pool.take())).is_pending(), "a take got past max_size");

@@ -1,6 +1,6 @@
 //! Takes, their order, and guards.
 
-use crate::common::{booms, counting_waker, pending, poll, ready, wait_until};
+use crate::common::{boom, booms, counting_waker, pending, poll, ready, wait_until};
 use crate::script::Answer::{Fail, Panic, Pass};
 use crate::script::Script;
 use magpool::{Managed, TakeError};
@@ -80,7 +80,7 @@ fn a_create_that_hangs_holds_up_no_other_take() {
 }
 
 #[test]
-fn a_take_that_is_connecting_accepts_a_return_and_leaves_its_connect_to_the_next() {
+fn a_take_that_is_connecting_accepts_a_return_and_leaves_its_connect_to_the_pool() {
     let script = Script::default();
     let pool = script.pool(4);
     let held = script.hold(&pool, 1);
@@ -88,8 +88,9 @@ fn a_take_that_is_connecting_accepts_a_return_and_leaves_its_connect_to_the_next
     assert_eq!((pool.stats().waiting, pool.stats().in_use), (1, 2));
     drop(held);
     let held = script.finish(take, &[Pass]).unwrap();
+    script.pass([1]);
     assert_eq!((held.id, script.finish(pool.take(), &[Pass]).unwrap().id), (0, 1));
-    assert_eq!(script.calls.take(), "create1 check0");
+    assert_eq!(script.calls.take(), "create1 check0 check1");
 }
 
 #[test]
@@ -98,7 +99,8 @@ fn a_burst_gets_sixteen_objects_by_default() {
     let pool = script.builder().build();
     let takes: Vec<_> = (0..200).map(|_| pending(pool.take())).collect();
     assert_eq!((script.open().len(), pool.stats().waiting), (16, 200));
-    takes.into_iter().for_each(|take| drop(script.finish(take, &[Pass]).unwrap()));
+    script.prepare(&[Pass; 400]);
+    takes.into_iter().for_each(|mut take| drop(ready(&mut take).unwrap()));
     assert_eq!(script.census.created(), 16);
 }
 
@@ -116,6 +118,21 @@ fn a_broken_object_is_destroyed_at_its_return_also_by_a_panic() {
         assert_eq!(script.calls.take(), "create1");
         script.audit(&pool);
     }
+}
+
+#[test]
+fn an_object_whose_holder_panics_is_destroyed() {
+    let script = Script::default();
+    let pool = script.pool(2);
+    let mut held = script.hold(&pool, 2);
+    let theirs = held.remove(0);
+    assert!(booms(move || {
+        let _theirs = theirs;
+        boom()
+    }));
+    drop(held);
+    assert_eq!((script.removed.take().as_str(), pool.stats().idle), ("0", 1));
+    script.audit(&pool);
 }
 
 #[test]

@@ -6,8 +6,9 @@ use crate::script::{BRIEF, Refused, Script, drive};
 use magpool::{ManagedPool, Manager, TakeError};
 use std::convert::Infallible;
 use std::future::{self, poll_fn};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 /// Drives a take to its error, which must not come before `BRIEF`.
@@ -29,7 +30,9 @@ fn wait_timeout_covers_a_wait_a_connect_and_a_check() {
             assert_eq!(error_after_brief(pool.take()), Some(TakeError::TimedOut));
             assert_eq!(script.open().len(), open, "the call must outlive the take");
         }
+        assert_eq!(pool.stats().timeouts, 2);
         drop(held);
+        script.pass(script.open());
         assert_eq!(script.finish(pool.take(), &[Pass]).unwrap().id, 0);
     }
 }
@@ -48,9 +51,17 @@ fn each_of_many_waiters_times_out_and_none_early() {
 }
 
 #[test]
-fn a_timeout_says_how_to_find_the_holders() {
-    let message = TakeError::<Infallible>::TimedOut.to_string();
-    assert!(message.contains("track_holders()") && message.contains(" holders()"), "{message}");
+fn the_errors_say_what_happened_and_what_to_look_at() {
+    let [timed_out, unavailable] =
+        [TakeError::<Infallible>::TimedOut, TakeError::Unavailable].map(|error| error.to_string());
+    assert!(
+        timed_out.starts_with("timed out") && timed_out.contains("held too long"),
+        "{timed_out}"
+    );
+    assert!(!timed_out.contains("Pool") && !timed_out.contains("connect"), "every pool gives it");
+    assert!(
+        unavailable.contains("connects are failing") && unavailable.contains("on_create_error")
+    );
 }
 
 #[test]
@@ -66,12 +77,12 @@ fn take_until_replaces_wait_timeout() {
 
 #[test]
 fn a_check_that_hangs_is_ended_and_its_object_replaced() {
-    for is_adopted in [false, true] {
+    for is_left in [false, true] {
         let script = Script::default();
         let pool = script.builder().max_size(1).check_timeout(BRIEF).manual_sweep().build();
         drop(script.hold(&pool, 1));
         let start = Instant::now();
-        drop(is_adopted.then(|| pending(pool.take())));
+        drop(is_left.then(|| pending(pool.take())));
         assert_eq!(drive(script.passing(1, pool.take())).unwrap().id, 1);
         assert!(start.elapsed() >= BRIEF);
         assert_eq!((pool.stats().check_failures, script.census.peak()), (1, 1));
@@ -130,18 +141,18 @@ fn a_take_that_has_been_served_goes_on_past_its_timer() {
     let held = script.hold(&pool, 1);
     let [first, second] = [(); 2].map(|()| pending(pool.take_until(clock.at(1))));
     drop(held);
-    clock.0.store(1, SeqCst);
+    clock.set(1);
     assert_eq!(script.finish(second, &[]).unwrap_err(), TakeError::TimedOut);
     assert_eq!(script.finish(first, &[Pass]).unwrap().id, 0);
 }
 
 #[test]
-fn the_timer_covers_a_connect_that_a_take_adopts_for_want_of_a_place() {
+fn the_timer_covers_a_wait_for_a_connect_that_another_take_has_left() {
     for (max_size, waits) in [(1, false), (2, true)] {
         let pool = Script::default().pool(max_size);
         drop(pending(pool.take()));
         assert_eq!(poll(&mut Box::pin(pool.take_until(future::ready(())))).is_pending(), waits);
-        assert_eq!(pool.manager().open(), [0]);
+        assert_eq!(pool.manager().open().len(), max_size);
     }
 }
 
@@ -159,11 +170,27 @@ fn the_timer_covers_a_wait_after_a_failed_check() {
 }
 
 #[derive(Default)]
-struct Clock(AtomicUsize);
+struct Clock {
+    now: AtomicUsize,
+    sleepers: Mutex<Vec<Waker>>,
+}
 
 impl Clock {
+    fn set(&self, tick: usize) {
+        self.now.store(tick, SeqCst);
+        let sleepers = std::mem::take(&mut *self.sleepers.lock().unwrap());
+        sleepers.into_iter().for_each(Waker::wake);
+    }
+
     async fn at(&self, tick: usize) {
-        poll_fn(|_| if self.0.load(SeqCst) < tick { Poll::Pending } else { Poll::Ready(()) }).await;
+        poll_fn(|context| {
+            if self.now.load(SeqCst) >= tick {
+                return Poll::Ready(());
+            }
+            self.sleepers.lock().unwrap().push(context.waker().clone());
+            Poll::Pending
+        })
+        .await;
     }
 }
 
@@ -176,7 +203,7 @@ impl Manager for Clock {
     type Error = Infallible;
 
     async fn create(&self) -> Result<(), Infallible> {
-        self.at(self.0.load(SeqCst).max(STALL_ENDS) + CONNECT).await;
+        self.at(self.now.load(SeqCst).max(STALL_ENDS) + CONNECT).await;
         Ok(())
     }
 }
@@ -187,11 +214,14 @@ fn served_after_a_stall(longest_wait: usize) -> usize {
     let pool = ManagedPool::builder(Clock::default()).max_size(4).build();
     let (clock, mut takes, mut served) = (pool.manager(), Vec::new(), 0);
     for now in 0..600 {
-        clock.0.store(now, SeqCst);
+        clock.set(now);
         takes.push((now, Box::pin(pool.take_until(clock.at(now + longest_wait)))));
         takes.retain_mut(|(start, take)| match poll(take) {
             Poll::Pending => now < *start + TIMEOUT,
-            Poll::Ready(taken) => (served += usize::from(taken.is_ok() && *start >= 500), false).1,
+            Poll::Ready(taken) => {
+                served += usize::from(taken.is_ok() && *start >= 500);
+                false
+            }
         });
     }
     served

@@ -1,0 +1,64 @@
+//! Calls for someone to tend the background, since the pool has no executor of its own.
+//!
+//! A summons wakes each `run` and `maintain`, and a take that waits in the core's queue. No take may go on
+//! sleeping beside a summons that no one will answer, and two rules see to that:
+//!
+//! - The summons is raised *before* the core's lock is taken to wake a take, and a take looks for one *after* it
+//!   has joined the queue under that lock. So one of the two sees the other.
+//! - A take that ends passes on a summons that is still raised, in case it was the one that was woken.
+
+use super::alarm::Group;
+use crate::pool::Core;
+use crate::sync::Mutex;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+/// `K` names a job, and `T` is what the core holds.
+pub(super) struct Summons<K, T> {
+    /// The jobs that need a poll. `None` unless the summons is raised.
+    woken: Mutex<Option<Vec<K>>>,
+    /// The alarms of each `run` and `maintain`.
+    pub(super) helpers: Arc<Group>,
+    core: Core<T>,
+}
+
+impl<K: Copy + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
+    pub(super) fn new(core: &Core<T>) -> Arc<Self> {
+        Arc::new(Self { woken: Mutex::new(None), helpers: Group::new(), core: core.clone() })
+    }
+
+    /// With no job, it is because a time has come. It never panics.
+    pub(super) fn raise(&self, job: Option<K>) {
+        self.woken.lock().get_or_insert_default().extend(job);
+        self.helpers.ring_all();
+        self.core.wake_one();
+    }
+
+    /// Lowers the summons, and gives the jobs that the caller must poll.
+    pub(super) fn answer(&self) -> Vec<K> {
+        self.woken.lock().take().unwrap_or_default()
+    }
+
+    pub(super) fn pass_on(&self) {
+        let is_raised = self.woken.lock().is_some();
+        if is_raised {
+            self.core.wake_one();
+        }
+    }
+
+    /// A waker that raises the summons for this job.
+    pub(super) fn waker(self: &Arc<Self>, job: K) -> Waker {
+        Arc::new(JobWaker { summons: Arc::clone(self), job }).into()
+    }
+}
+
+struct JobWaker<K, T> {
+    summons: Arc<Summons<K, T>>,
+    job: K,
+}
+
+impl<K: Copy + Send + Sync + 'static, T: Send + 'static> Wake for JobWaker<K, T> {
+    fn wake(self: Arc<Self>) {
+        self.summons.raise(Some(self.job));
+    }
+}
