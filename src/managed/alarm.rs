@@ -160,9 +160,15 @@ impl Alarm {
         self.timer.book(wait)
     }
 
-    /// Like `book`, for a time.
-    pub(super) fn book_for(&self, at: Moment) -> bool {
-        self.book(at.since(Moment::now()))
+    /// Like `listen`, and has the task woken at that time at the latest. With no timer thread it wakes the task at
+    /// once, since only polls can then find that the time has come.
+    pub(super) fn listen_until(&self, waker: &Waker, at: Option<Moment>) {
+        self.listen(waker);
+        if let Some(at) = at
+            && !self.book(at.since(Moment::now()))
+        {
+            waker.wake_by_ref();
+        }
     }
 
     /// Follows `listen`. If so, the timer has yet to wake the listener.

@@ -107,7 +107,7 @@ impl<M: Manager> Background<M> {
         self.state.lock().connects.len()
     }
 
-    fn unlock(&self, state: MutexGuard<'_, State<M>>) {
+    fn update_flag_and_unlock(&self, state: MutexGuard<'_, State<M>>) {
         self.has_jobs.store(!state.connects.is_empty() || !state.checks.is_empty(), Relaxed);
     }
 
@@ -132,7 +132,7 @@ impl<M: Manager> Background<M> {
         // Under the lock, so that `end_unwanted` misses none.
         if job.is_wanted() {
             state.list_of(key).insert(key, Some(job));
-            self.unlock(state);
+            self.update_flag_and_unlock(state);
         } else {
             drop(state);
             unwind::ignore(|| drop(job));
@@ -144,9 +144,17 @@ impl<M: Manager> Background<M> {
     fn forget(&self, key: Key) {
         let mut state = self.state.lock();
         state.remove(key);
-        self.unlock(state);
+        self.update_flag_and_unlock(state);
         // They may have been counting on it for `min_idle`.
         self.summons.helpers.ring_all();
+    }
+
+    /// It is cheaper than `tend` while the jobs only wait.
+    #[inline]
+    pub(super) fn tend_if_summoned(&self) {
+        if self.has_jobs() && self.summons.is_raised() {
+            self.tend();
+        }
     }
 
     /// Does all that is due, and says how many new objects that has given. It never panics.
@@ -197,11 +205,15 @@ impl<M: Manager> Background<M> {
             let Some((_, key)) = self.next_overdue(&state, now).filter(|(at, _)| *at <= now) else {
                 return;
             };
+            // Whoever has it out comes here next.
+            if state.list_of(key)[&key].is_none() {
+                return;
+            }
             if !key.is_connect && !state.ration.spend(self.max_size(), now) {
                 return;
             }
-            let job = state.remove(key).expect("it is at rest");
-            self.unlock(state);
+            let job = state.remove(key).expect("no one has it out");
+            self.update_flag_and_unlock(state);
             unwind::ignore(|| job.time_out());
             self.summons.helpers.ring_all();
         }
@@ -209,11 +221,11 @@ impl<M: Manager> Background<M> {
 
     /// The next job that `end_overdue` will end, and when.
     fn next_overdue(&self, state: &State<M>, now: Moment) -> Option<(Moment, Key)> {
-        let connect = at_rest(&state.connects).next().and_then(|key| {
+        let connect = state.connects.keys().next().and_then(|&key| {
             let limit = key.began.plus(self.settings.create_timeout)?;
             Some((limit, key))
         });
-        let check = at_rest(&state.checks).next().and_then(|key| {
+        let check = state.checks.keys().next().and_then(|&key| {
             let limit = key.began.plus(self.settings.check_timeout)?;
             let turn = now.plus(state.ration.wait(self.max_size(), now))?;
             Some((limit.max(turn), key))
@@ -248,7 +260,7 @@ impl<M: Manager> Background<M> {
         let youngest_slow = at_rest(&state.connects).rfind(|key| now.since(key.began) >= SLOW);
         let job = youngest_slow.and_then(|key| state.remove(key));
         state.gave_way_at = Some(now);
-        self.unlock(state);
+        self.update_flag_and_unlock(state);
         unwind::ignore(|| drop(job));
         self.summons.helpers.ring_all();
     }
@@ -256,8 +268,8 @@ impl<M: Manager> Background<M> {
     /// When a connect may next give way. The oldest never does, so that a server which is only slow is reached.
     fn give_way_at(&self, state: &State<M>) -> Option<Moment> {
         let second_oldest = at_rest(&state.connects).nth(1)?;
-        // A connect that has only just begun is already trying the server afresh.
-        let last_try = state.gave_way_at.max(self.pacer.unanswered_since());
+        // If one has just begun, the server is being tried afresh. If one has just succeeded, the others may be about to.
+        let last_try = state.gave_way_at.max(self.pacer.progress_at());
         last_try.map_or(second_oldest.began, |at| at.max(second_oldest.began)).plus(SLOW)
     }
 
@@ -283,7 +295,7 @@ impl<M: Manager> Background<M> {
         let all = state.connects.iter().chain(&state.checks);
         let keys: Vec<_> = all.filter(|(_, job)| is_unwanted(job)).map(|(key, _)| *key).collect();
         let jobs: Vec<_> = keys.into_iter().map(|key| state.remove(key)).collect();
-        self.unlock(state);
+        self.update_flag_and_unlock(state);
         for job in jobs {
             unwind::ignore(|| drop(job));
         }

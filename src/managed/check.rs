@@ -47,7 +47,7 @@ impl<M: Manager> Slot<M> {
     ) -> Self {
         let must_end = Arc::new(AtomicBool::new(false));
         let check = Check {
-            future: Box::new(Reused { future: Box::pin(None), make: check }),
+            future: Box::new(Reused { future: Box::pin(None), make: run_check }),
             alarm: Alarm::new(&supplier.alarms),
             age: Age::New,
             must_end: Arc::clone(&must_end),
@@ -67,7 +67,7 @@ impl<M: Manager> Slot<M> {
     }
 
     #[inline]
-    fn check(&mut self) -> &mut Option<Box<Check<M>>> {
+    fn stored_check(&mut self) -> &mut Option<Box<Check<M>>> {
         self.check.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -92,7 +92,7 @@ impl<M: Manager> Slot<M> {
 }
 
 /// Gives the object back, and says whether it is sound.
-async fn check<M: Manager>(mut node: Node<M>) -> (Node<M>, bool) {
+async fn run_check<M: Manager>(mut node: Node<M>) -> (Node<M>, bool) {
     let Slot { object, supplier, history, must_end, .. } = &mut node.value;
     let is_sound = {
         let mut call = pin!(supplier.manager.check_with_history(object, history));
@@ -136,7 +136,7 @@ impl<M: Manager> Check<M> {
     /// Begins to check an idle object.
     #[inline(always)]
     pub(super) fn begin(mut node: Node<M>) -> Checked<M> {
-        let mut check = node.value.check().take().expect("an idle object has its check");
+        let mut check = node.value.stored_check().take().expect("an idle object has its check");
         if !check.is_wanted() {
             return Checked::Failed(node.destroy_for_permit(None));
         }
@@ -173,7 +173,7 @@ impl<M: Manager> Check<M> {
             node.permit().count(|counts| &counts.check_failures);
         }
         let is_usable = is_sound && self.is_wanted();
-        *node.value.check() = Some(self);
+        *node.value.stored_check() = Some(self);
         if is_usable {
             Checked::Passed(node)
         } else {
@@ -241,7 +241,7 @@ impl<M: Manager> Check<M> {
     }
 }
 
-/// Room for one future of `check` after another. The trait hides their type, which has no name.
+/// Room for one future of `run_check` after another. The trait hides their type, which has no name.
 trait CheckFuture<M: Manager>: Send {
     fn begin(&mut self, node: Node<M>, context: &mut Context<'_>) -> Poll<(Node<M>, bool)>;
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node<M>, bool)>;

@@ -6,7 +6,7 @@
 use super::alarm::Alarm;
 use super::check::{Node, Permit, Slot};
 use super::manager::Manager;
-use super::pacer::Attempt;
+use super::pacer::{Attempt, Outcome};
 use super::supplier::{Error, Supplier};
 use crate::error::TakeError;
 use crate::object::Permit as _;
@@ -72,7 +72,7 @@ impl<M: Manager> Connect<M> {
         let slot = Slot::new(object, self.place.core(), &self.supplier, self.generation);
         let node = self.place.create(slot);
         drop(self.future);
-        self.attempt.end(true);
+        self.attempt.end(Outcome::Success);
         if is_wanted {
             Connected::Made(node)
         } else {
@@ -82,7 +82,7 @@ impl<M: Manager> Connect<M> {
 
     fn fail(self, error: Error<M>) -> Connected<M> {
         drop(self.future);
-        self.attempt.end(false);
+        self.attempt.end(Outcome::Failure);
         self.place.count(|counts| &counts.create_failures);
         if let Some(hook) = &self.supplier.on_create_error {
             hook(&error);

@@ -8,7 +8,6 @@ use super::manager::Manager;
 use super::pacer::Outlook;
 use super::shared::Shared;
 use super::supplier::{Error, SLOW};
-use crate::pool::Wants;
 use crate::upkeep::{HAS_TIMERS, Moment};
 use std::task::Waker;
 use std::time::Duration;
@@ -62,7 +61,7 @@ impl<'a, M: Manager> Dialer<'a, M> {
 
     /// Frees a place in which no connect has begun.
     pub(super) fn release_unused_place(&mut self) {
-        if self.connect().is_none() {
+        if self.connecting_since().is_none() {
             self.stage = Stage::NoPlace;
         }
     }
@@ -74,7 +73,7 @@ impl<'a, M: Manager> Dialer<'a, M> {
             // The stage is out during each step, so that a panic drops it.
             match std::mem::replace(&mut self.stage, Stage::NoPlace) {
                 Stage::NoPlace => return Dialed::Pending,
-                Stage::Ready(place, _) if !core.may_make(Wants::ObjectOrPermit, true) => {
+                Stage::Ready(place, _) if core.is_over_limit() => {
                     return Dialed::Surplus(place);
                 }
                 Stage::Ready(place, mut turn) => {
@@ -98,28 +97,38 @@ impl<'a, M: Manager> Dialer<'a, M> {
                             Stage::Failed(place, Failure { at, turnings_away, news: None });
                     }
                 },
-                Stage::Failed(place, mut failure) => {
-                    match pacer.outlook(&mut failure.news, waker) {
-                        // With no timers, nothing could pace the next try or end the wait.
-                        Outlook::Retry if HAS_TIMERS => self.stage = Stage::Ready(place, None),
-                        Outlook::Hope if HAS_TIMERS && failure.at.elapsed() < SLOW => {
-                            self.stage = Stage::Failed(place, failure);
-                            return Dialed::Pending;
-                        }
-                        Outlook::Retry => return self.refuse(),
-                        Outlook::Hope | Outlook::Hopeless => {
-                            if pacer.turn_away(failure.turnings_away) {
-                                core.wake_overdue(Duration::ZERO);
-                            }
-                            return self.refuse();
-                        }
-                    }
-                }
+                Stage::Failed(place, failure) => return self.follow_failure(place, failure, waker),
             }
         }
     }
 
-    fn refuse(&mut self) -> Dialed<M> {
+    /// With no timers, nothing could pace the next try or end a wait, so a failure always ends the take.
+    fn follow_failure(
+        &mut self,
+        place: Permit<M>,
+        mut failure: Failure,
+        waker: &Waker,
+    ) -> Dialed<M> {
+        let Shared { core, pacer, .. } = self.shared;
+        match pacer.outlook(&mut failure.news, waker) {
+            Outlook::Retry if HAS_TIMERS => {
+                // It tries at its next poll. After a slow failure the pause is over already, and the take would
+                // otherwise never come to look at its limits.
+                self.stage = Stage::Ready(place, None);
+                waker.wake_by_ref();
+                return Dialed::Pending;
+            }
+            Outlook::Hope if HAS_TIMERS && failure.at.elapsed() < SLOW => {
+                self.stage = Stage::Failed(place, failure);
+                return Dialed::Pending;
+            }
+            Outlook::Retry => {}
+            Outlook::Hope | Outlook::Hopeless => {
+                if pacer.turn_away(failure.turnings_away) {
+                    core.wake_overdue(Duration::ZERO);
+                }
+            }
+        }
         Dialed::Refused(self.error.take().expect("a connect has failed"))
     }
 
@@ -141,8 +150,8 @@ impl<'a, M: Manager> Dialer<'a, M> {
         matches!(self.stage, Stage::Connecting(_) | Stage::Failed(..))
     }
 
-    pub(super) fn connect(&self) -> Option<&Connect<M>> {
-        if let Stage::Connecting(connect) = &self.stage { Some(connect) } else { None }
+    pub(super) fn connecting_since(&self) -> Option<Moment> {
+        if let Stage::Connecting(connect) = &self.stage { Some(connect.began()) } else { None }
     }
 
     pub(super) fn take_error(&mut self) -> Option<Error<M>> {

@@ -74,12 +74,8 @@ impl<'a, M: Manager> Maintain<'a, M> {
         if self.connects.is_empty() && !is_paused && !awaits_others {
             return Poll::Ready(self.error.take().map_or(Ok(self.made), Err));
         }
-        self.alarm.listen(waker);
         let limit = self.connects.front().and_then(|(oldest, _)| oldest.limit());
-        if limit.is_some_and(|limit| !self.alarm.book_for(limit)) {
-            // With no timer thread, only polls can find that the time has come.
-            waker.wake_by_ref();
-        }
+        self.alarm.listen_until(waker, limit);
         Poll::Pending
     }
 

@@ -111,6 +111,7 @@ struct Owner<M: Manager> {
 
 impl<M: Manager> Drop for Owner<M> {
     fn drop(&mut self) {
+        // The threads are joined before the close, which runs destructors that may panic.
         self.pool.core.upkeep().leave();
         self.shared.end_timers();
         self.shared.queue_timer.join_thread();

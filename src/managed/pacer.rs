@@ -37,8 +37,8 @@ pub(super) struct Pacer {
 struct State {
     has_connected: bool,
     under_way: usize,
-    /// When the latest connect began, unless any has ended since.
-    unanswered_since: Option<Moment>,
+    /// When a connect last began or succeeded.
+    progress_at: Option<Moment>,
     /// The latest pause, from a failure until the next success.
     pause: Option<Pause>,
 }
@@ -70,8 +70,7 @@ pub(super) enum Outlook {
 
 impl Pacer {
     pub(super) fn new() -> Arc<Self> {
-        let state =
-            State { has_connected: false, under_way: 0, unanswered_since: None, pause: None };
+        let state = State { has_connected: false, under_way: 0, progress_at: None, pause: None };
         let (state, paused) = (Arc::new(Mutex::new(state)), Group::new());
         let (timed, waiting) = (Arc::clone(&state), Arc::clone(&paused));
         let wake_next = move || {
@@ -135,11 +134,11 @@ impl Pacer {
     fn begin(self: &Arc<Self>, state: &mut State) -> Attempt {
         let now = Moment::now();
         state.under_way += 1;
-        state.unanswered_since = Some(now);
+        state.progress_at = Some(now);
         if let Some(pause) = &mut state.pause {
             *pause = Pause { began: now, length: LONGEST_PAUSE.min(2 * pause.length) };
         }
-        Attempt { pacer: Arc::clone(self), began: now, has_succeeded: None }
+        Attempt { pacer: Arc::clone(self), began: now, outcome: None }
     }
 
     /// After `Hope`, the task is woken when that has changed, for as long as `news` is kept.
@@ -180,9 +179,9 @@ impl Pacer {
         self.state.lock().pause.is_some()
     }
 
-    /// When the latest connect began, unless any has ended since.
-    pub(super) fn unanswered_since(&self) -> Option<Moment> {
-        self.state.lock().unanswered_since
+    /// When a connect last began or succeeded.
+    pub(super) fn progress_at(&self) -> Option<Moment> {
+        self.state.lock().progress_at
     }
 
     /// For a pool that has changed its server, or closed.
@@ -201,7 +200,13 @@ pub(super) struct Attempt {
     pacer: Arc<Pacer>,
     began: Moment,
     /// `None` if the pool has dropped the connect, or it has panicked.
-    has_succeeded: Option<bool>,
+    outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Outcome {
+    Success,
+    Failure,
 }
 
 impl Attempt {
@@ -209,23 +214,24 @@ impl Attempt {
         self.began
     }
 
-    pub(super) fn end(mut self, has_succeeded: bool) {
-        self.has_succeeded = Some(has_succeeded);
+    pub(super) fn end(mut self, outcome: Outcome) {
+        self.outcome = Some(outcome);
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        let has_succeeded = self.has_succeeded == Some(true);
-        let has_failed = self.has_succeeded.map_or(thread::panicking(), |_| !has_succeeded);
+        let has_succeeded = self.outcome == Some(Outcome::Success);
+        let has_panicked = self.outcome.is_none() && thread::panicking();
+        let has_failed = self.outcome == Some(Outcome::Failure) || has_panicked;
 
         let mut state = self.pacer.state.lock();
         state.under_way -= 1;
-        state.unanswered_since = None;
         let ends_pause = has_succeeded && state.pause.is_some();
         let ends_hope = !state.has_connected && (has_succeeded || state.under_way == 0);
         if has_succeeded {
             state.has_connected = true;
+            state.progress_at = Some(Moment::now());
             state.pause = None;
         } else if has_failed && state.pause.is_none() {
             state.pause = Some(Pause { began: Moment::now(), length: FIRST_PAUSE });

@@ -95,7 +95,7 @@ impl<M: Manager> Future for Run<M> {
         self.alarm.listen(context.waker());
         if let Some(at) = earlier(sweep_at, refill_at) {
             // With no timer thread it waits for a ring. It never ends, and so must not keep polling as a take does.
-            self.alarm.book_for(at);
+            self.alarm.book(at.since(Moment::now()));
         }
         Poll::Pending
     }

@@ -1,7 +1,7 @@
 //! Calls for someone to tend the background, since the pool has no executor of its own.
 //!
-//! A summons wakes each `run` and `maintain`, and a take that waits in the core's queue. No take may go on
-//! sleeping beside a summons that no one will answer, and two rules see to that:
+//! A summons wakes each `run` and `maintain`, and one of the takes that wait in the core's queue. While any take
+//! waits, one must have been woken for a summons that is raised, and two rules see to that:
 //!
 //! - The summons is raised *before* the core's lock is taken to wake a take, and a take looks for one *after* it
 //!   has joined the queue under that lock. So one of the two sees the other.
@@ -10,19 +10,20 @@
 use super::alarm::Group;
 use crate::pool::Core;
 use crate::sync::Mutex;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 /// `K` names a job, and `T` is what the core holds.
 pub(super) struct Summons<K, T> {
-    /// The jobs that need a poll. `None` unless the summons is raised.
-    woken: Mutex<Option<Vec<K>>>,
+    /// The jobs that need a poll, each once however often it was woken. `None` unless the summons is raised.
+    woken: Mutex<Option<BTreeSet<K>>>,
     /// The alarms of each `run` and `maintain`.
     pub(super) helpers: Arc<Group>,
     core: Core<T>,
 }
 
-impl<K: Copy + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
+impl<K: Copy + Ord + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
     pub(super) fn new(core: &Core<T>) -> Arc<Self> {
         Arc::new(Self { woken: Mutex::new(None), helpers: Group::new(), core: core.clone() })
     }
@@ -35,13 +36,16 @@ impl<K: Copy + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
     }
 
     /// Lowers the summons, and gives the jobs that the caller must poll.
-    pub(super) fn answer(&self) -> Vec<K> {
+    pub(super) fn answer(&self) -> BTreeSet<K> {
         self.woken.lock().take().unwrap_or_default()
     }
 
+    pub(super) fn is_raised(&self) -> bool {
+        self.woken.lock().is_some()
+    }
+
     pub(super) fn pass_on(&self) {
-        let is_raised = self.woken.lock().is_some();
-        if is_raised {
+        if self.is_raised() {
             self.core.wake_one();
         }
     }
@@ -57,7 +61,7 @@ struct JobWaker<K, T> {
     job: K,
 }
 
-impl<K: Copy + Send + Sync + 'static, T: Send + 'static> Wake for JobWaker<K, T> {
+impl<K: Copy + Ord + Send + Sync + 'static, T: Send + 'static> Wake for JobWaker<K, T> {
     fn wake(self: Arc<Self>) {
         self.summons.raise(Some(self.job));
     }

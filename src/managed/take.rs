@@ -122,7 +122,7 @@ impl<'a, M: Manager> Take<'a, M> {
     #[inline]
     fn advance(&mut self, first: Option<Checked<M>>, waker: &Waker) -> Step<M> {
         // First, since that may yield an object and spare a connect.
-        self.tend_background();
+        self.shared.background.tend_if_summoned();
         if let Some(checked) = first {
             self.follow_check(checked, waker)?;
         } else {
@@ -136,17 +136,12 @@ impl<'a, M: Manager> Take<'a, M> {
             return Continue(());
         }
         self.seek(waker)?;
-        // Again now that it is in the queue, as `summons` and `pacer` explain.
-        self.tend_background();
-        self.end_if_turned_away()?;
-        if self.has_brief_check() { Continue(()) } else { self.watch_the_time(waker) }
-    }
-
-    #[inline]
-    fn tend_background(&self) {
+        // Both follow its joining the queue, as `summons` and `pacer` explain. A connect may also give way to it.
         if self.shared.background.has_jobs() {
             self.shared.background.tend();
         }
+        self.end_if_turned_away()?;
+        if self.has_brief_check() { Continue(()) } else { self.watch_the_time(waker) }
     }
 
     /// Goes on from the poll of a check.
@@ -307,8 +302,8 @@ impl<'a, M: Manager> Take<'a, M> {
     #[inline]
     fn patience_ends(&self) -> Option<Moment> {
         let checks = self.checks.iter().flatten().filter_map(|check| check.began());
-        let connect = self.dialer.as_ref().filter(|_| self.is_wary).and_then(|it| it.connect());
-        checks.chain(connect.map(|connect| connect.began())).max()?.plus(SLOW)
+        let connect = if self.is_wary { self.connecting_since() } else { None };
+        checks.chain(connect).max()?.plus(SLOW)
     }
 
     /// Such a check has the task woken within a tick, so no other time needs watching.
@@ -319,8 +314,12 @@ impl<'a, M: Manager> Take<'a, M> {
 
     #[inline]
     fn has_own_call(&self) -> bool {
-        let is_connecting = self.dialer.as_ref().is_some_and(|dialer| dialer.connect().is_some());
-        is_connecting || self.checks.iter().any(Option::is_some)
+        self.connecting_since().is_some() || self.checks.iter().any(Option::is_some)
+    }
+
+    #[inline]
+    fn connecting_since(&self) -> Option<Moment> {
+        self.dialer.as_ref()?.connecting_since()
     }
 
     #[inline]
@@ -369,22 +368,26 @@ impl<'a, M: Manager> Take<'a, M> {
     #[cold]
     fn set_alarm(&mut self, began: Moment, waker: &Waker) {
         let supplier = &self.shared.supplier;
-        let is_patient = !self.is_queued() && self.has_room_for_a_check();
         let oldest_check = self.checks.iter().flatten().filter_map(|check| check.began()).min();
+        let seeks_again_at = if self.is_queued() {
+            None
+        } else if self.has_room_for_a_check() {
+            self.patience_ends()
+        } else {
+            // It cannot join the queue, so it has to look for a free place itself.
+            Moment::now().plus(SLOW)
+        };
         let times = [
             began.plus(self.limit()),
             oldest_check.and_then(|began| began.plus(supplier.settings.check_timeout)),
             self.dialer.as_ref().and_then(|dialer| dialer.poll_at()),
-            self.patience_ends().filter(|_| is_patient),
+            seeks_again_at,
         ];
         let Some(at) = times.into_iter().fold(None, earlier) else { return };
         let alarm = self.alarm.get_or_insert_with(|| Box::new(Alarm::new(&supplier.alarms)));
+        // It is only for the time. The queue and the calls' own alarms report all else, so a ring can be forgotten.
         alarm.reset();
-        alarm.listen(waker);
-        if !alarm.book_for(at) {
-            // With no timer thread, only polls can find that the time has come.
-            waker.wake_by_ref();
-        }
+        alarm.listen_until(waker, Some(at));
     }
 
     #[inline]

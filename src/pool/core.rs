@@ -274,13 +274,18 @@ impl<T> Core<T> {
         self.unlock(state);
     }
 
+    /// Whether it has more objects and permits than a lowered `max_size` allows, or is closed and has any.
+    pub(crate) fn is_over_limit(&self) -> bool {
+        self.lock().ledger.is_over_limit()
+    }
+
     /// Whether a take waits that could make an object if there were room.
     pub(crate) fn is_place_awaited(&self) -> bool {
         self.lock().next_for_permit().is_some()
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
-    pub(crate) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
+    pub(super) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
         let state = self.lock();
         !state.ledger.is_over_limit() && state.can_use_permit(wants, has_waited)
     }

@@ -80,7 +80,8 @@ pub(crate) struct Ticket<'a, S: Supply> {
     ask: S::Ask,
     /// Set once it has waited. It keeps that place in the order if it has to wait again.
     place: Option<Place>,
-    /// It was served with no wait, and so before all that wait now.
+    /// The take got an object at once, and that was of no use. It arrived before everyone in the queue, so it joins at
+    /// the front.
     is_ahead: bool,
     /// When its present stay in the queue began.
     queued_at: Option<Moment>,

@@ -18,8 +18,8 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// with higher numbers, such as a keyed pool's, exist only while they have a waiter.
 const LINES: usize = 3;
 
-/// A waiter that has been woken may not be polled for a long time. Of this many, one surely is, and the search for
-/// another stays short however long the line.
+/// A waiter that has been woken may not be polled soon, so `wake_one` goes on to the next. It looks at only this many,
+/// to stay quick however long the line.
 const FIRST_FEW: usize = 8;
 
 /// Where a take stands. The earlier sorts first.

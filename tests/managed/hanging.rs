@@ -69,20 +69,15 @@ fn a_take_whose_check_and_connect_are_both_slow_tries_another_object() {
 }
 
 #[test]
-fn a_take_keeps_no_more_than_two_objects_from_the_others() {
+fn a_take_keeps_no_more_than_two_objects_from_the_others_and_still_finds_a_free_place() {
     let script = Script::default();
-    let pool = stocked(&script, 4, 4);
+    let (pool, start) = (stocked(&script, 4, 4), Instant::now());
     let mut take = Box::pin(pool.take());
-    drive_until(&mut take, || script.open().len() == 2);
-    let (waker, wakes) = counting_waker();
-    for _ in 0..2 {
-        thread::sleep(SLOW * 3 / 4);
-        assert!(poll(&mut take).is_pending());
-        thread::sleep(SLOW / 2);
-    }
-    assert!(take.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
-    thread::sleep(BRIEF);
-    assert_eq!((script.open(), wakes.load(SeqCst)), (vec![2, 3], 0));
+    drive_until(&mut take, || start.elapsed() > 3 * SLOW && script.open().len() >= 2);
+    assert_eq!(script.open(), [2, 3]);
+    // Just after its next poll, so that nothing but its own alarm can wake it.
+    drive_until(&mut take, || pool.trim(1) == 0);
+    assert_eq!(script.open(), [2, 3, 4]);
 }
 
 #[test]

@@ -163,6 +163,16 @@ fn take_until_ends_a_pause_with_the_takes_own_error() {
 }
 
 #[test]
+fn take_until_ends_between_two_connects_that_each_outlast_the_pause() {
+    let script = Script::default();
+    let pool = failing_pool(&script);
+    std::thread::sleep(BRIEF);
+    let take = pending(pool.take_until(future::ready(())));
+    std::thread::sleep(BRIEF);
+    assert_eq!(script.finish(take, &[Fail]).unwrap_err(), TakeError::Create(Refused));
+}
+
+#[test]
 fn failures_are_counted_and_shown_although_no_take_gets_them() {
     let (script, errors) = (Script::default(), Log::default());
     let log = errors.clone();

@@ -5,8 +5,10 @@ use crate::script::BRIEF;
 use magpool::{Managed, ManagedPool, Manager, TakeError};
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Poll;
 use tokio::task::{JoinSet, yield_now};
 
 /// Fails, hangs or panics in about one call of five.
@@ -123,6 +125,33 @@ async fn twenty_thousand_tasks_share_one_object() {
     };
     tokio::time::timeout(120 * SECOND, run).await.unwrap();
     assert_eq!(Managed::detach(pool.take().await.unwrap()).get(), 20_000);
+}
+
+/// Its connects never end, and wake themselves at each poll.
+#[derive(Default)]
+struct Restless(AtomicUsize);
+
+impl Manager for Restless {
+    type Object = ();
+    type Error = Infallible;
+
+    async fn create(&self) -> Result<(), Infallible> {
+        poll_fn(|context| {
+            self.0.fetch_add(1, SeqCst);
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+#[test]
+fn a_call_that_was_left_and_keeps_waking_itself_costs_each_poll_the_same() {
+    let pool = ManagedPool::builder(Restless::default()).max_size(1).build();
+    drop(common::pending(pool.take()));
+    let mut waiter = Box::pin(pool.take());
+    (0..8).for_each(|_| assert!(common::poll(&mut waiter).is_pending()));
+    assert_eq!(pool.manager().0.load(SeqCst), 1 + 2 * 8);
 }
 
 tokio::task_local!(static TENANT: &'static str);

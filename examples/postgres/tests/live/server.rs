@@ -11,6 +11,7 @@ use tokio_postgres::{Client, Config, NoTls};
 pub type Postgres = Bb8<PostgresConnectionManager<NoTls>>;
 pub type Backends = BTreeSet<i32>;
 
+pub const SECOND: Duration = Duration::from_secs(1);
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Where the servers have their sockets.

@@ -1,56 +1,13 @@
-//! What goes wrong in production, done to bb8 and to magpool, with the same driver.
-//!
-//! Each test prints what both did: pass `-- --nocapture` to see it.
+//! Loads that go wrong in production, put through magpool and then bb8.
 
-use crate::server::{PATIENCE, Server};
-use bb8::ManageConnection;
-use bb8_postgres::PostgresConnectionManager;
+use super::either::{Driver, Pool};
+use crate::server::{PATIENCE, SECOND, Server};
 use magpool::{Bb8, ManagedPool};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use tokio::task::{JoinSet, block_in_place};
-use tokio::time::{sleep, timeout};
-use tokio_postgres::{Client, Error, NoTls};
-
-const SECOND: Duration = Duration::from_secs(1);
-
-/// bb8-postgres, with a count of its connects, and a delay before each.
-struct Driver(PostgresConnectionManager<NoTls>, Arc<AtomicUsize>, Duration);
-
-impl ManageConnection for Driver {
-    type Connection = Client;
-    type Error = Error;
-
-    async fn connect(&self) -> Result<Client, Error> {
-        self.1.fetch_add(1, Relaxed);
-        sleep(self.2).await;
-        self.0.connect().await
-    }
-
-    async fn is_valid(&self, client: &mut Client) -> Result<(), Error> {
-        self.0.is_valid(client).await
-    }
-
-    fn has_broken(&self, client: &mut Client) -> bool {
-        self.0.has_broken(client)
-    }
-}
-
-#[derive(Clone)]
-enum Pool {
-    Theirs(bb8::Pool<Driver>),
-    Ours(ManagedPool<Bb8<Driver>>),
-}
-
-impl Pool {
-    async fn query(&self, query: &str) -> Option<()> {
-        match self {
-            Self::Theirs(pool) => pool.get().await.ok()?.batch_execute(query).await.ok(),
-            Self::Ours(pool) => pool.take().await.ok()?.batch_execute(query).await.ok(),
-        }
-    }
-}
+use tokio::time::sleep;
 
 #[derive(Clone, Copy)]
 struct Load {
@@ -94,10 +51,7 @@ impl Load {
         let mut config = server.config();
         config.user(self.user).dbname("postgres");
         let dials = Arc::new(AtomicUsize::new(0));
-        let driver = || {
-            let driver = PostgresConnectionManager::new(config.clone(), NoTls);
-            Driver(driver, Arc::clone(&dials), self.connect_delay)
-        };
+        let driver = || Driver::new(config.clone(), &dials, self.connect_delay);
         let (mut theirs, mut ours) = (bb8::Pool::builder(), ManagedPool::builder(Bb8(driver())));
         if let Some(size) = self.max_size {
             (theirs, ours) = (theirs.max_size(size), ours.max_size(size as usize));
@@ -120,7 +74,7 @@ impl Load {
         let client = move |pool: Pool| async move {
             let mut answers = Vec::new();
             while start.elapsed() < self.lasts {
-                answers.push(timeout(self.patience, pool.query(self.query)).await == Ok(Some(())));
+                answers.push(pool.serves(self.query, self.patience).await);
             }
             answers
         };
