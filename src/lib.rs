@@ -53,7 +53,7 @@
 //! | `membarrier` (default) | The fastest takes and returns, on Linux and Windows. In a sandbox, see [`avoid_membarrier`] |
 //! | `rayon` | The `par` module, `Pool::par_for_each` and `LiveMut::par_retain` |
 //! | `bytes` | `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut` |
-//! | `tokio` | A [`ManagedPool`] spawns its own [background task](ManagedPool::run), which keeps `min_idle` |
+//! | `tokio` | A [`ManagedPool`] spawns its own [background task](ManagedPool::run), and lets objects expire inside the runtime's context |
 //! | `bb8`, `deadpool` | `Bb8` and `Deadpool`, which let a `ManagedPool` use any driver for those pools. Both turn on `tokio` |
 //! | `r2d2` | `Pool::r2d2_builder`, which does the same for r2d2's blocking drivers |
 //! | `loom` | With `--cfg loom`, lets you [model-check your own code](guide::recipes#model-checking-with-loom) over a pool |

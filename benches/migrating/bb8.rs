@@ -1,4 +1,4 @@
-use crate::server::{BRIEF, Conn, Server, servers};
+use crate::server::{BRIEF, Conn, Server, panic_holding, servers};
 use bb8::{Builder, CustomizeConnection, ErrorSink, ManageConnection, RunError};
 use futures::future::{BoxFuture, FutureExt};
 use magpool::{Bb8, ManagedPool, ManagedPoolBuilder, Manager, TakeError};
@@ -166,4 +166,12 @@ async fn connection_timeout_and_wait_timeout_cover_the_wait_and_the_connect() {
     (a.state().stalled, b.state().stalled, held.0.broken, held.1.broken) = (true, true, true, true);
     drop(held);
     both_time_out().await;
+}
+
+#[tokio::test]
+async fn only_bb8_reuses_a_connection_whose_holder_panicked() {
+    let [a, b] = servers();
+    let (theirs, ours) = (Builder::new().build_unchecked(a), builder(&b).build());
+    panic_holding((theirs.get().await.unwrap(), ours.take().await.unwrap()));
+    assert_eq!((theirs.get().await.unwrap().id, ours.take().await.unwrap().id), (1, 2));
 }

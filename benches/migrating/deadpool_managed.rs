@@ -1,4 +1,4 @@
-use crate::server::{BRIEF, Conn, Server, servers};
+use crate::server::{BRIEF, Conn, Server, panic_holding, servers};
 use deadpool::managed::{self, Hook, Metrics, Object, PoolError, RecycleResult, TimeoutType};
 use futures::FutureExt;
 use magpool::{
@@ -176,4 +176,11 @@ async fn a_take_in_create_or_check_counts_differently_and_fails_at_close() {
         assert!(a.await.is_ok());
         assert!(matches!(theirs.get().await, Err(PoolError::Closed)));
     }
+}
+
+#[tokio::test]
+async fn only_deadpool_reuses_an_object_whose_holder_panicked() {
+    let (theirs, ours) = pools(1);
+    panic_holding((theirs.get().await.unwrap(), ours.take().await.unwrap()));
+    assert_eq!((theirs.get().await.unwrap().id, ours.take().await.unwrap().id), (1, 2));
 }

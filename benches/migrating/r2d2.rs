@@ -1,4 +1,4 @@
-use crate::server::{BRIEF, Conn, Server, servers};
+use crate::server::{BRIEF, Conn, Server, panic_holding, servers};
 use magpool::{BuildError, Pool, PoolBuilder, Pooled, TakeError};
 use r2d2::event::{CheckinEvent, CheckoutEvent};
 use r2d2::{Builder, CustomizeConnection, HandleError, HandleEvent, ManageConnection};
@@ -150,4 +150,13 @@ fn validate_and_keep_if_add_to_the_drivers_tests() {
     take().broken = true;
     assert_eq!([take().id, take().id, take().id], [4, 5, 6]);
     assert_eq!((ours.stats().check_failures, ours.stats().destroyed), (2, 4));
+}
+
+#[test]
+fn both_reuse_a_connection_whose_holder_panicked() {
+    let [a, b] = servers();
+    let theirs = Builder::new().max_size(1).build(a).unwrap();
+    let ours = builder(&b).try_build().unwrap();
+    panic_holding((theirs.get().unwrap(), ours.take_timeout(LONG).unwrap()));
+    assert_eq!((theirs.get().unwrap().id, ours.take_timeout(LONG).unwrap().id), (1, 1));
 }

@@ -1,6 +1,7 @@
 //! An in-memory source of connections, which records what a pool asks of it.
 
 use futures::future::poll_fn;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 use std::time::Duration;
@@ -71,4 +72,13 @@ impl Server {
 /// One server for the other crate, and one for magpool.
 pub fn servers() -> [Server; 2] {
     Default::default()
+}
+
+/// Drops the guards while the thread unwinds.
+pub fn panic_holding<G>(guards: G) {
+    let holder = AssertUnwindSafe(move || {
+        let _guards = guards;
+        panic::resume_unwind(Box::new(()))
+    });
+    assert!(panic::catch_unwind::<_, ()>(holder).is_err());
 }

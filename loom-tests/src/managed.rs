@@ -402,10 +402,12 @@ fn a_jobs_answer_against_its_poll() {
         model(3, move |census| {
             let pool = pool(census, Check::Waits, 1);
             drop(stuck(&pool, call));
-            let runner = poll_run_once(&pool);
-            pool.manager().2.open();
-            cycle(&pool).unwrap();
-            runner.join().unwrap();
+            let taker = spawn(&pool, |pool| {
+                pool.manager().2.open();
+                cycle(pool)
+            });
+            assert!(poll(&mut Box::pin(pool.run())).is_pending());
+            taker.join().unwrap().unwrap();
             assert_eq!(census.created(), 1);
         });
     }

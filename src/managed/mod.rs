@@ -19,6 +19,7 @@ mod ration;
 mod runtime;
 
 mod adapters;
+mod deadline;
 mod pacer;
 mod summons;
 mod supplier;

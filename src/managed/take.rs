@@ -8,8 +8,8 @@
 //! silent too. So the take keeps that check going, and becomes *wary*: it connects if it can, and turns to another
 //! object only if there is no place or the connect is slow too.
 
-use super::alarm::Alarm;
 use super::check::{Check, Checked, Node, Permit, Slot};
+use super::deadline::Deadline;
 use super::dialer::{Dialed, Dialer};
 use super::guard::Managed;
 use super::job::Job;
@@ -19,7 +19,7 @@ use super::shared::Shared;
 use super::supplier::{Error, SLOW};
 use crate::error::TakeError;
 use crate::pool::{Grant, OwnedPooled, Pooled, Request, Wants};
-use crate::upkeep::{Moment, earlier};
+use crate::upkeep::Moment;
 use crate::wait::Caller;
 use std::future::poll_fn;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -74,29 +74,25 @@ struct Take<'a, M: Manager> {
     shared: &'a Arc<Shared<M>>,
     request: Request<'a, Slot<M>>,
     checks: [Option<Box<Check<M>>>; MOST_CHECKS],
-    /// These two are boxed, since most takes that wait need neither.
+    /// Boxed, since most takes that wait need none.
     dialer: Option<Box<Dialer<'a, M>>>,
-    alarm: Option<Box<Alarm>>,
-    /// To within a tick. `None` until it has had to read the clock.
-    began: Option<Moment>,
+    deadline: Deadline<'a>,
     /// The pacer's count when it began.
     turnings_away: u64,
-    has_limit: bool,
     is_wary: bool,
 }
 
 impl<'a, M: Manager> Take<'a, M> {
     #[inline]
     fn new(shared: &'a Arc<Shared<M>>, has_limit: bool) -> Self {
+        let limit = if has_limit { &shared.supplier.settings.wait_timeout } else { &Duration::MAX };
         Self {
             shared,
             request: Request::new(&shared.core, Wants::ObjectOrPermit),
             checks: [None, None],
             dialer: None,
-            alarm: None,
-            began: None,
+            deadline: Deadline::new(limit),
             turnings_away: shared.pacer.turnings_away(),
-            has_limit,
             is_wary: false,
         }
     }
@@ -132,6 +128,7 @@ impl<'a, M: Manager> Take<'a, M> {
                 }
             }
         }
+        // The usual case, for which all the rest would do nothing.
         if self.dialer.is_none() && self.has_brief_check() {
             return Continue(());
         }
@@ -191,8 +188,7 @@ impl<'a, M: Manager> Take<'a, M> {
         self.keep_turn();
         loop {
             // Many checks that each fail within a tick must not add up to more than the limit.
-            let now = Moment::now();
-            if now.since(*self.began.get_or_insert(now)) > self.limit() {
+            if self.deadline.is_past() {
                 return Break(Err(self.time_out()));
             }
             let next = if self.is_wary { None } else { self.shared.core.take_idle() };
@@ -221,9 +217,9 @@ impl<'a, M: Manager> Take<'a, M> {
             self.ask(waker)?;
         }
         loop {
-            // It is kept until the take is in the queue, so that no later take gets ahead.
-            let _surplus =
-                if self.dialer.is_some() || self.is_wary { self.dial(waker)? } else { None };
+            // A place beyond a lowered cap is kept until the take is in the queue, so that no later take gets ahead.
+            let may_dial = self.dialer.is_some() || self.is_wary;
+            let _surplus = if may_dial { self.dial(waker)? } else { None };
             if !self.wants_another_object() {
                 self.request.ticket().withdraw();
                 return Continue(());
@@ -306,7 +302,7 @@ impl<'a, M: Manager> Take<'a, M> {
         checks.chain(connect).max()?.plus(SLOW)
     }
 
-    /// Such a check has the task woken within a tick, so no other time needs watching.
+    /// A brief check has yet to last a tick. It has the task woken within a tick, so no other time needs watching.
     #[inline]
     fn has_brief_check(&self) -> bool {
         self.checks.iter().flatten().any(|check| check.began().is_none())
@@ -345,29 +341,21 @@ impl<'a, M: Manager> Take<'a, M> {
     #[inline]
     fn watch_the_time(&mut self, waker: &Waker) -> Step<M> {
         let queued_at = self.request.ticket().queued_at();
-        // A take that has just joined the queue has read the clock there.
-        let now = queued_at.filter(|_| self.began.is_none()).unwrap_or_else(Moment::now);
-        let began = *self.began.get_or_insert(now);
-        if now.since(began) >= self.limit() {
+        if self.deadline.is_reached(queued_at) {
             return Break(Err(self.time_out()));
         }
-        // The queue's timer is right only for a take that has relied on it since it began.
-        let only_queues = queued_at == Some(began) && self.alarm.is_none() && self.dialer.is_none();
-        if !(only_queues && self.book_queue_timer()) {
-            self.set_alarm(began, waker);
+        let only_queues = self.dialer.is_none() && !self.has_own_call();
+        if !(only_queues && self.deadline.rely_on_queue(queued_at, &self.shared.queue_timer)) {
+            let also = self.next_time_for_calls();
+            self.deadline.set_alarm(also, &self.shared.supplier.alarms, waker);
         }
         Continue(())
     }
 
-    #[inline]
-    fn book_queue_timer(&self) -> bool {
-        let (timer, limit) = (&self.shared.queue_timer, self.limit());
-        limit == Duration::MAX || timer.is_booked() || timer.book(limit)
-    }
-
+    /// When one of its calls next turns slow or reaches its limit.
     #[cold]
-    fn set_alarm(&mut self, began: Moment, waker: &Waker) {
-        let supplier = &self.shared.supplier;
+    fn next_time_for_calls(&mut self) -> Option<Moment> {
+        let check_timeout = self.shared.supplier.settings.check_timeout;
         let oldest_check = self.checks.iter().flatten().filter_map(|check| check.began()).min();
         let seeks_again_at = if self.is_queued() {
             None
@@ -378,21 +366,11 @@ impl<'a, M: Manager> Take<'a, M> {
             Moment::now().plus(SLOW)
         };
         let times = [
-            began.plus(self.limit()),
-            oldest_check.and_then(|began| began.plus(supplier.settings.check_timeout)),
+            oldest_check.and_then(|began| began.plus(check_timeout)),
             self.dialer.as_ref().and_then(|dialer| dialer.poll_at()),
             seeks_again_at,
         ];
-        let Some(at) = times.into_iter().fold(None, earlier) else { return };
-        let alarm = self.alarm.get_or_insert_with(|| Box::new(Alarm::new(&supplier.alarms)));
-        // It is only for the time. The queue and the calls' own alarms report all else, so a ring can be forgotten.
-        alarm.reset();
-        alarm.listen_until(waker, Some(at));
-    }
-
-    #[inline]
-    fn limit(&self) -> Duration {
-        if self.has_limit { self.shared.supplier.settings.wait_timeout } else { Duration::MAX }
+        times.into_iter().flatten().min()
     }
 
     /// Counts the take as timed out, and gives the error that says most about why.

@@ -24,7 +24,7 @@ fn in_a_pool_that_has_never_connected_a_failure_ends_the_waiting_takes_and_no_la
     assert_eq!(wakes.load(SeqCst), 50);
 
     let later = pending(pool.take());
-    for waiter in waiters {
+    for waiter in waiters.into_iter().rev() {
         assert_eq!(script.finish(waiter, &[]).unwrap_err(), TakeError::Unavailable);
     }
     script.prepare(&[Pass]);

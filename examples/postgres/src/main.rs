@@ -25,6 +25,8 @@ async fn main() -> Fallible<()> {
     let server = std::env::args().nth(1).ok_or("give a connection string: host=.. user=..")?;
     let driver = PostgresConnectionManager::new_from_stringlike(server, NoTls)?;
     let pool = ManagedPool::builder(Bb8(driver)).max_size(8).min_idle(2).build();
+    // Of many takes at once, most would get `Unavailable` for a wrong password. This gets the server's own words.
+    pool.maintain().await?;
 
     let mut queries: JoinSet<_> = (0..QUERIES).map(|_| query(pool.clone())).collect();
     let mut backends = HashSet::new();
