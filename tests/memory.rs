@@ -235,7 +235,8 @@ fn warm_buffers_of_mixed_sizes_allocate_nothing() {
 
 #[test]
 fn a_buffer_pool_gives_back_the_bookkeeping_of_a_burst() {
-    let pool = BufferPool::<u8>::new();
+    // What the upkeep thread frees would be missing from this thread's count.
+    let pool = BufferPool::<u8>::builder().manual_sweep().build();
     drop(pool.take(0));
     let ((), left) = bytes_kept(|| {
         let mut held: Vec<_> = (0..50_000).map(|_| pool.take(0)).collect();
