@@ -8,10 +8,10 @@ macro_rules! page {
     ($(#[$attribute:meta])* $name:ident) => {
         #[doc = "[`AssetCache`]: crate::AssetCache"]
         #[doc = "[`BufferPool`]: crate::BufferPool"]
+        #[doc = "[`EntityPool`]: crate::EntityPool"]
         #[doc = "[`FramePool`]: crate::FramePool"]
         #[doc = "[`Handle`]: crate::Handle"]
         #[doc = "[`KeyedPool`]: crate::KeyedPool"]
-        #[doc = "[`LiveMut`]: crate::LiveMut"]
         #[doc = "[`ManagedPool`]: crate::ManagedPool"]
         #[doc = "[`Manager`]: crate::Manager"]
         #[doc = "[`Pool`]: crate::Pool"]
@@ -38,8 +38,8 @@ page!(
     #[doc = include_str!("../docs/performance.svg")]
     performance
 );
-// One recipe needs rayon to pass as a test.
-#[cfg(any(not(doctest), feature = "rayon"))]
+// The recipes need these features to pass as tests.
+#[cfg(any(not(doctest), all(feature = "rayon", feature = "serde")))]
 page!(recipes);
 
 #[cfg(doctest)]

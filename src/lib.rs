@@ -23,7 +23,8 @@
 //! | Buffers of mixed sizes, or a budget in bytes | [`BufferPool`] | [Buffers](guide::recipes#buffers-and-bytes) |
 //! | Connections that open asynchronously | [`ManagedPool`] | [PostgreSQL](guide::recipes#postgresql) |
 //! | Objects of many kinds, found by key | [`KeyedPool`] | [Connections for each host](guide::recipes#connections-for-each-host) |
-//! | Entities that refer to each other by id | [`Handle`] | [A frame loop](guide::recipes#a-frame-loop) |
+//! | Entities that refer to each other by id | [`EntityPool`] | [A frame loop](guide::recipes#a-frame-loop) |
+//! | Jobs or messages that threads share by id | A `Pool` with [`Handle`]s | |
 //! | Scratch objects that all die at the end of a frame | [`FramePool`] | [A frame loop](guide::recipes#a-frame-loop) |
 //! | Shared, read-only data with dependencies | [`AssetCache`] | [Assets](guide::recipes#loading-and-reloading-assets) |
 //! | Many pools to sweep, trim and watch | [`Registry`] | |
@@ -51,7 +52,8 @@
 //! | Feature | What it adds |
 //! |---|---|
 //! | `membarrier` (default) | The fastest takes and returns, on Linux and Windows. In a sandbox, see [`avoid_membarrier`] |
-//! | `rayon` | The `par` module, `Pool::par_for_each` and `LiveMut::par_retain` |
+//! | `rayon` | The `par` module, `Pool::par_for_each`, and parallel passes over an [`EntityPool`] |
+//! | `serde` | Saving and loading an [`EntityPool`] |
 //! | `bytes` | `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut` |
 //! | `tokio` | A [`ManagedPool`] spawns its own [background task](ManagedPool::run), and lets objects expire inside the runtime's context |
 //! | `bb8`, `deadpool` | `Bb8` and `Deadpool`, which let a `ManagedPool` use any driver for those pools. Both turn on `tokio` |
@@ -88,6 +90,7 @@ mod pool;
 
 mod asset;
 mod buffer;
+mod entity;
 mod frame;
 mod handle;
 mod keyed;
@@ -104,9 +107,10 @@ pub use asset::{
     Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
 };
 pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
+pub use entity::{EntityChunk, EntityId, EntityPool};
 pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
-pub use handle::{Handle, HandleError, LiveMut, LivePart, Ref, RefMut};
+pub use handle::{Handle, HandleError, Ref, RefMut};
 pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
 #[cfg(feature = "bb8")]
 pub use managed::Bb8;

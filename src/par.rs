@@ -104,8 +104,7 @@ impl<T: Send, E> Pool<T, E> {
     /// Like [`for_each`](Self::for_each), but on rayon's threads. Needs the feature `rayon`.
     ///
     /// The second try comes once all the jobs have ended, so an object is not missed just because
-    /// another of these jobs had borrowed it. If you have the pool by `&mut`,
-    /// [`par_retain`](crate::LiveMut::par_retain) is faster.
+    /// another of these jobs had borrowed it.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};

@@ -191,7 +191,6 @@ fn a_u64_stands_for_its_handle_and_any_other_for_none() {
     for number in numbers.chain((0..1000).map(|_| rng.u64(..))).filter(|n| !issued.contains(n)) {
         let forged = pool.handle_from_u64(number);
         assert_eq!((pool.get(forged).err(), pool.release(forged)), (Some(Stale), Err(Stale)));
-        assert!(pool.live_mut().get(forged).is_none());
         assert!(forged.to_u64() != 0 && !pool.contains(pool.handle_from_u64(forged.to_u64())));
         assert_eq!(unused.release(unused.handle_from_u64(number)), Err(Stale));
     }

@@ -57,15 +57,6 @@ fn warm_handles_allocate_nothing() {
     });
 }
 
-#[test]
-fn a_warm_view_allocates_nothing() {
-    let mut pool = buffers().build();
-    assert_free_once_warm(|| {
-        (0..1000).for_each(|_| _ = Pooled::into_handle(pool.take()));
-        pool.live_mut().chunks(4).for_each(|mut part| part.retain(|_, _| false));
-    });
-}
-
 fn entities() -> Pool<[u64; 4]> {
     drop(buffers().build().take());
     Pool::new(Default::default, |_| ())
@@ -120,8 +111,11 @@ fn a_shrink_frees_the_slots_of_a_burst() {
             bytes_kept(|| (0..BURST).for_each(|_| _ = Pooled::into_handle(pool.take())));
         assert!(used <= BURST as isize * 84, "{used} bytes");
         let ((), freed) = bytes_kept(|| {
-            let mut count = 0..;
-            pool.live_mut().retain(|_, _| survivors > 0 && count.next().unwrap() % 10_000 == 9000);
+            for (number, handle) in pool.handles().enumerate() {
+                if survivors == 0 || number % 10_000 != 9000 {
+                    pool.release(handle).unwrap();
+                }
+            }
             pool.trim(0);
             pool.shrink_to_fit();
         });

@@ -125,31 +125,6 @@ fn in_a_sandbox_a_trim_reaches_a_private_magazine_after_its_next_use_and_ever_af
     });
 }
 
-/// That magazine has no thread, whose exit could bring it back into reach.
-#[test]
-fn in_a_sandbox_whoever_has_borrowed_the_pool_reaches_what_a_view_has_released() {
-    for_each_answer(&ANSWERS, |answer| {
-        let census = Census::default();
-        let [taken, trimmed, resized, roomless, dropped] = [(); 5].map(|()| {
-            let mut pool = census.builder().max_size(3).max_idle(2).build();
-            for _ in 0..WARM {
-                (0..2).for_each(|_| _ = pool.spawn().unwrap());
-                pool.live_mut().retain(|_, _| false);
-            }
-            pool
-        });
-        sandbox(answer);
-        burst(&taken, 3);
-        assert_eq!((taken.stats().created, trimmed.trim(0)), (3, 2));
-        resized.set_max_size(1).unwrap();
-        assert!(resized.stats().size == 1 && resized.try_take().is_ok());
-        (0..100).for_each(|_| burst(&roomless, 2));
-        assert_eq!(roomless.stats().created, 2);
-        drop((taken, trimmed, resized, roomless, dropped));
-        assert_eq!(census.alive(), 0);
-    });
-}
-
 #[test]
 fn in_a_sandbox_the_owners_next_take_serves_a_waiter_first() {
     for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {

@@ -6,7 +6,7 @@ use crate::page;
 use std::{fs, io};
 
 /// Each workload's name, and what the table calls it.
-const ROWS: [(&str, &str); 14] = [
+const ROWS: [(&str, &str); 16] = [
     ("take and return, 1 thread", "`Pool`, 1 thread"),
     ("1 thread, one call site", "`Pool`, 1 thread, and only one place in the code that takes"),
     ("take and return, 2 threads", "`Pool`, 2 threads"),
@@ -20,7 +20,12 @@ const ROWS: [(&str, &str); 14] = [
     ("256 tasks that yield while holding", "`ManagedPool`, every take waits"),
     ("keyed, 100 keys, 1 thread", "`KeyedPool`, 100 keys, 1 thread"),
     ("shared get, 100,000", "Handles, a lookup in a shared pool"),
-    ("exclusive pass, 100,000", "Handles, a pass over all objects"),
+    ("entity get, 100,000", "`EntityPool`, a lookup"),
+    ("entity pass, 100,000", "`EntityPool`, a pass over all objects"),
+    (
+        "entity release and spawn with a `Vec`, 100,000",
+        "`EntityPool`, replacing an object that has a `Vec`",
+    ),
 ];
 
 pub fn has(workload: &str) -> bool {

@@ -136,7 +136,8 @@ fn main() -> std::io::Result<()> {
     page::fill("connections", &tables::ratios(&group(Group::Connections)))?;
     page::fill("buffers", &tables::ratios(&group(Group::Buffers)))?;
     page::fill("making", &tables::ratios(&group(Group::Making)))?;
-    page::fill("game", &tables::ratios(&group(Group::Game)))?;
+    page::fill("entities", &tables::ratios(&group(Group::Entities)))?;
+    page::fill("handles", &tables::ratios(&group(Group::Handles)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
     page::fill("keys", &tables::ratios(&group(Group::Keys)))?;
     page::fill("latency", &latency::table())?;

@@ -6,9 +6,6 @@
 
 #[path = "../../tests/common/allocator.rs"]
 mod allocator;
-#[allow(dead_code, reason = "only `compare` times them")]
-#[path = "../workloads/entities.rs"]
-mod entities;
 #[path = "../common/page.rs"]
 mod page;
 mod process;
@@ -18,13 +15,16 @@ mod sources;
 mod streaming;
 mod sweeps;
 mod trace;
+#[allow(dead_code, reason = "only `compare` times them")]
+#[path = "../workloads/worlds.rs"]
+mod worlds;
 
 use allocator::bytes_kept;
-use entities::{Container, Entity, Slab, Slots, World};
-use magpool::Pool;
+use magpool::{EntityPool, Pool};
 use process::{resident_bytes, run_again};
 use std::hint::black_box;
 use std::{env, io};
+use worlds::{Container, Plain, Slab, Slots, World};
 
 /// The objects are empty `Vec`s, so that every byte counted is the pool's.
 fn memory() -> String {
@@ -57,10 +57,11 @@ fn resident<C: Container>(entities: usize) -> io::Result<usize> {
 
 type Measure = fn(usize) -> io::Result<usize>;
 
-const CONTAINERS: [(&str, Measure); 3] = [
-    (<Pool<Entity>>::NAME, resident::<Pool<Entity>>),
+const CONTAINERS: [(&str, Measure); 4] = [
+    ("`EntityPool`", resident::<EntityPool<Plain>>),
+    ("`Pool` with handles", resident::<Pool<Plain>>),
     (Slab::NAME, resident::<Slab>),
-    (Slots::NAME, resident::<Slots>),
+    (Slots::<Plain>::NAME, resident::<Slots<Plain>>),
 ];
 
 fn resident_table() -> io::Result<String> {
@@ -80,7 +81,7 @@ fn after_a_burst() -> String {
     for survivors in [0, 1000] {
         let ids = Vec::with_capacity(1_000_000);
         let (mut world, trimmed) = bytes_kept(|| {
-            let mut world = World::<Pool<Entity>>::churned(1_000_000, ids);
+            let mut world = World::<Pool<Plain>>::churned(1_000_000, ids);
             world.thin_out(survivors);
             world.container.trim(0);
             world

@@ -2,18 +2,19 @@
 
 #[path = "../../examples/bullets/plain.rs"]
 mod plain;
+#[allow(dead_code, reason = "the game with no pool has no rollback to compare")]
 #[path = "../../examples/bullets/pooled.rs"]
 mod pooled;
 
-use super::entities::{Container, Entity, Slab, Slots, World, step};
+use super::worlds::{Container, Plain, Slab, Slots, WithVec, World};
 use super::{Entrant, Role, entrant};
 use crate::rules::{Game, Score, Volley};
-use magpool::Pool;
+use magpool::{EntityPool, Pool};
 use std::cell::{LazyCell, RefCell};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-type Ours = Pool<Entity>;
+type Handles = Pool<Plain>;
 
 /// Times rounds of `per_round` operations on a state that is built once, at the first run. One round
 /// comes before the clock starts, to refill the caches.
@@ -45,18 +46,9 @@ fn pass<C: Container>(world: &mut World<C>) {
     world.container.pass();
 }
 
-fn shared_pass(world: &mut World<Ours>) {
-    assert!(world.container.for_each(|mut entity| step(&mut entity)).is_empty());
-}
-
 /// The churn has shuffled the ids.
 fn gets<C: Container>(world: &mut World<C>) {
     black_box(world.ids.iter().fold(0, |bits, &id| bits | world.container.read(id)));
-}
-
-fn exclusive_gets(world: &mut World<Ours>) {
-    let live = world.container.live_mut();
-    black_box(world.ids.iter().fold(0, |bits, &id| bits | live.get(id).unwrap()[0]));
 }
 
 fn replace<C: Container>(world: &mut World<C>) {
@@ -66,57 +58,60 @@ fn replace<C: Container>(world: &mut World<C>) {
     }
 }
 
-fn exclusive_replace(world: &mut World<Ours>) {
-    for id in &mut world.ids {
-        assert!(world.container.live_mut().release(*id));
-        *id = world.container.spawn().unwrap().0;
-    }
+/// As in a frame: first the dead go, and then the new come.
+fn replace_together<C: Container>(container: &mut C, ids: &mut [C::Id]) {
+    ids.iter().for_each(|&id| container.release(id));
+    ids.fill_with(|| container.insert());
 }
 
-/// As in a frame: first the dead go, and then the new come.
-fn by_tenths<C: Container>(
-    world: &mut World<C>,
-    release: impl Fn(&mut C, C::Id),
-    insert: impl Fn(&mut C) -> C::Id,
-) {
+fn replace_by_tenths<C: Container>(world: &mut World<C>) {
     let tenth = world.ids.len() / 10;
     for ids in world.ids.chunks_mut(tenth) {
-        ids.iter().for_each(|&id| release(&mut world.container, id));
-        ids.fill_with(|| insert(&mut world.container));
+        replace_together(&mut world.container, ids);
     }
 }
 
-fn exclusive_by_tenths(world: &mut World<Ours>) {
-    by_tenths(world, |pool, id| assert!(pool.live_mut().release(id)), |it| it.spawn().unwrap().0);
-}
-
-fn slotmap_by_tenths(world: &mut World<Slots>) {
-    by_tenths(world, Container::release, Container::insert);
-}
-
-/// Like the churn, but the objects that die are destroyed.
-fn after_trims() -> World<Ours> {
-    let mut world = World::<Ours>::churned(100_000, Vec::new());
-    for _ in 0..100 {
-        world.thin_out(90_000);
-        world.container.trim(0);
-        world.ids.resize_with(100_000, || world.container.insert());
-    }
-    world
-}
-
-/// The time is for a thousandth of a pass.
-fn survivors(pass: fn(&mut World<Ours>)) -> Vec<Entrant> {
-    const ENTITIES: usize = 1_000_000;
-    let passes = |side, survivors| {
-        let build = move || {
-            let mut world = World::churned(ENTITIES, Vec::new());
-            world.thin_out(survivors);
-            world
-        };
-        rounds(side, build, 1000, pass)
+/// A snapshot, a frame that is mispredicted, a rollback, and then the right frame. Each frame replaces a hundredth of
+/// the entities.
+fn rollbacks<C: Container + Clone + 'static>(role: Role, entities: usize) -> Entrant {
+    let build = move || {
+        let world = World::<C>::churned(entities, Vec::new());
+        (world.container.clone(), world, Vec::new())
     };
-    vec![passes(("magpool", Role::Ours), 1000), passes(("the full pass", Role::Peer), ENTITIES)]
+    rounds((C::NAME, role), build, entities, move |(saved, world, guessed)| {
+        let World { container, ids, rng } = world;
+        let mut hundredth = || {
+            let start = rng.usize(..100) * entities / 100;
+            start..start + entities / 100
+        };
+        saved.clone_from(container);
+        ids[hundredth()].clone_into(guessed);
+        replace_together(container, guessed);
+        container.clone_from(saved);
+        replace_together(container, &mut ids[hundredth()]);
+    })
+}
+
+/// Passes over what is left of so many entities. The time is for one of those that there were.
+fn thinned<C: Container + 'static>(
+    side: (&'static str, Role),
+    entities: usize,
+    survivors: usize,
+) -> Entrant {
+    let build = move || {
+        let mut world = World::<C>::churned(entities, Vec::new());
+        world.thin_out(survivors);
+        world
+    };
+    rounds(side, build, entities, pass)
+}
+
+fn survivors<C: Container + 'static>() -> Vec<Entrant> {
+    const BURST: usize = 1_000_000;
+    vec![
+        thinned::<C>((C::NAME, Role::Ours), BURST, 1000),
+        thinned::<C>(("the full pass", Role::Peer), BURST, BURST),
+    ]
 }
 
 /// The time is for each bullet in flight.
@@ -139,50 +134,68 @@ fn bullets<G: Game + Send + 'static>(side: (&'static str, Role), game: fn() -> G
     rounds(side, build, 5 * 100_000, move |state| frames(state, 5))
 }
 
-pub fn all() -> Vec<(String, Vec<Entrant>)> {
-    use Role::{Ours as Us, Peer, Reference};
+const SIZES: [(usize, &str); 3] =
+    [(10_000, "10,000"), (100_000, "100,000"), (1_000_000, "a million")];
+
+pub fn entities() -> Vec<(String, Vec<Entrant>)> {
+    use Role::{Ours, Peer};
     let games = vec![
-        bullets(("magpool", Us), pooled::Pooled::new),
+        bullets(("magpool", Ours), pooled::Pooled::new),
         bullets(("no pool", Peer), plain::Plain::new),
     ];
     let mut list = vec![("`bullets`, a frame".to_owned(), games)];
-    for (n, count) in [(100_000, "100,000"), (1_000_000, "a million")] {
+    let mut add = |name, entrants: fn(usize) -> Vec<Entrant>| {
+        list.extend(SIZES.map(|(n, count)| (format!("entity {name}, {count}"), entrants(n))));
+    };
+    macro_rules! duel {
+        ($object:ty, $round:ident) => {
+            |n| {
+                vec![
+                    on_world::<EntityPool<$object>>(Ours, n, $round),
+                    on_world::<Slots<$object>>(Peer, n, $round),
+                ]
+            }
+        };
+    }
+    add("get", duel!(Plain, gets));
+    add("pass", duel!(Plain, pass));
+    add("pass with a tenth released", |n| {
+        vec![
+            thinned::<EntityPool<Plain>>(("magpool", Ours), n, n - n / 10),
+            thinned::<Slots<Plain>>(("slotmap", Peer), n, n - n / 10),
+        ]
+    });
+    add("release and spawn", duel!(Plain, replace));
+    add("release and spawn by tenths", duel!(Plain, replace_by_tenths));
+    add("release and spawn with a `Vec`", duel!(WithVec, replace));
+    add("snapshot and rollback with a `Vec`", |n| {
+        vec![rollbacks::<EntityPool<WithVec>>(Ours, n), rollbacks::<Slots<WithVec>>(Peer, n)]
+    });
+    let sparse = survivors::<EntityPool<Plain>>();
+    list.push(("entity pass, 1,000 survivors of a million".to_owned(), sparse));
+    list
+}
+
+pub fn handles() -> Vec<(String, Vec<Entrant>)> {
+    use Role::{Ours, Peer, Reference};
+    let mut list = Vec::new();
+    for &(n, count) in &SIZES[1..] {
         let mut add = |name, entrants| list.push((format!("{name}, {count}"), entrants));
         macro_rules! shared {
             ($round:ident) => {
                 vec![
-                    on_world::<Ours>(Us, n, $round),
+                    on_world::<Handles>(Ours, n, $round),
                     on_world::<Slab>(Peer, n, $round),
-                    on_world::<Slots>(Reference, n, $round),
+                    on_world::<Slots<Plain>>(Reference, n, $round),
                 ]
             };
         }
-        let passes = vec![
-            on_world::<Ours>(Us, n, pass),
-            on_world::<Slots>(Peer, n, pass),
-            on_world::<Slab>(Peer, n, pass),
-        ];
-        add("exclusive pass", passes);
-        add("`for_each`", vec![on_world(Us, n, shared_pass), on_world::<Slots>(Peer, n, pass)]);
-        add(
-            "exclusive get",
-            vec![on_world(Us, n, exclusive_gets), on_world::<Slots>(Peer, n, gets)],
-        );
-        add(
-            "exclusive release and spawn",
-            vec![on_world(Us, n, exclusive_replace), on_world::<Slots>(Peer, n, replace)],
-        );
-        add(
-            "the same, a tenth at a time",
-            vec![on_world(Us, n, exclusive_by_tenths), on_world(Peer, n, slotmap_by_tenths)],
-        );
+        let passes =
+            vec![on_world::<Handles>(Ours, n, pass), on_world::<Slots<Plain>>(Peer, n, pass)];
+        add("`for_each`", passes);
         add("shared get", shared!(gets));
         add("release and insert", shared!(replace));
     }
-    let trimmed = rounds((Ours::NAME, Us), after_trims, 100_000, pass);
-    let passes = vec![trimmed, on_world::<Slots>(Peer, 100_000, pass)];
-    list.push(("exclusive pass, 100,000, after 100 trims".to_owned(), passes));
-    list.push(("exclusive pass, 1,000 survivors of a million".to_owned(), survivors(pass)));
-    list.push(("`for_each`, 1,000 survivors of a million".to_owned(), survivors(shared_pass)));
+    list.push(("`for_each`, 1,000 survivors of a million".to_owned(), survivors::<Handles>()));
     list
 }

@@ -4,13 +4,13 @@ mod buffers;
 mod connections;
 pub mod contenders;
 pub mod drivers;
-mod entities;
 mod game;
 mod keys;
 mod nexus;
 mod settings;
 mod sources;
 mod tools;
+mod worlds;
 
 use contenders::*;
 use drivers::{crowd, cycle, hand_over, hold, make, rotate, starve};
@@ -35,7 +35,8 @@ pub enum Group {
     Making,
     Tools,
     Keys,
-    Game,
+    Entities,
+    Handles,
 }
 
 pub struct Entrant {
@@ -136,7 +137,8 @@ pub fn all() -> Vec<Workload> {
         add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));
     }
 
-    game::all().into_iter().for_each(|(name, entrants)| add(Group::Game, &name, entrants));
+    game::entities().into_iter().for_each(|(name, field)| add(Group::Entities, &name, field));
+    game::handles().into_iter().for_each(|(name, field)| add(Group::Handles, &name, field));
 
     let mut duel = |name: &str, ours, peer| add(Group::Tools, name, vec![ours, peer]);
     for n in [1, 2] {

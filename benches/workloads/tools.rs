@@ -2,7 +2,7 @@
 
 use super::contenders::buffer;
 use super::drivers::race;
-use super::entities::Entity;
+use super::worlds::Plain;
 use magpool::par::PooledIterator;
 use magpool::{FramePool, Pool, Pooled};
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 pub fn handles(threads: usize, ops: u64) -> Duration {
-    let pool = &Pool::new(Entity::default, |entity| *entity = Entity::default());
+    let pool = &Pool::new(Plain::default, |entity| *entity = Plain::default());
     race(threads, ops, 1, |_| {
         move || {
             let handle = black_box(Pooled::into_handle(pool.take()));
@@ -24,7 +24,7 @@ pub fn slab(threads: usize, ops: u64) -> Duration {
     let slab = &sharded_slab::Slab::new();
     race(threads, ops, 1, |_| {
         move || {
-            let key = black_box(slab.insert(Entity::default()).unwrap());
+            let key = black_box(slab.insert(Plain::default()).unwrap());
             black_box(&*slab.get(key).unwrap());
             assert!(slab.remove(key));
         }

@@ -1,6 +1,7 @@
-//! A headless, seeded shooter with about 100,000 bullets in flight, played twice: with handles and
-//! a frame pool, and with plain allocation. The checksum that it prints covers the handles too, and is the
-//! same with any number of workers: try `RAYON_NUM_THREADS=7`.
+//! A headless, seeded shooter with about 100,000 bullets in flight, played twice: with an entity pool and
+//! a frame pool, and with plain allocation. It then rolls the pooled game back 8 frames, and plays those again.
+//! The checksum that it prints covers the ids too, and is the same with any number of workers: try
+//! `RAYON_NUM_THREADS=7`.
 //!
 //! `cargo run --release --features rayon --example bullets`
 
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 const SHOTS_PER_FRAME: usize = 1900;
 const WARM_UP_FRAMES: usize = 200;
 const FRAMES: usize = 600;
+const ROLLBACK_FRAMES: usize = 8;
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -68,11 +70,21 @@ fn play<G: Game + Send>(game: &mut G, shots: usize, warm_up: usize, frames: usiz
     Run { score, in_flight: game.in_flight(), frame_times, allocations_per_frame }
 }
 
-/// Covers each bullet and its handle, in the order of a pass.
-fn checksum(game: &mut pooled::Pooled) -> u64 {
-    let (live, mut hasher) = (game.bullets.live_mut(), DefaultHasher::new());
-    live.iter().for_each(|(handle, bullet)| (handle.to_u64(), bullet).hash(&mut hasher));
-    hasher.finish()
+/// Plays a few frames, rolls them back, and plays them again. Gives the checksum at the end of each try, which covers
+/// the score, and each bullet and its id in the order of a pass.
+fn play_twice(game: &mut pooled::Pooled, shots: usize) -> [u64; 2] {
+    let try_frames = |game: &mut pooled::Pooled| {
+        let run = play(game, shots, 0, ROLLBACK_FRAMES);
+        let mut hasher = DefaultHasher::new();
+        run.score.hash(&mut hasher);
+        game.bullets.iter().for_each(|entity| entity.hash(&mut hasher));
+        hasher.finish()
+    };
+    let mut saved = pooled::Pooled::new();
+    saved.copy_from(game);
+    let first = try_frames(game);
+    game.copy_from(&saved);
+    [first, try_frames(game)]
 }
 
 fn main() {
@@ -90,7 +102,12 @@ fn main() {
         "the two games differ"
     );
     println!("Both end with {} bullets in flight and {:?}", pooled.in_flight, pooled.score);
-    println!("Checksum of the last frame: {:016x}", checksum(&mut game));
+
+    let [first, again] = play_twice(&mut game, SHOTS_PER_FRAME);
+    assert_eq!(first, again, "the replay differs");
+    println!(
+        "Checksum {ROLLBACK_FRAMES} frames later: {first:016x}, and after a rollback: {again:016x}"
+    );
 }
 
 /// One test, since the count of allocations covers all threads.
@@ -106,8 +123,12 @@ fn both_games_agree_and_the_pooled_one_hardly_allocates_and_replays() {
     let after = |frames, workers| {
         let workers = rayon::ThreadPoolBuilder::new().num_threads(workers).build().unwrap();
         let mut game = pooled::Pooled::new();
-        workers.install(|| play(&mut game, 200, 0, frames));
-        checksum(&mut game)
+        let [first, again] = workers.install(|| {
+            play(&mut game, 200, 0, frames);
+            play_twice(&mut game, 200)
+        });
+        assert_eq!(first, again);
+        first
     };
     assert_eq!([2, 3, 8].map(|workers| after(100, workers)), [after(100, 1); 3]);
     assert_ne!(after(99, 1), after(100, 1));

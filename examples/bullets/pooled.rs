@@ -1,28 +1,37 @@
-//! The game on magpool. It uses the pool only through `&mut`, so its handles replay.
+//! The game on magpool. It can take a snapshot of itself, and roll back to that.
 
 use crate::rules::{Bullet, Events, Game, Score, Shot};
-use magpool::{FramePool, Handle, Pool};
+use magpool::{EntityId, EntityPool, FramePool};
 
 pub struct Pooled {
-    pub bullets: Pool<Bullet>,
+    pub bullets: EntityPool<Bullet>,
     fired: u32,
+    arriving: Vec<EntityId<Bullet>>,
+    // These two are empty between frames, so a snapshot leaves them out.
     scratch: FramePool<Vec<usize>>,
-    events: Events<Handle<Bullet>>,
-    arriving: Vec<Handle<Bullet>>,
+    events: Events<EntityId<Bullet>>,
 }
 
 impl Pooled {
     pub fn new() -> Self {
         let (original, copy) = (Bullet::prototype(), Bullet::prototype());
-        let bullets = Pool::new(move || original.clone(), move |bullet| bullet.restore(&copy));
+        let bullets =
+            EntityPool::new(move || original.clone(), move |bullet| bullet.clone_from(&copy));
         let (scratch, events) = (FramePool::default(), Events::new());
         Self { bullets, fired: 0, scratch, events, arriving: Vec::new() }
     }
+
+    /// Makes this game the same as the other. That is a snapshot one way round, and a rollback the other.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.bullets.clone_from(&other.bullets);
+        self.fired = other.fired;
+        self.arriving.clone_from(&other.arriving);
+    }
 }
 
-/// The pool keeps the work list, so no one needs to store the handle.
-fn spawn(bullets: &mut Pool<Bullet>, fired: &mut u32, shot: Shot) {
-    let (_handle, bullet) = bullets.spawn().expect("the pool has no cap");
+/// The pool keeps the work list, so no one needs to store the id.
+fn spawn(bullets: &mut EntityPool<Bullet>, fired: &mut u32, shot: Shot) {
+    let (_id, bullet) = bullets.spawn().expect("the pool has no cap");
     *fired += 1;
     bullet.aim(*fired, shot);
 }
@@ -33,30 +42,28 @@ impl Game for Pooled {
     }
 
     fn advance(&mut self, score: &mut Score) {
-        self.bullets.live_mut().par_retain(|handle, bullet| {
+        self.bullets.par_retain(|id, bullet| {
             let fate = bullet.fly(|| self.scratch.take());
-            self.events.note(fate, bullet, handle)
+            self.events.note(fate, bullet, id)
         });
         self.scratch.reset();
 
         for pair in self.events.take_collisions() {
-            let mut live = self.bullets.live_mut();
-            let [first, second] = live.get_disjoint_mut(pair).expect("both are in flight");
+            let [first, second] = self.bullets.get_disjoint_mut(pair).expect("both are in flight");
             let splinter = first.collide(second);
-            live.release(pair[1]);
+            self.bullets.release(pair[1]);
             spawn(&mut self.bullets, &mut self.fired, splinter);
             score.collisions += 1;
         }
 
-        let mut live = self.bullets.live_mut();
-        for handle in self.arriving.drain(..) {
-            score.record(live.get(handle));
-            live.release(handle);
+        for id in self.arriving.drain(..) {
+            score.record(self.bullets.get(id));
+            self.bullets.release(id);
         }
-        self.arriving.extend(self.events.take_hits().map(|(_, handle)| handle));
+        self.arriving.extend(self.events.take_hits().map(|(_, id)| id));
     }
 
     fn in_flight(&self) -> usize {
-        self.bullets.stats().in_use
+        self.bullets.len()
     }
 }

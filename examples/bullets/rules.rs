@@ -19,7 +19,7 @@ pub trait Game {
     fn in_flight(&self) -> usize;
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, Hash, PartialEq)]
 pub struct Score {
     pub hits: u64,
     pub damage: u64,
@@ -60,7 +60,7 @@ impl<V> Notes<V> {
     }
 
     /// Sorted by key. In the order of their arrival, the releases would depend on timing, and so would
-    /// all later handles.
+    /// all later ids.
     fn take(&mut self) -> &[(u64, V)] {
         self.all.clear();
         self.parts.iter_mut().for_each(|part| self.all.append(part.get_mut().unwrap()));
@@ -134,7 +134,7 @@ impl Iterator for Volley {
     }
 }
 
-#[derive(Clone, Hash)]
+#[derive(Hash)]
 pub struct Bullet {
     /// Counts up as bullets are fired.
     pub serial: u32,
@@ -143,6 +143,21 @@ pub struct Bullet {
     frames_left: u32,
     /// Its last few places. This allocation is what makes a bullet worth reusing.
     trail: Vec<i32>,
+}
+
+impl Clone for Bullet {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { trail: self.trail.clone(), ..*self }
+    }
+
+    /// Keeps the trail's allocation, which a derived `Clone` would not. Both a reset and a snapshot use it.
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        let mut trail = std::mem::take(&mut self.trail);
+        trail.clone_from(&source.trail);
+        *self = Self { trail, ..*source };
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -164,13 +179,6 @@ impl Bullet {
             frames_left: 0,
             trail: vec![0; TRAIL],
         }
-    }
-
-    /// Becomes a copy of the prototype again, and keeps its allocation.
-    pub fn restore(&mut self, prototype: &Self) {
-        let mut trail = std::mem::take(&mut self.trail);
-        trail.clone_from(&prototype.trail);
-        *self = Self { trail, ..*prototype };
     }
 
     pub fn aim(&mut self, serial: u32, shot: Shot) {

@@ -31,8 +31,6 @@ mod idle_room;
 #[cfg(test)]
 mod keyed;
 #[cfg(test)]
-mod live;
-#[cfg(test)]
 mod magazines;
 #[cfg(test)]
 mod managed;
@@ -42,6 +40,8 @@ mod manual;
 mod sandbox;
 #[cfg(test)]
 mod scheduler;
+#[cfg(test)]
+mod shrinking;
 #[cfg(test)]
 mod sizing;
 #[cfg(test)]

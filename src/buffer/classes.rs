@@ -3,7 +3,7 @@
 use super::sizes::{Ask, CLASSES};
 use crate::cache::{Age, Cache, Pointer};
 use crate::sync::{Hint, MODEL, Mutex, OnceBox, Relaxed};
-use crate::threads::{ExitJob, Who};
+use crate::threads::ExitJob;
 use crate::upkeep::HAS_CLOCK;
 use std::array;
 use std::time::{Duration, Instant};
@@ -79,7 +79,7 @@ impl<N: Pointer> Classes<N> {
     /// An idle buffer that will do, unless a waiter has a prior claim. If the take's own class has none, it
     /// *borrows* from the next three. See `Cache::find`.
     pub(super) fn find(&self, ask: Ask, settle: impl Fn()) -> Option<N> {
-        self.that_will_do(ask).find_map(|class| class.cache.find(Who::THREAD, &settle))
+        self.that_will_do(ask).find_map(|class| class.cache.find(&settle))
     }
 
     /// It is exact when the pool is quiet.
@@ -119,7 +119,7 @@ impl<N: Pointer> Classes<N> {
         classes.flat_map(|class| {
             std::iter::from_fn(|| match class.cache.is_suspended() {
                 true => class.set_aside(&[Age::Stale, Age::Fresh]),
-                false => class.cache.take(Who::THREAD),
+                false => class.cache.take(),
             })
         })
     }
@@ -127,13 +127,13 @@ impl<N: Pointer> Classes<N> {
     /// Suspends the classes that are not, and says whether there were any.
     pub(super) fn suspend(&self, at_exit: impl Fn() -> ExitJob) -> bool {
         let open = self.iter().filter(|class| !class.cache.is_suspended());
-        open.map(|class| class.cache.suspend(Who::THREAD, &at_exit)).count() > 0
+        open.map(|class| class.cache.suspend(&at_exit)).count() > 0
     }
 
     /// Sets aside what has been left in the magazines of suspended classes.
     pub(super) fn suspend_again(&self, at_exit: impl Fn() -> ExitJob) {
         let suspended = self.iter().filter(|class| class.cache.is_suspended());
-        suspended.for_each(|class| class.cache.suspend(Who::THREAD, &at_exit));
+        suspended.for_each(|class| class.cache.suspend(&at_exit));
     }
 
     pub(super) fn resume_for(&self, ask: Ask) {

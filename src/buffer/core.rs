@@ -20,7 +20,7 @@ use crate::cache::{Cache, Demand, Destination, Effort, Room};
 use crate::error::TakeError;
 use crate::stats::Stats;
 use crate::sync::{Arc, Mutex, MutexGuard};
-use crate::threads::{ExitJob, Who};
+use crate::threads::ExitJob;
 use crate::unwind::Deferred;
 use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{Queue, Supply, Woken};
@@ -221,8 +221,7 @@ impl<T> Core<T> {
 
     /// Lets go of what a sandbox has kept out of reach in this thread's magazines.
     fn answer_visitors(&self) {
-        if self.classes().iter().filter(|class| class.cache.answer_visitor(Who::THREAD)).count() > 0
-        {
+        if self.classes().iter().filter(|class| class.cache.answer_visitor()).count() > 0 {
             self.classes().suspend_again(|| (self.0.exit_job)(self));
         }
     }
@@ -242,12 +241,10 @@ impl<T> Core<T> {
 
     /// The slow part of the return of an empty buffer that is fit for this class, and counted so.
     pub(super) fn store(&self, block: Box<Block<T>>, class: &BlockClass<T>) {
-        let was_out_of_reach = class.cache.answer_visitor(Who::THREAD);
+        let was_out_of_reach = class.cache.answer_visitor();
         let refused = match class.cache.is_suspended() {
             true => Some(block),
-            false => {
-                class.cache.put(block, Destination::Magazine(Who::THREAD), Effort::Usual).err()
-            }
+            false => class.cache.put(block, Destination::Magazine, Effort::Usual).err(),
         };
         Deferred::scope(|panics| {
             if refused.is_none() || was_out_of_reach {
@@ -300,7 +297,7 @@ impl<T> Core<T> {
         if !state.needs_bytes() {
             class.cache.resume();
         }
-        let put = |block| class.cache.put(block, Destination::Magazine(Who::THREAD), Effort::Usual);
+        let put = |block| class.cache.put(block, Destination::Magazine, Effort::Usual);
         put(block).or_else(|block| {
             let room = state.idle_room.as_mut();
             let has_room = room.is_some_and(|room| room.reclaim(class.bytes, self.classes()));

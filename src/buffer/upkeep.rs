@@ -2,7 +2,6 @@
 
 use super::core::{BlockClass, Core, State};
 use crate::cache::Age;
-use crate::threads::Who;
 use crate::unwind::Deferred;
 use crate::upkeep::{Clock, Progress};
 use crate::wait::Supply;
@@ -29,7 +28,7 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
         let mut left = surplus;
         for class in core.classes().iter() {
             if left > 0 {
-                class.cache.gather(Who::THREAD);
+                class.cache.gather();
                 panics.run(|| core.settle_if_suspended(class));
                 left -= destroy(core, class, (&[Age::Stale, Age::Fresh], left), panics);
             }

@@ -5,9 +5,6 @@
 //! *depot*, which all threads share, and an empty one refills from there. Their magazines are their
 //! owners' alone. Ours can be stolen from, so that caps, trims and expiry reach every object.
 //!
-//! Whoever has the pool by `&mut` counts as one more thread, with a magazine of its own. So the order in
-//! which it gets objects back depends on its calls alone, and not on the threads that make them.
-//!
 //! # The lock
 //!
 //! One lock covers all that concerns other threads' magazines: the list of them, steals, and changes to
@@ -36,7 +33,7 @@ pub(crate) use room::{Quota, Room};
 
 use crate::steps::step;
 use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
-use crate::threads::{self, ExitJob, Local, Member, PerThread, Who};
+use crate::threads::{self, ExitJob, Local, Member, PerThread};
 use crate::unwind;
 use depot::{Depot, Generation};
 use magazine::{BATCH, Magazine, SLOTS, Visit};
@@ -75,14 +72,8 @@ pub(crate) enum Demand {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Destination {
     /// The caller's magazine, if possible.
-    Magazine(Who),
+    Magazine,
     Depot,
-}
-
-impl Destination {
-    pub(crate) fn who(self) -> Who {
-        if let Self::Magazine(who) = self { who } else { Who::THREAD }
-    }
 }
 
 /// How far to go for room under `max_idle`.
@@ -145,28 +136,13 @@ impl<N: Pointer> Cache<N> {
         magazine::push_last(object, |object| cache_of(object).magazines.entry())
     }
 
-    /// Like `Shortcut::pop`, for any caller.
-    #[inline(always)]
-    pub(crate) fn pop_warm(&self, who: Who) -> Option<(N, bool)> {
-        self.magazines.local(who)?.pop()
-    }
-
-    /// Like `Shortcut::push`, for any caller.
-    #[inline(always)]
-    pub(crate) fn push_warm(&self, who: Who, object: N) -> Result<(), N> {
-        match self.magazines.local(who) {
-            Some(own) => own.push(object),
-            None => Err(object),
-        }
-    }
-
     /// The slow part of a take: like `take`, unless the cache is suspended. `settle` is called if that
     /// cache may have been left with objects, and suspends it again.
-    pub(crate) fn find(&self, who: Who, settle: impl Fn()) -> Option<N> {
-        if self.answer_visitor(who) {
+    pub(crate) fn find(&self, settle: impl Fn()) -> Option<N> {
+        if self.answer_visitor() {
             settle();
         }
-        let object = (!self.is_suspended()).then(|| self.take(who))??;
+        let object = (!self.is_suspended()).then(|| self.take())??;
         if self.was_suspended_meanwhile() {
             // Another object's hook or another take's waker must not cost this take its object.
             unwind::ignore(settle);
@@ -176,15 +152,15 @@ impl<N: Pointer> Cache<N> {
 
     /// An object from the caller's magazine, or else the depot, or else another magazine. Unless the
     /// cache is exact, it can miss one that is on the move.
-    pub(crate) fn take(&self, who: Who) -> Option<N> {
-        let without_lock = || (!self.is_exact).then(|| self.take_fresh(who, None))?;
-        self.take_local(who).or_else(without_lock).or_else(|| self.take_locked(who))
+    pub(crate) fn take(&self) -> Option<N> {
+        let without_lock = || (!self.is_exact).then(|| self.take_fresh(None))?;
+        self.take_local().or_else(without_lock).or_else(|| self.take_locked())
     }
 
     /// An object from the caller's magazine, whatever has been stolen above it.
-    fn take_local(&self, who: Who) -> Option<N> {
-        let own = self.magazines.local(who)?;
-        self.review_mode(who, own);
+    fn take_local(&self) -> Option<N> {
+        let own = self.magazines.local()?;
+        self.review_mode(own);
         while own.height() > 0 && !own.is_out_of_reach() {
             if let Some((object, _)) = own.pop() {
                 return Some(object);
@@ -194,8 +170,8 @@ impl<N: Pointer> Cache<N> {
         None
     }
 
-    fn take_locked(&self, who: Who) -> Option<N> {
-        let mut roster = self.magazines.lock_as(who);
+    fn take_locked(&self) -> Option<N> {
+        let mut roster = self.magazines.lock();
         if self.is_suspended() {
             return None;
         }
@@ -204,19 +180,19 @@ impl<N: Pointer> Cache<N> {
         }
         // The second look at the depot finds what has come during the steal. Stale objects come last and
         // one at a time, so that the load uses no more of them than it needs.
-        (self.take_fresh(who, Some(&roster)))
+        (self.take_fresh(Some(&roster)))
             .or_else(|| self.steal(&mut roster))
             .or_else(|| self.pop(Age::Fresh))
             .or_else(|| self.pop(Age::Stale))
     }
 
     /// A fresh object from the depot. If it is from a batch, the rest refills the caller's magazine.
-    fn take_fresh(&self, who: Who, roster: Option<&Roster<'_, N>>) -> Option<N> {
+    fn take_fresh(&self, roster: Option<&Roster<'_, N>>) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
         if !fresh.has_batch() {
             return self.pop(Age::Fresh);
         }
-        let own = self.magazines.local(who).filter(|own| own.height() == 0)?;
+        let own = self.magazines.local().filter(|own| own.height() == 0)?;
         fresh.pop_batch(|batch| {
             if let Some(roster) = roster.filter(|_| self.room.is_limited()) {
                 // The batch's room comes with it.
@@ -254,10 +230,10 @@ impl<N: Pointer> Cache<N> {
 
     /// Makes the object idle, or gives it back if `max_idle` leaves no room.
     pub(crate) fn put(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
-        let Destination::Magazine(who) = to else {
+        if to == Destination::Depot {
             return self.put_locked(object, to, effort);
-        };
-        let own = self.magazines.local(who).inspect(|&own| self.review_mode(who, own));
+        }
+        let own = self.magazines.local().inspect(|&own| self.review_mode(own));
         // A return that came here only for the review, or from a plugin, must not wait for the lock.
         let object = match own {
             Some(own) => match own.push(object) {
@@ -273,7 +249,7 @@ impl<N: Pointer> Cache<N> {
         own.skip_stolen();
         if own.height() == SLOTS {
             // The lock only saves swaps, which a private magazine does not make anyway.
-            let roster = (!own.is_private()).then(|| self.magazines.try_lock(who)).flatten();
+            let roster = (!own.is_private()).then(|| self.magazines.try_lock()).flatten();
             self.spill(own, roster.as_ref());
         }
         own.push_unchecked(object);
@@ -281,8 +257,8 @@ impl<N: Pointer> Cache<N> {
     }
 
     fn put_locked(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
-        let mut roster = self.magazines.lock_as(to.who());
-        let to_magazine = to != Destination::Depot && !self.is_suspended();
+        let mut roster = self.magazines.lock();
+        let to_magazine = to == Destination::Magazine && !self.is_suspended();
         let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
         let find_room = || match own {
             Some(own) => {
@@ -345,9 +321,9 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Lets the caller's magazine turn private, if it is time to and the lock is free.
-    fn review_mode(&self, who: Who, own: Local<'_, Magazine<N>>) {
+    fn review_mode(&self, own: Local<'_, Magazine<N>>) {
         if own.restart_countdown()
-            && let Some(roster) = self.magazines.try_lock(who)
+            && let Some(roster) = self.magazines.try_lock()
         {
             roster.alone().inspect(|own| own.review_mode(self.heavy_fence));
         }
@@ -397,14 +373,14 @@ impl<N: Pointer> Cache<N> {
     /// Moves all objects to the depot, and has the cache lend and keep no more until `resume`.
     ///
     /// If a magazine is out of reach, its owner is given `at_exit` to run, which should call this again.
-    pub(crate) fn suspend(&self, who: Who, at_exit: impl Fn() -> ExitJob) {
-        let roster = self.magazines.lock_as(who);
+    pub(crate) fn suspend(&self, at_exit: impl Fn() -> ExitJob) {
+        let roster = self.magazines.lock();
         self.suspended.store(true, Relaxed);
         // SeqCst: pairs with the fence in `was_suspended_meanwhile`, and for a close, in `Marks::mark_around`.
         fence(SeqCst);
         self.unload_all(&roster, true, |magazine| magazine.limit() > 0 || !magazine.is_empty());
         for magazine in roster.iter().filter(Member::needs_watching) {
-            magazine.thread().inspect(|thread| thread.at_exit(at_exit()));
+            magazine.thread().at_exit(at_exit());
             // It may have exited too early for that.
             self.unload(&magazine, true);
         }
@@ -430,9 +406,9 @@ impl<N: Pointer> Cache<N> {
     /// Brings the caller's magazine back into reach, if it was not. Slow paths begin with this. If it
     /// says true and the cache is suspended, the caller suspends it again to collect the objects.
     #[inline]
-    pub(crate) fn answer_visitor(&self, who: Who) -> bool {
-        let is_out_of_reach = self.magazines.local(who).is_some_and(|own| own.is_out_of_reach());
-        is_out_of_reach && self.magazines.lock_as(who).alone().inspect(|own| own.share()).is_some()
+    pub(crate) fn answer_visitor(&self) -> bool {
+        let is_out_of_reach = self.magazines.local().is_some_and(|own| own.is_out_of_reach());
+        is_out_of_reach && self.magazines.lock().alone().inspect(|own| own.share()).is_some()
     }
 
     /// If not, `suspend` can miss an object that returns at the same moment.
@@ -451,8 +427,8 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Moves the objects of all magazines to the depot.
-    pub(crate) fn gather(&self, who: Who) {
-        self.unload_all(&self.magazines.lock_as(who), false, |magazine| !magazine.is_empty());
+    pub(crate) fn gather(&self) {
+        self.unload_all(&self.magazines.lock(), false, |magazine| !magazine.is_empty());
     }
 
     /// Ends an expiry period. Fresh objects become stale, and stale ones that the sweep spared become fresh.
@@ -514,8 +490,7 @@ impl<N: Pointer> Cache<N> {
 
     /// A guess at whether a take would have to steal.
     pub(crate) fn is_dry(&self) -> bool {
-        self.magazines.local(Who::THREAD).is_none_or(|own| own.height() == 0)
-            && self.depot.len() == 0
+        self.magazines.local().is_none_or(|own| own.height() == 0) && self.depot.len() == 0
     }
 
     pub(crate) fn has_stale(&self) -> bool {
@@ -559,8 +534,7 @@ mod tests {
         let quota = crate::sync::Arc::new(Quota::new(1000));
         let room = Room::Shared(quota.clone(), std::num::NonZeroUsize::MIN);
         let cache = Cache::new(room, Demand::None, false);
-        let put =
-            |object| cache.put(object, Destination::Magazine(Who::THREAD), Effort::Usual).unwrap();
+        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
         let steal = || cache.steal(&mut cache.magazines.lock()).unwrap();
         (0..3).for_each(|number| put(Box::new(number)));
         // Each steal leaves a gap, which the next return covers.
@@ -570,14 +544,13 @@ mod tests {
             stolen.into_iter().for_each(|object| cache.shortcut().push(object).unwrap_or_else(put));
         }
         assert!(quota.left() >= 990, "{} left", quota.left());
-        assert_eq!(iter::from_fn(|| cache.take(Who::THREAD)).count(), 3);
+        assert_eq!(iter::from_fn(|| cache.take()).count(), 3);
     }
 
     #[test]
     fn returns_to_an_exact_cache_do_not_wait_for_a_visitor() {
         let cache = Cache::new(Room::Unlimited, Demand::Exact, false);
-        let put =
-            |object| cache.put(object, Destination::Magazine(Who::THREAD), Effort::Usual).unwrap();
+        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
         let ((report, reports), (go, may_go)) = (mpsc::channel(), mpsc::channel());
         std::thread::scope(|scope| {
             let (cache, report) = (&cache, report);
@@ -596,6 +569,6 @@ mod tests {
             go.send(()).unwrap();
             assert!(reports.recv_timeout(Duration::from_secs(60)).is_ok());
         });
-        assert!(cache.take(Who::THREAD).is_some());
+        assert!(cache.take().is_some());
     }
 }

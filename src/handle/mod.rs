@@ -2,14 +2,11 @@
 
 mod borrow;
 #[allow(unsafe_code)]
-mod live;
-#[allow(unsafe_code)]
 mod pool;
 #[allow(unsafe_code)]
 mod table;
 
 pub use borrow::{Ref, RefMut};
-pub use live::{LiveMut, LivePart};
 pub(crate) use table::Table;
 
 use std::cmp::Ordering;
@@ -20,10 +17,10 @@ use std::marker::PhantomData;
 use std::num::NonZeroU64;
 use table::{Denied, Id};
 
-/// A small `Copy` id for an object in use, for entities and messages that refer to each other.
+/// A small `Copy` id for an object in use that threads share, such as a job or a message. For entities that have one
+/// owner, an [`EntityPool`](crate::EntityPool) is several times as fast.
 ///
-/// Get one from [`Pool::spawn`](crate::Pool::spawn) or
-/// [`Pooled::into_handle`](crate::Pooled::into_handle). The pool keeps the object until you
+/// Get one from [`Pooled::into_handle`](crate::Pooled::into_handle). The pool keeps the object until you
 /// [release](crate::Pool::release) the handle. From then on the handle is *stale*: it gives an
 /// error, and never reaches the object's next holder. A thread that finds it stale also sees all that
 /// the releasing thread had written before, so a handle can stand for a job that others wait for.

@@ -33,9 +33,9 @@ impl<T> Pooled<'_, T> {
     }
 }
 
-/// # Handles in a shared pool
+/// # Handles
 ///
-/// These need only `&self`, so any threads can call them at once. None of them waits: a borrow that clashes with
+/// All but `shrink_to_fit` need only `&self`, so any threads can call them at once. None of them waits: a borrow that clashes with
 /// another gives [`Busy`](HandleError::Busy).
 ///
 /// A *pass* is a loop over all live handles, in no set order. It meets each handle that is live throughout exactly
@@ -129,8 +129,7 @@ impl<T, E> Pool<T, E> {
     /// not reach.
     ///
     /// An object that is borrowed when its turn comes gets a second try at the end, and is missed
-    /// if it is borrowed even then. If you have the pool by `&mut`, use
-    /// [`live_mut`](Self::live_mut), which misses none and is faster.
+    /// if it is borrowed even then.
     ///
     /// ```
     /// use magpool::{Pool, Pooled};
@@ -182,5 +181,30 @@ impl<T, E> Pool<T, E> {
             let give_back = |node| drop(Pooled::new(&self.core, node));
             released.map(|node| panics.run(|| node.map(give_back))).count()
         })
+    }
+
+    /// Frees the memory that the pool has kept for handles that are now released. Those handles
+    /// stay stale, and live ones stay valid. It destroys no object: [`trim`](Self::trim) does that.
+    ///
+    /// Call it after a level or a burst, and not in every frame, since it looks at every handle's
+    /// slot. Slots are freed in pages of 64, so each live handle can keep 1 KiB.
+    ///
+    /// ```
+    /// use magpool::{Pool, Pooled};
+    ///
+    /// let mut pool = Pool::<String>::default();
+    /// let burst: Vec<_> = (0..10_000).map(|_| Pooled::into_handle(pool.take())).collect();
+    /// pool.release_all();
+    /// pool.trim(100);
+    /// pool.shrink_to_fit();
+    ///
+    /// let new = Pooled::into_handle(pool.take());
+    /// assert!(pool.contains(new) && !pool.contains(burst[0]));
+    /// ```
+    pub fn shrink_to_fit(&mut self) {
+        if let Some(table) = self.core.handles().get() {
+            // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
+            unsafe { table.shrink() };
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::item::{Hashed, Hashes, Item};
 use super::latch::Held;
 use super::shard::Shard;
 use crate::sync::{Mutex, MutexGuard, RandomState, Relaxed, capacity, local};
-use crate::threads::{PerThread, Roster, Who};
+use crate::threads::{PerThread, Roster};
 use crossbeam::utils::CachePadded;
 use foldhash::fast::FixedState;
 use std::array;
@@ -93,7 +93,7 @@ impl<N: Item> Store<N> {
     #[inline(always)]
     fn front(&self) -> Option<&Front<N>> {
         let fronts = self.fronts.as_ref()?;
-        Some(fronts.entry().local().or_else(|| fronts.local(Who::THREAD))?.get())
+        Some(fronts.entry().local().or_else(|| fronts.local())?.get())
     }
 
     /// The warm take.

@@ -12,9 +12,6 @@
 //! 2. No take waits for a permit that the ledger could give.
 //!
 //! This lock is taken before the cache's, and no user code runs under either.
-//!
-//! A take, a resize and a close act as `Who::BORROWER`, so they may only come through a reference to the
-//! `Pool`. A managed pool makes them through copies of its core too, but it has no exclusive magazine.
 
 use super::watchers::Watchers;
 use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
@@ -23,7 +20,7 @@ use crate::handle::Table;
 use crate::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
 use crate::stats::Stats;
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
-use crate::threads::{ExitJob, Who};
+use crate::threads::ExitJob;
 use crate::unwind::{self, Deferred};
 use crate::upkeep::{Expiry, Upkeep};
 use crate::wait::{self, Queue, Supply, Woken};
@@ -227,26 +224,15 @@ impl<T> Core<T> {
         let once_more = || {
             // The cache may have been suspended only for another take's search, which the lock outwaits.
             let _state = self.lock();
-            self.cache().take(Who::BORROWER)
+            self.cache().take()
         };
-        let next = || self.find_object(Who::BORROWER).or_else(once_more);
+        let next = || self.find_object().or_else(once_more);
         std::iter::from_fn(next).find_map(|node| node.check_out().ok())
     }
 
     /// An idle object, with no check run, unless a waiter has a prior claim.
-    pub(super) fn find_object(&self, who: Who) -> Option<Node<T>> {
-        self.cache().find(who, || self.settle())
-    }
-
-    /// A whole return, hooks and all, for an object that is in no guard.
-    #[inline(always)]
-    pub(crate) fn return_as(&self, who: Who, node: Node<T>) {
-        self.assert_owns(&node);
-        if let Some(node) = node.check_in()
-            && let Err(node) = self.cache().push_warm(who, node)
-        {
-            self.store_or_destroy(who, node);
-        }
+    pub(super) fn find_object(&self) -> Option<Node<T>> {
+        self.cache().find(|| self.settle())
     }
 
     /// `None` at `max_size`, or once closed.
@@ -294,7 +280,7 @@ impl<T> Core<T> {
     /// leaves no room. No hook runs.
     pub(crate) fn store(&self, node: Node<T>, to: Destination) -> Result<(), Node<T>> {
         self.assert_owns(&node);
-        self.answer_visitor(to.who());
+        self.answer_visitor();
         if self.cache().is_suspended()
             && let mut state = self.lock()
             && state.needs_objects()
@@ -322,14 +308,14 @@ impl<T> Core<T> {
     /// The slow part of a return. The hooks have run.
     #[cold]
     #[inline(never)]
-    pub(super) fn store_or_destroy(&self, who: Who, node: Node<T>) {
-        self.store(node, Destination::Magazine(who)).unwrap_or_else(Node::destroy);
+    pub(super) fn store_or_destroy(&self, node: Node<T>) {
+        self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
     }
 
     /// Lets go of what a sandbox has kept out of reach in the caller's magazine.
     #[inline]
-    pub(super) fn answer_visitor(&self, who: Who) {
-        if self.cache().answer_visitor(who) {
+    pub(super) fn answer_visitor(&self) {
+        if self.cache().answer_visitor() {
             self.settle();
         }
     }
@@ -344,17 +330,16 @@ impl<T> Core<T> {
     /// Gives the cache's objects to whoever needs them.
     #[cold]
     pub(super) fn settle(&self) {
-        self.settle_and_unlock(Who::THREAD, self.lock(), Afterwards::default());
+        self.settle_and_unlock(self.lock(), Afterwards::default());
     }
 
     fn settle_and_unlock(
         &self,
-        who: Who,
         mut state: MutexGuard<'_, State<T>>,
         mut afterwards: Afterwards<T>,
     ) {
         if state.needs_objects() {
-            self.suspend_cache(who);
+            self.suspend_cache();
         }
         // Stale first, since those are the ones to destroy.
         while state.needs_objects()
@@ -365,8 +350,8 @@ impl<T> Core<T> {
         self.unlock_and_finish(state, afterwards);
     }
 
-    fn suspend_cache(&self, who: Who) {
-        self.cache().suspend(who, || (self.0.exit_job)(self));
+    fn suspend_cache(&self) {
+        self.cache().suspend(|| (self.0.exit_job)(self));
     }
 
     /// Restores the second rule, unlocks, and does what was left. If user code panics, the rest is done first.
@@ -430,7 +415,7 @@ impl<T> Core<T> {
         let permits =
             is_over.then(|| state.takers.take_back_all(|it| matches!(it, Grant::Permit(_))));
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(Who::BORROWER, state, Afterwards::default()));
+            panics.run(|| self.settle_and_unlock(state, Afterwards::default()));
             permits.into_iter().flatten().for_each(|permit| _ = panics.run(|| drop(permit)));
         });
         self.cache().shrink();
@@ -447,7 +432,7 @@ impl<T> Core<T> {
         let mut afterwards = Afterwards::default();
         let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(Who::BORROWER, state, afterwards));
+            panics.run(|| self.settle_and_unlock(state, afterwards));
             let held = self.handles().get().into_iter().flat_map(Table::release_all).flatten();
             for grant in held.map(Grant::Object).chain(uncollected).collect::<Vec<_>>() {
                 panics.run(|| drop(grant));
@@ -496,7 +481,7 @@ impl<T> Supply for Core<T> {
     }
 
     fn find(&self, _: Wants) -> Option<Grant<T>> {
-        self.find_object(Who::BORROWER).map(Grant::Object)
+        self.find_object().map(Grant::Object)
     }
 
     fn seems_exhausted(&self) -> bool {
@@ -522,7 +507,7 @@ impl<T> Supply for Core<T> {
             return Ok(Some(Grant::Permit(permit)));
         }
         if !state.needs_objects() {
-            self.suspend_cache(Who::BORROWER);
+            self.suspend_cache();
             if let Some(node) = self.cache().remove(&[Age::Fresh, Age::Stale]) {
                 return Ok(Some(Grant::Object(node)));
             }
@@ -538,7 +523,7 @@ impl<T> Supply for Core<T> {
 
     fn give_back(&self, grant: Grant<T>) {
         if let Grant::Object(node) = grant {
-            self.store_or_destroy(Who::THREAD, node);
+            self.store_or_destroy(node);
         }
     }
 

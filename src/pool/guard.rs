@@ -7,7 +7,6 @@ use super::core::{Core, Node};
 use crate::cache::{Cache, Shortcut};
 use crate::forward::forward;
 use crate::object::Rejected;
-use crate::threads::Who;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
@@ -140,7 +139,7 @@ unsafe fn finish_return<T>(node: Node<T>, rejected: Option<Rejected>) {
     let core = unsafe { uncounted_core(&node) };
     // The guard may have come from another thread, and so have the wrong shortcut.
     if let Err(node) = core.cache().shortcut().push(node) {
-        core.store_or_destroy(Who::BORROWER, node);
+        core.store_or_destroy(node);
     }
 }
 
@@ -176,7 +175,7 @@ impl<T> Drop for OwnedPooled<T> {
 fn finish_owned_return<T>(node: Node<T>, rejected: Option<Rejected>) {
     match rejected {
         Some(rejected) => node.reject(rejected),
-        None => node.permit().core().clone().store_or_destroy(Who::THREAD, node),
+        None => node.permit().core().clone().store_or_destroy(node),
     }
 }
 

@@ -28,7 +28,6 @@ use crate::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::object::Permit as _;
 use crate::reset::Reset;
 use crate::stats::Stats;
-use crate::threads::Who;
 use crate::upkeep::Clock;
 use crate::wait::{self, Caller};
 use builder::Source;
@@ -55,7 +54,7 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// | Make a pool | [`new`](Self::new), or [`builder`](Self::builder) for caps and expiry |
 /// | Make one whose factory can fail, or that has none | [`fallible_builder`](Self::fallible_builder), [`manual_builder`](Self::manual_builder) |
 /// | Take an object | [`take`](Self::take), [`try_take`](Self::try_take), [`take_timeout`](Self::take_timeout), [`take_async`](Self::take_async) |
-/// | Keep an id in place of a guard | [`spawn`](Self::spawn), [`live_mut`](Self::live_mut), [`get`](Self::get), [`release`](Self::release) |
+/// | Keep an id in place of a guard | [`Pooled::into_handle`], [`get`](Self::get), [`release`](Self::release) |
 /// | Look after the pool | [`stats`](Self::stats), [`trim`](Self::trim), [`sweep`](Self::sweep), [`close`](Self::close) |
 ///
 /// ```
@@ -310,24 +309,6 @@ impl<T, E> Pool<T, E> {
             Some(timeout) => request.block(timeout),
             None => request.try_now(),
         })
-    }
-
-    /// Like `try_take`, through the caller's magazine and with no guard.
-    #[inline(always)]
-    pub(crate) fn try_take_as(&self, who: Who) -> Result<Node<T>, TakeError<E>> {
-        let check = |(node, has_checks): (Node<T>, bool)| {
-            if has_checks { node.check_out_or_destroy() } else { Some(node) }
-        };
-        self.core.cache().pop_warm(who).and_then(check).map_or_else(|| self.request_as(who), Ok)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn request_as(&self, who: Who) -> Result<Node<T>, TakeError<E>> {
-        let mut idle = std::iter::from_fn(|| self.core.find_object(who));
-        // With nothing idle, it no longer matters whose magazine a take looks in.
-        let make = || self.request(None).map(Pooled::into_node);
-        idle.find_map(|node| node.check_out().ok()).map_or_else(make, Ok)
     }
 
     async fn request_async(&self, wants: Wants) -> Result<Grant<T>, TakeError> {

@@ -3,7 +3,6 @@
 
 use super::core::{Core, Grant, Permit, Wants};
 use crate::error::TakeError;
-use crate::threads::Who;
 use crate::wait::{self, Caller, Ticket};
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -60,7 +59,7 @@ impl<'a, T> Request<'a, T> {
             };
             if grant.is_pending() {
                 // This thread may be about to wait for objects that only it can reach.
-                self.core.answer_visitor(Who::THREAD);
+                self.core.answer_visitor();
             }
             match ready!(grant)? {
                 Grant::Object(node) => match node.check_out() {
@@ -79,7 +78,7 @@ impl<'a, T> Request<'a, T> {
         caller: Caller<'_>,
     ) -> Poll<Result<Grant<T>, TakeError>> {
         let is_late = caller.is_late();
-        let grant = if !is_late && let Some(node) = self.core.find_object(Who::BORROWER) {
+        let grant = if !is_late && let Some(node) = self.core.find_object() {
             Poll::Ready(Ok(Grant::Object(node)))
         } else if self.core.may_make(self.wants, self.ticket.has_waited()) {
             return Poll::Ready(Ok(Grant::Permit(spare)));

@@ -5,7 +5,6 @@
 
 use super::core::{Core, Node};
 use crate::cache::Age;
-use crate::threads::Who;
 use crate::unwind::Deferred;
 use crate::upkeep::{Clock, Progress, earlier};
 use std::cell::RefCell;
@@ -25,7 +24,7 @@ pub(super) fn trim<T>(core: &Core<T>, keep: usize) -> usize {
         let (surplus, ages) = (core.idle().saturating_sub(keep), [Age::Stale, Age::Fresh]);
         let mut destroyed = destroy(core, &ages, surplus, panics);
         if destroyed < surplus {
-            gather(core, Who::BORROWER, panics);
+            gather(core, panics);
             destroyed += destroy(core, &ages, surplus - destroyed, panics);
         }
         core.cache().shrink();
@@ -79,8 +78,8 @@ fn remove<T>(core: &Core<T>, ages: &[Age]) -> impl Iterator<Item = Node<T>> {
     iter::from_fn(|| core.cache().remove(ages))
 }
 
-fn gather<T>(core: &Core<T>, who: Who, panics: &mut Deferred) {
-    core.cache().gather(who);
+fn gather<T>(core: &Core<T>, panics: &mut Deferred) {
+    core.cache().gather();
     panics.run(|| core.settle_if_suspended());
 }
 
@@ -92,7 +91,7 @@ fn sift<T>(
     destroy: fn(Node<T>, &mut Deferred),
     panics: &mut Deferred,
 ) -> usize {
-    gather(core, Who::THREAD, panics);
+    gather(core, panics);
     let (panics, mut destroyed) = (RefCell::new(panics), 0);
     for age in [Age::Stale, Age::Fresh] {
         let looks = if destroyed < most { most.saturating_mul(LOOKS_PER_OBJECT) } else { 0 };

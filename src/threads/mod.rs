@@ -15,17 +15,13 @@
 //! values, and removing those of threads that have exited. That is the whole proof that no value is
 //! freed under a reader: a [`Local`] is used only by a thread that has not exited, and a [`Member`]
 //! only under the lock.
-//!
-//! One more value belongs to no thread, but to whoever has the container's pool by `&mut`. That
-//! *exclusive* value follows a game's frame from thread to thread. It is never removed, and [`Who`] says
-//! which value a call means.
 
 mod identity;
 
 pub(crate) use identity::{ExitJob, Thread, thread_number};
 
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
-use crate::sync::{OnceBox, capacity, global, load_own, unlikely};
+use crate::sync::{capacity, global, load_own, unlikely};
 use identity::{Name, THIS_COPY, Threads};
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -46,43 +42,10 @@ pub(crate) struct PerThread<V> {
     /// A copy of its mask, which can lag. It lets a lookup load both at once.
     mask: AtomicUsize,
     threads: &'static Threads,
-    exclusive: OnceBox<OwnLines<V>>,
-    gap: [u8; 32],
+    gap: [u8; 40],
     locked: Mutex<Locked<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
-}
-
-/// Who is calling. That decides which value is its own, and which of the others may be in use.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Who(Role);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Thread,
-    Borrower,
-    Exclusive,
-}
-
-impl Who {
-    /// Any thread, such as the upkeep thread or one that drops an owned guard.
-    pub(crate) const THREAD: Self = Self(Role::Thread);
-    /// A thread that has borrowed the pool, and so knows that no one is using the exclusive value. It looks
-    /// into that with no fence, so `exclusive` relies on no one else claiming to be this.
-    pub(crate) const BORROWER: Self = Self(Role::Borrower);
-
-    /// # Safety
-    ///
-    /// It is used with one pool, and only while the caller has that by `&mut`. So no other thread is
-    /// exclusive or a borrower there meanwhile, and all that were are ordered before it.
-    #[inline(always)]
-    pub(crate) unsafe fn exclusive() -> Self {
-        Self(Role::Exclusive)
-    }
-
-    pub(crate) fn is_exclusive(self) -> bool {
-        self.0 == Role::Exclusive
-    }
 }
 
 struct Locked<V> {
@@ -206,8 +169,7 @@ impl<V> PerThread<V> {
             table: AtomicPtr::new(empty_table().head().cast()),
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
-            exclusive: OnceBox::new(),
-            gap: [0; 32],
+            gap: [0; 40],
             locked: Mutex::new(Locked { tables: Vec::new(), values: Vec::new() }),
             bounds: PhantomData,
         }
@@ -229,12 +191,9 @@ impl<V> PerThread<V> {
         unsafe { Entry::after(self.head(), identity::name(), Some(mask)) }
     }
 
-    /// The caller's value, if it has one. It is wait-free.
+    /// This thread's value, if it has one. It is wait-free.
     #[inline]
-    pub(crate) fn local(&self, who: Who) -> Option<Local<'_, V>> {
-        if who.is_exclusive() {
-            return self.exclusive.get().map(|value| Local(&value.0, PhantomData));
-        }
+    pub(crate) fn local(&self) -> Option<Local<'_, V>> {
         let name = (self.threads.name)();
         // SAFETY: tables last as long as `self`.
         unsafe { Entry::after(self.head(), name, None) }.local_of(name)
@@ -246,54 +205,43 @@ impl<V> PerThread<V> {
         make: impl FnOnce() -> V,
         last_look: impl FnMut(Member<'_, V>),
     ) -> Option<Local<'_, V>> {
-        self.local(Who::THREAD).or_else(|| self.lock().local_or(make, last_look))
+        self.local().or_else(|| self.lock().local_or(make, last_look))
     }
 
     pub(crate) fn lock(&self) -> Roster<'_, V> {
-        self.lock_as(Who::THREAD)
+        Roster { container: self, locked: self.locked.lock() }
     }
 
-    pub(crate) fn lock_as(&self, who: Who) -> Roster<'_, V> {
-        Roster { container: self, who, locked: self.locked.lock() }
-    }
-
-    pub(crate) fn try_lock(&self, who: Who) -> Option<Roster<'_, V>> {
-        Some(Roster { container: self, who, locked: self.locked.try_lock()? })
+    pub(crate) fn try_lock(&self) -> Option<Roster<'_, V>> {
+        Some(Roster { container: self, locked: self.locked.try_lock()? })
     }
 }
 
 /// All threads' values, locked.
 pub(crate) struct Roster<'a, V> {
     container: &'a PerThread<V>,
-    who: Who,
     locked: MutexGuard<'a, Locked<V>>,
 }
 
 impl<'a, V> Roster<'a, V> {
     pub(crate) fn iter(&self) -> impl Iterator<Item = Member<'_, V>> + Clone {
-        let (PerThread { threads, exclusive, .. }, who) = (self.container, self.who);
-        let values = self.locked.values.iter().map(|(thread, value)| (Some(thread), value.get()));
-        let all = values.chain(exclusive.get().map(|value| (None, &value.0)));
-        all.map(move |(thread, value)| Member { value, thread, threads, who })
+        let threads = self.container.threads;
+        let values = self.locked.values.iter();
+        values.map(move |(thread, value)| Member { value: value.get(), thread, threads })
     }
 
-    /// The caller's value, if it has one, with the proof that no other thread is looking at it.
+    /// This thread's value, if it has one, with the proof that no other thread is looking at it.
     pub(crate) fn alone(&self) -> Option<Alone<'_, V>> {
-        self.container.local(self.who).map(Alone)
+        self.container.local().map(Alone)
     }
 
-    /// The caller's value, made on first use. A thread's is made after a `remove_exited`, and is `None` late in
-    /// its exit.
+    /// This thread's value, made on first use, after a `remove_exited`. `None` late in the thread's exit.
     pub(crate) fn local_or(
         &mut self,
         make: impl FnOnce() -> V,
         last_look: impl FnMut(Member<'_, V>),
     ) -> Option<Local<'a, V>> {
-        if self.who.is_exclusive() {
-            let value = self.container.exclusive.get_or_init(|| OwnLines(make()));
-            return Some(Local(&value.0, PhantomData));
-        }
-        self.container.local(self.who).or_else(|| {
+        self.container.local().or_else(|| {
             let thread = (self.container.threads.current)()?;
             self.remove_exited(last_look);
             let new = (thread, Owned(NonNull::from(Box::leak(Box::new(OwnLines(make()))))));
@@ -302,7 +250,7 @@ impl<'a, V> Roster<'a, V> {
             if !fits {
                 self.grow();
             }
-            self.container.local(self.who)
+            self.container.local()
         })
     }
 
@@ -329,14 +277,13 @@ impl<'a, V> Roster<'a, V> {
             let entries = tables.iter().map(|table| &table.entry(thread.name()).owner);
             let owned = entries.filter(|owner| owner.load(Relaxed) == thread.name().address);
             owned.for_each(|owner| owner.store(0, Relaxed));
-            last_look(Member { value: value.get(), thread: Some(&thread), threads, who: self.who });
+            last_look(Member { value: value.get(), thread: &thread, threads });
         }
         values.shrink_to(4 * values.len().max(1));
     }
 }
 
-/// The caller's value. No other thread has one to the same value: this is not `Send`, and only one thread at
-/// a time is exclusive.
+/// This thread's value. No other thread has one to the same value, since this is not `Send`.
 pub(crate) struct Local<'a, V>(&'a V, PhantomData<*const ()>);
 
 impl<'a, V> Local<'a, V> {
@@ -363,7 +310,7 @@ impl<V> Deref for Local<'_, V> {
     }
 }
 
-/// The caller's value, while it holds the lock.
+/// This thread's value, while it holds the lock.
 pub(crate) struct Alone<'a, V>(Local<'a, V>);
 
 impl<'a, V> Deref for Alone<'a, V> {
@@ -377,11 +324,8 @@ impl<'a, V> Deref for Alone<'a, V> {
 /// Any thread's value, while this thread holds the lock.
 pub(crate) struct Member<'a, V> {
     value: &'a V,
-    /// `None` for the exclusive value.
-    thread: Option<&'a Arc<Thread>>,
+    thread: &'a Arc<Thread>,
     threads: &'static Threads,
-    /// Who holds the lock.
-    who: Who,
 }
 
 impl<'a, V> Member<'a, V> {
@@ -389,15 +333,13 @@ impl<'a, V> Member<'a, V> {
         self.value
     }
 
-    pub(crate) fn thread(&self) -> Option<&Arc<Thread>> {
+    pub(crate) fn thread(&self) -> &Arc<Thread> {
         self.thread
     }
 
     /// Whether its owner may be using it now. A thread is not if it is this one, or has exited.
     pub(crate) fn may_be_in_use(&self) -> bool {
-        self.thread.map_or(self.who == Who::THREAD, |thread| {
-            thread.name().address != (self.threads.name)().address && !thread.has_exited()
-        })
+        self.thread.name().address != (self.threads.name)().address && !self.thread.has_exited()
     }
 }
 

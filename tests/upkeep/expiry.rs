@@ -155,7 +155,7 @@ fn a_drop_waits_for_its_own_pools_sweep_and_no_other() {
     let mut pool =
         Arc::new(census.builder().idle_timeout(SHORT).on_destroy(slow).prewarm(1).build());
     has_begun.recv().unwrap();
-    assert!(Arc::get_mut(&mut pool).is_some_and(|pool| pool.live_mut().iter_mut().count() == 0));
+    assert!(Arc::get_mut(&mut pool).is_some());
     every_kind(TIMED).into_iter().for_each(|other| (other.burst)(1));
 
     let dropper = thread::spawn(move || (drop(pool), census.alive()).1);

@@ -4,7 +4,7 @@
 //! thread fills a page of its own, so that two threads' slots seldom share a cache line.
 
 use super::pages::{PAGE, Pages};
-use crate::threads::{Who, thread_number};
+use crate::threads::thread_number;
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
@@ -14,7 +14,7 @@ pub(super) type Claim = NonZeroU32;
 
 #[derive(Default)]
 pub(super) struct Claims {
-    /// The page that each caller is filling: first whoever has the pool by `&mut`, then each thread by its number.
+    /// The page that each thread is filling, by its number.
     filling: Vec<Option<usize>>,
     /// The pages that were full, and have had a claim given up since.
     with_space: BTreeSet<usize>,
@@ -24,8 +24,8 @@ pub(super) struct Claims {
 
 impl Claims {
     /// A free slot that has a generation left. The caller must fill it.
-    pub(super) fn claim<T>(&mut self, pages: &Pages<T>, who: Who) -> Claim {
-        let caller = if who.is_exclusive() { 0 } else { 1 + thread_number() };
+    pub(super) fn claim<T>(&mut self, pages: &Pages<T>) -> Claim {
+        let caller = thread_number();
         self.filling.resize(self.filling.len().max(caller + 1), None);
         loop {
             if let Some(page) = self.filling[caller]

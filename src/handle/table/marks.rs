@@ -6,7 +6,6 @@
 //! makes sure, the page is *in doubt*, and still counts as marked for other passes.
 
 use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence, update};
-use crate::threads::Who;
 
 /// Pages in a group.
 pub(super) const GROUP: usize = capacity(32, 2);
@@ -27,16 +26,15 @@ impl Marks {
         ((bits | bits >> 32 | 1 << GROUP) >> (page % GROUP)).trailing_zeros() as usize
     }
 
-    /// Has the page marked when `fill` makes a handle live, and afterwards. It ends with a fence, unless the
-    /// caller is exclusive, and so races no pass.
+    /// Has the page marked when `fill` makes a handle live, and afterwards. It ends with a fence.
     #[inline(always)]
-    pub(super) fn mark_around(&self, page: usize, who: Who, fill: impl FnOnce()) {
+    pub(super) fn mark_around(&self, page: usize, fill: impl FnOnce()) {
         let marked = 1 << (page % GROUP);
         let mark =
             || (self.0.load(Relaxed) & marked == 0).then(|| self.0.fetch_or(marked, Relaxed));
         mark();
         fill();
-        while !who.is_exclusive() {
+        loop {
             // SeqCst: pairs with the fence in `unmark_if`, and with the one in `Cache::suspend`.
             fence(SeqCst);
             if mark().is_none() {

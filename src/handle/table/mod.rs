@@ -16,15 +16,12 @@ mod slot;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod unique;
-mod view;
 
 pub(super) use borrow::Borrow;
 pub(super) use slot::{Denied, Exclusive, Shared};
-pub(super) use view::View;
 
 use crate::pool::{Core, Node};
 use crate::sync::Mutex;
-use crate::threads::Who;
 use claims::{Claim, Claims};
 use crossbeam::utils::CachePadded;
 use pages::{Directory, PAGE, Pages};
@@ -104,8 +101,9 @@ impl<T> Table<T> {
     #[inline]
     pub(super) unsafe fn issue(core: &Core<T>, node: Node<T>) -> Id {
         let table = core.handles().get_or_init(Self::new);
-        // SAFETY: as the caller promises.
-        let id = unsafe { table.fill(Who::BORROWER, node) };
+        let address = node.address();
+        let filled = table.try_fill(node, |slot| slot.address() == address);
+        let id = filled.unwrap_or_else(|node| table.fill_new_slot(node));
         // Either this sees the close, or the close's pass sees the handle: filling ends with a fence, and
         // a close suspends the cache, which makes one, before its pass.
         if core.is_closed() {
@@ -114,26 +112,9 @@ impl<T> Table<T> {
         id
     }
 
-    /// Puts an object into its slot, or else a new one, and gives its handle.
-    ///
-    /// # Safety
-    ///
-    /// The node is of this table's pool, which the caller has borrowed.
-    #[inline(always)]
-    pub(super) unsafe fn fill(&self, who: Who, node: Node<T>) -> Id {
-        let address = node.address();
-        let filled = self.try_fill(who, node, |slot| slot.address() == address);
-        filled.unwrap_or_else(|node| self.fill_new_slot(who, node))
-    }
-
     /// Fills the slot, if `holds` says that the node's claim does, and it has a generation left.
     #[inline(always)]
-    fn try_fill(
-        &self,
-        who: Who,
-        node: Node<T>,
-        holds: impl FnOnce(&Slot<T>) -> bool,
-    ) -> Result<Id, Node<T>> {
+    fn try_fill(&self, node: Node<T>, holds: impl FnOnce(&Slot<T>) -> bool) -> Result<Id, Node<T>> {
         let directory = self.directory();
         let place = node.slot.map(|claim| claim.get() - 1).and_then(|index| {
             let slot = directory.slot(index).filter(|slot| holds(slot))?;
@@ -142,16 +123,16 @@ impl<T> Table<T> {
         let Some((index, generation, slot)) = place else { return Err(node) };
         let page = index as usize / PAGE;
         // SAFETY: the node has the claim.
-        directory.marks(page).mark_around(page, who, || unsafe { slot.fill(node, generation) });
+        directory.marks(page).mark_around(page, || unsafe { slot.fill(node, generation) });
         Ok(Id::new(self.id, index, generation))
     }
 
     #[cold]
     #[inline(never)]
-    fn fill_new_slot(&self, who: Who, mut node: Node<T>) -> Id {
-        let claim = *node.slot.insert(self.claims.lock().claim(&self.pages, who));
+    fn fill_new_slot(&self, mut node: Node<T>) -> Id {
+        let claim = *node.slot.insert(self.claims.lock().claim(&self.pages));
         self.directory().note_address(claim.get() - 1, node.address().addr());
-        self.try_fill(who, node, |_| true).unwrap_or_else(|_| unreachable!("a new claim is usable"))
+        self.try_fill(node, |_| true).unwrap_or_else(|_| unreachable!("a new claim is usable"))
     }
 
     /// Precedes the end of an object. It is the only use of the table that needs no borrow of the pool.

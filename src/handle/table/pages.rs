@@ -24,9 +24,6 @@ pub(super) struct Page<T> {
     /// A bit for each slot that a node has the claim to, or that has had its last generation.
     /// It is used under the lock of the claims.
     claimed: AtomicU64,
-    /// A bit for each slot that a parallel pass has refused, and has yet to release.
-    #[cfg(feature = "rayon")]
-    refused: AtomicU64,
 }
 
 impl<T> Page<T> {
@@ -40,16 +37,6 @@ impl<T> Page<T> {
             Some(claimed.trailing_ones() as usize)
         };
         iter::from_fn(first_free).find(|&at| self.slots[at].generation() < u32::MAX)
-    }
-
-    #[cfg(feature = "rayon")]
-    fn refused(&self) -> impl Iterator<Item = &Slot<T>> {
-        let mut bits = self.refused.load(Relaxed);
-        iter::from_fn(move || {
-            let slot = self.slots.get(bits.trailing_zeros() as usize)?;
-            bits &= bits - 1;
-            Some(slot)
-        })
     }
 
     /// Says whether the page was full.
@@ -172,34 +159,6 @@ impl<T> Directory<T> {
     }
 }
 
-/// The notes of a parallel pass. They are relaxed, since rayon's join orders them.
-#[cfg(feature = "rayon")]
-impl<T> Directory<T> {
-    pub(super) fn refuse(&self, index: u32) {
-        let (page, at) = (self.page(index as usize / PAGE), index as usize % PAGE);
-        page.inspect(|page| _ = page.refused.fetch_or(1 << at, Relaxed));
-    }
-
-    /// Gives `f` each slot that has been refused since the last call, in order. It must not panic.
-    #[inline]
-    pub(super) fn take_refused(&self, mut f: impl FnMut(&Slot<T>)) {
-        /// So many pages' objects fit in a core's own cache, even if all are refused.
-        const STRETCH: usize = 64;
-        let marked_from = |page| self.first_marked(page..self.len());
-        let marked = iter::successors(marked_from(0), |page| marked_from(page + 1));
-        let mut pages = marked.filter_map(|page| self.page(page)).peekable();
-        while pages.peek().is_some() {
-            // The objects are in other cores' caches, so fetch many side by side before using any.
-            let stretch = pages.clone().take(STRETCH);
-            stretch.flat_map(Page::refused).for_each(|slot| prefetch(slot.address().addr()));
-            for page in pages.by_ref().take(STRETCH) {
-                page.refused().for_each(&mut f);
-                page.refused.store(0, Relaxed);
-            }
-        }
-    }
-}
-
 impl<T> Pages<T> {
     pub(super) fn new() -> Self {
         let empty = Arc::new(Directory { entries: Box::new([]), marks: Box::new([]) });
@@ -240,12 +199,7 @@ impl<T> Pages<T> {
         let directory = self.directory();
         if directory.page(page).is_none() {
             let slots = array::from_fn(|_| Slot::new(floor));
-            let new = Box::into_raw(Box::new(Page {
-                slots,
-                claimed: AtomicU64::new(0),
-                #[cfg(feature = "rayon")]
-                refused: AtomicU64::new(0),
-            }));
+            let new = Box::into_raw(Box::new(Page { slots, claimed: AtomicU64::new(0) }));
             // Release: pairs with the Acquire in `Directory::page`; publishes the page.
             directory.entries[page].page.store(new, Release);
         }

@@ -4,7 +4,6 @@ use super::pages::{Directory, PAGE};
 use super::prefetch::prefetch;
 use super::slot::Slot;
 use super::{Id, Table};
-use std::iter;
 use std::ops::Range;
 
 /// A pass prefetches the node this many slots ahead.
@@ -17,12 +16,6 @@ pub(super) struct Pass<'a, T> {
     table: &'a Table<T>,
     /// The indexes beyond that page.
     rest: Range<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Step {
-    Slot,
-    Page,
 }
 
 /// Slots that lie side by side.
@@ -53,10 +46,6 @@ impl<'a, T> Run<'a, T> {
             return Some(Run { slots: &page.slots[start - first..end - first], start });
         }
     }
-
-    fn live(&self) -> usize {
-        self.slots.iter().filter_map(Slot::live_generation).count()
-    }
 }
 
 fn pages_of(slots: &Range<usize>) -> Range<usize> {
@@ -69,27 +58,16 @@ impl<'a, T> Pass<'a, T> {
         Self { run: Run { slots: &[], start: 0 }, table, rest: range }
     }
 
-    /// Where the range can be cut: at each live slot, or only at the first of each page.
-    pub(super) fn cuts(mut self, step: Step) -> impl Iterator<Item = usize> {
-        iter::from_fn(move || {
-            let (id, _) = self.next()?;
-            if step == Step::Page {
-                self.run.slots = &[];
-            }
-            Some(id.index() as usize)
-        })
-    }
-
     /// For a pass that has not begun. See `Table::middle`.
     #[cfg(feature = "rayon")]
-    pub(super) fn middle(self) -> Option<usize> {
+    pub(super) fn middle(mut self) -> Option<usize> {
         let (pages, all) = (self.table.directory(), pages_of(&self.rest));
         let after = |page: &usize| pages.first_marked(page + 1..all.end);
-        let marked = || iter::successors(pages.first_marked(all.clone()), after);
+        let marked = || std::iter::successors(pages.first_marked(all.clone()), after);
         match marked().count() / 2 {
             0 => {
                 let half = Self::new(self.table, self.rest.clone()).count() / 2;
-                self.cuts(Step::Slot).nth(half).filter(|_| half > 0)
+                self.nth(half).filter(|_| half > 0).map(|(id, _)| id.index() as usize)
             }
             half => marked().nth(half).map(|page| page * PAGE),
         }
@@ -124,9 +102,5 @@ impl<'a, T> Iterator for Pass<'a, T> {
             }
             self.turn()?;
         }
-    }
-
-    fn count(mut self) -> usize {
-        self.run.live() + iter::from_fn(|| self.turn().map(|()| self.run.live())).sum::<usize>()
     }
 }

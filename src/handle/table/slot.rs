@@ -185,19 +185,6 @@ impl<T> Slot<T> {
         (unsafe { self.take() }, before & LIVE != 0)
     }
 
-    /// Makes the handle stale, and gives the object. Any borrows that the state counts have been
-    /// forgotten.
-    ///
-    /// # Safety
-    ///
-    /// The slot is live, and every other use of it or its object happened before this.
-    #[inline]
-    pub(super) unsafe fn release_exclusive(&self) -> Node<T> {
-        self.state.store(self.state.load(Relaxed) & !(LIVE | BORROWS), Relaxed);
-        // SAFETY: as the caller promises.
-        unsafe { self.take() }
-    }
-
     #[cfg(all(test, not(loom)))]
     pub(super) fn state(&self) -> &AtomicU64 {
         &self.state

@@ -77,19 +77,21 @@ fn the_reader_count_cannot_overflow() {
 
 #[test]
 fn every_kind_of_pass_spares_the_next_the_empty_pages() {
-    let passes: [fn(&mut Pool<String>) -> usize; 4] = [
+    let passes: [fn(&Pool<String>) -> usize; 2] = [
         |pool| pool.handles().count(),
-        |pool| pool.live_mut().len(),
-        |pool| pool.live_mut().iter_mut().count(),
-        |pool| pool.live_mut().chunks(3).map(|part| part.len()).sum(),
+        |pool| {
+            let mut met = 0;
+            assert_eq!(pool.for_each(|_| met += 1), []);
+            met
+        },
     ];
     for pass in passes {
-        let mut pool = Pool::<String>::default();
+        let pool = Pool::<String>::default();
         let all: Vec<_> = (0..100 * PAGE).map(|_| issue(&pool)).collect();
         for handle in all.into_iter().filter(|&handle| index(handle) % 1000 != 999) {
             pool.release(handle).unwrap();
         }
-        assert_eq!((marked_pages(&pool), pass(&mut pool), marked_pages(&pool)), (100, 6, 6));
+        assert_eq!((marked_pages(&pool), pass(&pool), marked_pages(&pool)), (100, 6, 6));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use magpool::par::PooledIterator;
 use magpool::{
-    AssetCache, BufferPool, FramePool, HandleError, KeyedPool, ManagedPool, Manager, Pool, Pooled,
-    Registry, TakeError,
+    AssetCache, BufferPool, EntityPool, FramePool, HandleError, KeyedPool, ManagedPool, Manager,
+    Pool, Pooled, RefMut, Registry, TakeError,
 };
 use rayon::prelude::*;
 use std::convert::Infallible;
@@ -19,6 +19,7 @@ const MANY: usize = 2000;
 pub fn run() {
     pools();
     handles_and_frames();
+    entities();
     buffers();
     managed();
     keyed();
@@ -65,15 +66,29 @@ fn handles_and_frames() {
     let mut scratch = FramePool::<Vec<u8>>::default();
     let handles: Vec<_> = (0..MANY).map(|_| Pooled::into_handle(pool.take())).collect();
     *pool.get_mut(handles[7]).unwrap() = 7;
-    pool.live_mut().par_retain(|_, number| {
+    let missed = pool.par_for_each(|number| {
         scratch.take().push(*number);
-        *number == 7
+        if *number != 7 {
+            assert!(RefMut::release(number));
+        }
     });
+    assert_eq!(missed, []);
     assert_eq!(pool.get(handles[0]).unwrap_err(), HandleError::Stale);
     assert_eq!((pool.release_all(), pool.trim(0)), (1, MANY));
     pool.shrink_to_fit();
     scratch.reset();
     assert!(scratch.size() >= MANY && scratch.take().is_empty());
+}
+
+fn entities() {
+    let mut units = EntityPool::new(|| 0, |number| *number = 0);
+    let ids: Vec<_> = (0..MANY).map(|_| units.spawn().unwrap().0).collect();
+    units[ids[7]] = 7;
+    let saved = units.clone();
+    units.par_retain(|_, number| *number == 7);
+    assert!(units.len() == 1 && !units.contains(ids[0]));
+    units.clone_from(&saved);
+    assert!(units.iter().eq(saved.iter()));
 }
 
 fn buffers() {
