@@ -177,8 +177,7 @@ fn of_racing_releases_one_wins() {
 
 #[test]
 fn a_u64_stands_for_its_handle_and_any_other_for_none() {
-    let (mut pool, unused) =
-        (Census::default().builder().build(), Census::default().builder().build());
+    let (pool, unused) = (Census::default().builder().build(), Census::default().builder().build());
     let all = handles(&pool, 300);
     assert!(all.iter().all(|&handle| pool.handle_from_u64(handle.to_u64()) == handle));
     let issued: BTreeSet<_> = all.iter().map(|handle| handle.to_u64()).collect();

@@ -92,26 +92,36 @@ fn rollbacks<C: Container + Clone + 'static>(role: Role, entities: usize) -> Ent
     })
 }
 
-/// Passes over what is left of so many entities. The time is for one of those that there were.
-fn thinned<C: Container + 'static>(
-    side: (&'static str, Role),
-    entities: usize,
-    survivors: usize,
-) -> Entrant {
-    let build = move || {
-        let mut world = World::<C>::churned(entities, Vec::new());
-        world.thin_out(survivors);
-        world
-    };
-    rounds(side, build, entities, pass)
+fn thinned<C: Container>(entities: usize, survivors: usize) -> World<C> {
+    let mut world = World::churned(entities, Vec::new());
+    world.thin_out(survivors);
+    world
 }
 
+fn passes_with_gaps<C: Container + 'static>(role: Role, entities: usize) -> Entrant {
+    let live = entities - entities / 10;
+    rounds((C::NAME, role), move || thinned::<C>(entities, live), live, pass)
+}
+
+/// The time is for a thousandth of a pass.
 fn survivors<C: Container + 'static>() -> Vec<Entrant> {
     const BURST: usize = 1_000_000;
-    vec![
-        thinned::<C>((C::NAME, Role::Ours), BURST, 1000),
-        thinned::<C>(("the full pass", Role::Peer), BURST, BURST),
-    ]
+    let passes = |side, live| rounds(side, move || thinned::<C>(BURST, live), 1000, pass);
+    vec![passes((C::NAME, Role::Ours), 1000), passes(("the full pass", Role::Peer), BURST)]
+}
+
+/// Makes a container, fills it and drops it.
+fn first_spawns<C: Container + 'static>(role: Role, entities: usize) -> Entrant {
+    rounds(
+        (C::NAME, role),
+        || (),
+        entities,
+        move |()| {
+            let mut container = C::with_room_for(0);
+            (0..entities).for_each(|_| _ = container.insert());
+            black_box(container);
+        },
+    )
 }
 
 /// The time is for each bullet in flight.
@@ -161,9 +171,12 @@ pub fn entities() -> Vec<(String, Vec<Entrant>)> {
     add("pass", duel!(Plain, pass));
     add("pass with a tenth released", |n| {
         vec![
-            thinned::<EntityPool<Plain>>(("magpool", Ours), n, n - n / 10),
-            thinned::<Slots<Plain>>(("slotmap", Peer), n, n - n / 10),
+            passes_with_gaps::<EntityPool<Plain>>(Ours, n),
+            passes_with_gaps::<Slots<Plain>>(Peer, n),
         ]
+    });
+    add("spawn into a new pool", |n| {
+        vec![first_spawns::<EntityPool<Plain>>(Ours, n), first_spawns::<Slots<Plain>>(Peer, n)]
     });
     add("release and spawn", duel!(Plain, replace));
     add("release and spawn by tenths", duel!(Plain, replace_by_tenths));

@@ -32,9 +32,15 @@ impl Version {
         !self.is_live() && self != Self::LAST
     }
 
-    /// The version after a spawn or a release.
+    /// The version after a spawn.
     #[inline(always)]
-    pub(super) fn next(self) -> Self {
+    pub(super) fn spawned(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    /// The version after a release. No live version is above `LAST`, so this never saturates.
+    #[inline(always)]
+    pub(super) fn released(self) -> Self {
         Self(self.0.saturating_add(1))
     }
 }
@@ -102,7 +108,7 @@ impl<T> EntityId<T> {
         match NonZeroU32::new(number as u32).map(Version) {
             Some(version) if version.is_live() => Self::new((number >> 32) as usize, version),
             // With its own version, this id could find an idle object.
-            _ => Self::new(MAX_SLOTS, Version::FIRST.next()),
+            _ => Self::new(MAX_SLOTS, Version::FIRST.spawned()),
         }
     }
 }
@@ -142,6 +148,7 @@ impl<T> Hash for EntityId<T> {
     }
 }
 
+/// Shows the index, and how many entities that slot has had: `EntityId(7v1)` is the first in slot 7.
 impl<T> Debug for EntityId<T> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "EntityId({}v{})", self.index, self.version.0.get() / 2)

@@ -1,13 +1,13 @@
 //! A pool for one owner, whose objects lie side by side and are found by id.
 //!
 //! ```text
-//! slots   [ v3 orc | v6 idle | v2 empty | v9 elf ]     a version each, and perhaps an object
-//! live      1        0         0          1            lets a pass skip what is not live
-//! free    [ 2, 1 ]                                     a spawn pops, and a release pushes
+//! slots   [ 3 orc | 6 idle | 4 empty | 9 elf ]     a version each, and perhaps an object
+//! live      1       0        0         1           lets a pass skip what is not live
+//! free    [ 2, 1 ]                                 a spawn pops, and a release pushes
 //! ```
 //!
 //! An id is a slot's index and version. A release raises the version, and resets the object where it lies, so the
-//! spawn that pops that slot next finds an object ready. After a trim, a rollback or a prewarm the slot can be empty.
+//! spawn that pops that slot next finds an object ready. After a trim, a copy or a panic the slot can be empty.
 //! The spawn then moves in an idle object from any other slot, and makes one only if there is none. That keeps the cap
 //! exact, and it keeps the ids independent of the idle objects.
 //!
@@ -80,8 +80,8 @@ use std::sync::Arc;
 /// # Panics in your code
 ///
 /// The pool stays usable. If the factory panics, nothing is spawned. If the reset does, the entity is released all
-/// the same, and its object is destroyed. A call that releases or destroys several objects finishes first, and then
-/// passes the first such panic on.
+/// the same, and its object is destroyed. A call that resets or destroys several objects gets through all of them,
+/// and then passes one of the panics on.
 pub struct EntityPool<T> {
     slots: Slots<T>,
     ids: Ids,
@@ -100,6 +100,8 @@ struct Functions<T> {
 
 impl<T> EntityPool<T> {
     /// An empty pool. `create` makes an object, and `reset` cleans one when its entity is released.
+    ///
+    /// The reset should touch nothing but its object, since a snapshot also runs it, on its own copies.
     pub fn new(
         create: impl Fn() -> T + Send + Sync + 'static,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
@@ -134,9 +136,9 @@ impl<T> EntityPool<T> {
     #[must_use]
     #[track_caller]
     pub fn max_size(mut self, objects: usize) -> Self {
-        let cap = ("max_size", Some(objects));
-        BuildError::<Infallible>::or_panic(BuildError::check_cap(cap.0, cap.1));
-        BuildError::<Infallible>::or_panic(BuildError::check_fits(("len", self.len()), cap));
+        let checked = BuildError::<Infallible>::check_cap("max_size", Some(objects))
+            .and(BuildError::check_fits(("len", self.len()), ("max_size", Some(objects))));
+        BuildError::or_panic(checked);
         self.max_size = objects.min(MAX_SLOTS);
         self.trim(self.max_size - self.len());
         self
@@ -162,9 +164,11 @@ impl<T> EntityPool<T> {
     /// Ends a spawn, once the next free slot has an object.
     #[inline(always)]
     fn make_live(&mut self, index: usize) -> (EntityId<T>, &mut T) {
-        let entity = self.slots.all_mut()[index].advance();
+        let (id, object) = self.slots.all_mut()[index].parts_mut();
+        let spawned = EntityId::new(index, id.version.spawned());
         self.ids.spawn(index);
-        entity
+        id.version = spawned.version;
+        (spawned, object)
     }
 
     /// The rest of `spawn`, for when there is no free slot, or the next one has no object or no version left.
@@ -173,6 +177,8 @@ impl<T> EntityPool<T> {
         if self.len() == self.max_size {
             return None;
         }
+        // The factory runs before anything changes, so that its panic leaves no trace.
+        let new = (self.idle() == 0).then(&self.functions.create);
         let index = loop {
             let index = self.ids.next_free().or_else(|| self.open_slot())?;
             if self.slots.all()[index].version().is_usable() {
@@ -180,10 +186,11 @@ impl<T> EntityPool<T> {
             }
             self.ids.retire();
         };
-        if !self.slots.all()[index].is_filled() {
-            match self.find_idle() {
-                Some(idle) => self.slots.move_object(idle, index),
-                None => self.slots.add(index, (self.functions.create)()),
+        match new {
+            Some(object) => self.slots.add(index, object),
+            None => {
+                let idle = self.find_idle();
+                self.slots.move_object(idle, index);
             }
         }
         Some(self.make_live(index))
@@ -204,9 +211,10 @@ impl<T> EntityPool<T> {
         self.slots.size() - self.len()
     }
 
-    #[inline]
-    fn find_idle(&mut self) -> Option<usize> {
-        if self.idle() == 0 { None } else { self.slots.find_idle(self.ids.live()) }
+    /// The slot of an idle object, which there must be. The next free slot is the likeliest, and needs no search.
+    fn find_idle(&mut self) -> usize {
+        let next = self.ids.next_free().filter(|&index| self.slots.all()[index].is_filled());
+        next.or_else(|| self.slots.find_idle(self.ids.live())).expect("an object is idle")
     }
 
     /// Ends an entity: its id goes stale, and its object is reset where it lies. False if the id was stale already.
@@ -221,7 +229,7 @@ impl<T> EntityPool<T> {
 
     #[inline(always)]
     fn release_at(&mut self, index: usize) {
-        let (_, object) = self.slots.all_mut()[index].advance();
+        let object = self.slots.all_mut()[index].release();
         self.ids.release(index);
         if let Err(payload) = unwind::catch(|| (self.functions.reset)(object)) {
             self.slots.fail(index, payload);
@@ -300,7 +308,7 @@ impl<T> EntityPool<T> {
         self.pass().map(Slot::entity)
     }
 
-    /// Each entity's id and object.
+    /// Each entity's id, and its object to change.
     #[inline]
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (EntityId<T>, &mut T)> {
         EntityChunk(self.pass_mut())
@@ -380,8 +388,8 @@ impl<T> EntityPool<T> {
         (0..parts).map(move |done| EntityChunk(rest.split_off_front(rest.len() / (parts - done))))
     }
 
-    /// Makes objects until `idle` of them are idle, or the pool is at `max_size`, and says how many it made. That many
-    /// spawns then allocate nothing.
+    /// Makes objects until `idle` of them are idle, or the pool is at `max_size`, and says how many it made. The
+    /// spawns that use the idle objects then allocate nothing.
     ///
     /// ```
     /// let mut names = magpool::EntityPool::<String>::default().max_size(10);
@@ -411,9 +419,8 @@ impl<T> EntityPool<T> {
     pub fn trim(&mut self, keep: usize) -> usize {
         let surplus = self.idle().saturating_sub(keep);
         Deferred::scope(|panics| {
-            while self.idle() > keep
-                && let Some(index) = self.find_idle()
-            {
+            for _ in 0..surplus {
+                let index = self.find_idle();
                 panics.run(|| self.slots.destroy(index));
             }
         });
@@ -423,7 +430,7 @@ impl<T> EntityPool<T> {
     /// Frees the slots beyond the last live entity, as far as no idle object needs them. It destroys no object, so
     /// call [`trim`](Self::trim) first. Stale ids stay stale, and live ones stay valid.
     ///
-    /// Later spawns then use the lowest free slots first. So if a few survivors of a burst are in the way, a second
+    /// Later spawns then use the lowest free slots first. So if live entities are in the way after a burst, a second
     /// call frees their slots once they have been replaced. This changes the ids to come: in a lockstep game, every
     /// peer must call it at the same point.
     ///
@@ -455,8 +462,8 @@ impl<T> EntityPool<T> {
         Stats { size, created, destroyed, ..Stats::default() }.with_idle(self.idle())
     }
 
-    /// The first half of a rollback or a load. It releases the entities whose slots are not live among `ids`, and
-    /// then copies those. The caller must give every open slot its version, and every live one its object.
+    /// The first half of a rollback or a load. It releases each entity whose slot is not live in `ids`, and then
+    /// makes the pool's own ids a copy of those. The caller must give every open slot its version, and every live one its object.
     fn adopt(&mut self, ids: &Ids, panics: &mut Deferred) {
         self.slots.grow_to(ids.opened());
         let mut at = usize::MAX;
@@ -522,7 +529,7 @@ impl<T> EntityPool<T> {
                 return;
             }
             refused.insert(id.index());
-            let (_, object) = slot.advance();
+            let object = slot.release();
             if let Err(payload) = unwind::catch(|| reset(object)) {
                 failures.lock().unwrap_or_else(PoisonError::into_inner).push((id.index(), payload));
             }
@@ -535,7 +542,9 @@ impl<T> EntityPool<T> {
         for index in self.refused.drain() {
             self.ids.release(index);
         }
-        for (index, payload) in failures.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        let mut failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
+        failures.sort_unstable_by_key(|&(index, _)| index);
+        for (index, payload) in failures {
             panics.run(|| self.slots.fail(index, payload));
         }
         panics.resume();
@@ -628,13 +637,15 @@ impl<T: Clone> Clone for EntityPool<T> {
     /// It copies each object with `T::clone_from`. `#[derive(Clone)]` makes that allocate anew, so write it out, as
     /// [the recipe](crate::guide::recipes#saves-and-rollback) does. Once warm, a snapshot then allocates nothing.
     ///
+    /// The objects that are left over stay as idle ones, if one pool is a clone of the other, or both are of a third.
+    /// So to free what a snapshot has kept of a burst, replace it with a new clone.
+    ///
     /// After a rollback, the ids that were live at the snapshot work again, and those issued since will be issued
     /// again. If cloning an object panics, that entity is released, and the panic goes on once the others are copied.
     fn clone_from(&mut self, source: &Self) {
         let mut panics = Deferred::default();
-        if !Arc::ptr_eq(&self.functions, &source.functions) {
-            // The idle objects are what another reset has left.
-            panics.run(|| self.trim(0));
+        let has_same_reset = Arc::ptr_eq(&self.functions, &source.functions);
+        if !has_same_reset {
             self.functions = Arc::clone(&source.functions);
         }
         self.max_size = source.max_size;
@@ -645,7 +656,9 @@ impl<T: Clone> Clone for EntityPool<T> {
             self.ids.release(index);
             panics.run(|| self.slots.fail(index, payload));
         }
-        panics.run(|| self.trim(self.max_size - self.len()));
+        // What another factory or reset has left must not reach a spawn.
+        let keep = if has_same_reset { self.max_size - self.len() } else { 0 };
+        panics.run(|| self.trim(keep));
         panics.resume();
     }
 }

@@ -1,4 +1,4 @@
-//! Where the objects lie. This part counts them, and does not care which are live.
+//! Where the objects lie, live and idle, and how many there are.
 
 use super::bits::Bits;
 use super::id::{EntityId, Version};
@@ -46,15 +46,22 @@ impl<T> Slot<T> {
 
     #[inline(always)]
     pub(super) fn entity_mut(&mut self) -> (EntityId<T>, &mut T) {
-        let Self::Filled { id, object } = self else { unreachable!("the slot has no object") };
+        let (id, object) = self.parts_mut();
         (*id, object)
     }
 
-    /// Makes a filled slot live if it is not, and not live if it is. Gives its new id, and its object.
+    /// Makes the id of a live slot stale, and gives the object, which is now due for its reset.
     #[inline(always)]
-    pub(super) fn advance(&mut self) -> (EntityId<T>, &mut T) {
-        self.set_version(self.version().next());
-        self.entity_mut()
+    pub(super) fn release(&mut self) -> &mut T {
+        let (id, object) = self.parts_mut();
+        id.version = id.version.released();
+        object
+    }
+
+    #[inline(always)]
+    pub(super) fn parts_mut(&mut self) -> (&mut EntityId<T>, &mut T) {
+        let Self::Filled { id, object } = self else { unreachable!("the slot has no object") };
+        (id, object)
     }
 }
 
@@ -201,14 +208,14 @@ impl<T> Slots<T> {
                 }
             });
             if let Err(payload) = copied {
-                slot.set_version(id.version.next());
+                slot.set_version(id.version.released());
                 failures.push((id.index(), payload));
             }
         }
         failures
     }
 
-    /// Moves a slot's object to an empty one.
+    /// Moves a slot's object to an empty one, or leaves it if the two are the same.
     pub(super) fn move_object(&mut self, from: usize, to: usize) {
         if let Some(object) = self.take(from) {
             self.put(to, object);

@@ -102,14 +102,7 @@ impl Game {
         });
         assert_eq!(spawned.is_some() || panicked, before.in_use < self.cap);
         assert!(before.idle == 0 || (!panicked && self.pool.stats().created == before.created));
-        let Some(id) = spawned else {
-            if panicked {
-                // As a game would, it tries again.
-                IS_BROKEN.store(false, SeqCst);
-                self.spawn();
-            }
-            return;
-        };
+        let Some(id) = spawned else { return };
         let (twin_id, twin_value) = self.model.twin.spawn().unwrap();
         *twin_value = value;
         assert!(twin_id.to_u64() == id && self.model.issued.insert(id));

@@ -40,15 +40,24 @@ fn a_copy_uses_idle_objects_before_it_makes_any() {
 }
 
 #[test]
+fn a_copy_keeps_no_more_idle_objects_than_its_new_cap_allows() {
+    let mut copy = numbers();
+    let source = copy.clone().max_size(3);
+    fill(&mut copy, 10);
+    copy.clone_from(&source);
+    assert_eq!((copy.len(), copy.stats().idle), (0, 3));
+}
+
+#[test]
 fn a_copy_takes_on_the_factory_reset_and_cap_of_its_source() {
     let mut source = numbers().max_size(3);
     fill(&mut source, 1);
     let mut copy = EntityPool::new(|| 7, |number| *number = 7);
     (0..10).for_each(|_| _ = copy.spawn());
-    copy.prewarm(10);
+    copy.clear();
 
     copy.clone_from(&source);
-    assert_eq!(copy.stats().size, 3);
+    assert_eq!((copy.stats().size, copy.stats().created), (1, 10));
     assert_eq!(fill(&mut copy, 2), fill(&mut source, 2));
     assert_eq!(copy.spawn().err(), Some(TakeError::Exhausted));
 }
