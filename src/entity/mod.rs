@@ -592,7 +592,7 @@ impl<T> EntityPool<T> {
             .map_err(|fault| Error::custom(format_args!("the save is inconsistent: {fault}")))?;
         if ids.len() > self.max_size {
             let (len, cap) = (ids.len(), self.max_size);
-            let fault = format_args!("the save has {len} entities, which is above max_size({cap})");
+            let fault = format!("the save has {len} entities, which is above max_size({cap})");
             return Err(Error::custom(fault));
         }
 
