@@ -233,19 +233,16 @@ impl<N: Pointer> Cache<N> {
         if to == Destination::Depot {
             return self.put_locked(object, to, effort);
         }
-        let own = self.magazines.local().inspect(|&own| self.review_mode(own));
-        // A return that came here only for the review, or from a plugin, must not wait for the lock.
-        let object = match own {
-            Some(own) => match own.push(object) {
-                Ok(()) => return Ok(()),
-                Err(object) => object,
-            },
-            None => object,
-        };
-        // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
-        let Some(own) = own.filter(|own| !self.is_exact && own.limit() == SLOTS) else {
+        let Some(own) = self.magazines.local() else {
             return self.put_locked(object, to, effort);
         };
+        self.review_mode(own);
+        // A return that came here only for the review, or from a plugin, must not wait for the lock.
+        let Err(object) = own.push(object) else { return Ok(()) };
+        // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
+        if self.is_exact || own.limit() != SLOTS {
+            return self.put_locked(object, to, effort);
+        }
         own.skip_stolen();
         if own.height() == SLOTS {
             // The lock only saves swaps, which a private magazine does not make anyway.
@@ -324,8 +321,9 @@ impl<N: Pointer> Cache<N> {
     fn review_mode(&self, own: Local<'_, Magazine<N>>) {
         if own.restart_countdown()
             && let Some(roster) = self.magazines.try_lock()
+            && let Some(own) = roster.alone()
         {
-            roster.alone().inspect(|own| own.review_mode(self.heavy_fence));
+            own.review_mode(self.heavy_fence);
         }
     }
 
@@ -408,7 +406,13 @@ impl<N: Pointer> Cache<N> {
     #[inline]
     pub(crate) fn answer_visitor(&self) -> bool {
         let is_out_of_reach = self.magazines.local().is_some_and(|own| own.is_out_of_reach());
-        is_out_of_reach && self.magazines.lock().alone().inspect(|own| own.share()).is_some()
+        if !is_out_of_reach {
+            return false;
+        }
+        let roster = self.magazines.lock();
+        let Some(own) = roster.alone() else { return false };
+        own.share();
+        true
     }
 
     /// If not, `suspend` can miss an object that returns at the same moment.

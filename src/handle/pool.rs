@@ -35,8 +35,8 @@ impl<T> Pooled<'_, T> {
 
 /// # Handles
 ///
-/// All but `shrink_to_fit` need only `&self`, so any threads can call them at once. None of them waits: a borrow that clashes with
-/// another gives [`Busy`](HandleError::Busy).
+/// All but `shrink_to_fit` need only `&self`, so any threads can call them at once. None of them waits: a
+/// borrow that clashes with another gives [`Busy`](HandleError::Busy).
 ///
 /// A *pass* is a loop over all live handles, in no set order. It meets each handle that is live throughout exactly
 /// once. It may or may not meet one that is made meanwhile, and does not meet one that is released before its turn.

@@ -30,16 +30,19 @@ impl Marks {
     #[inline(always)]
     pub(super) fn mark_around(&self, page: usize, fill: impl FnOnce()) {
         let marked = 1 << (page % GROUP);
-        let mark =
-            || (self.0.load(Relaxed) & marked == 0).then(|| self.0.fetch_or(marked, Relaxed));
-        mark();
+        let is_marked = || self.0.load(Relaxed) & marked != 0;
+        if !is_marked() {
+            self.0.fetch_or(marked, Relaxed);
+        }
         fill();
         loop {
             // SeqCst: pairs with the fence in `unmark_if`, and with the one in `Cache::suspend`.
             fence(SeqCst);
-            if mark().is_none() {
+            if is_marked() {
                 return;
             }
+            // A pass has unmarked the page meanwhile, and may have missed the handle.
+            self.0.fetch_or(marked, Relaxed);
         }
     }
 
