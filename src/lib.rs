@@ -63,64 +63,47 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 
-// The layers, from the bottom. Each imports only from those listed before it, but that a pool's core
-// holds the table of its handles.
+// The layers, from the bottom. Each imports only from those listed before it.
 
-mod steps;
 mod sync;
 
-mod error;
-mod forward;
-mod line;
-mod reset;
-mod stats;
-mod unwind;
+mod common;
 
 mod upkeep;
 
-#[allow(unsafe_code)]
-mod threads;
+mod raw;
 
-mod cache;
-
-mod object;
-mod wait;
-
-mod pool;
-
-mod asset;
-mod buffer;
 mod entity;
 mod frame;
-mod handle;
-mod keyed;
-mod managed;
+mod pool;
 
-#[cfg(feature = "rayon")]
-pub mod par;
-mod registry;
+mod handle;
+
+mod optional;
 
 #[cfg(doc)]
 pub mod guide;
 
-pub use asset::{
-    Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
-};
-pub use buffer::{Buffer, BufferPool, BufferPoolBuilder};
+pub use common::error::{BuildError, Full, NoFactory, ResizeError, TakeError};
+pub use common::reset::Reset;
+pub use common::stats::Stats;
 pub use entity::{EntityChunk, EntityId, EntityPool};
-pub use error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, Ref, RefMut};
-pub use keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
+pub use optional::asset::{
+    Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
+};
+pub use optional::buffer::{Buffer, BufferPool, BufferPoolBuilder};
+pub use optional::keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
 #[cfg(feature = "bb8")]
-pub use managed::Bb8;
+pub use optional::managed::Bb8;
 #[cfg(feature = "deadpool")]
-pub use managed::Deadpool;
-pub use managed::{Holder, Managed, ManagedPool, ManagedPoolBuilder, Manager};
+pub use optional::managed::Deadpool;
+pub use optional::managed::{Holder, Managed, ManagedPool, ManagedPoolBuilder, Manager};
+#[cfg(feature = "rayon")]
+pub use optional::par;
+pub use optional::registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
-pub use registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
-pub use reset::Reset;
-pub use stats::Stats;
 #[cfg(all(loom, feature = "loom"))]
 pub use sync::deny_heavy_fence;
 

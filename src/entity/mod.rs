@@ -24,10 +24,10 @@ mod slots;
 pub use id::EntityId;
 pub use pass::EntityChunk;
 
-use crate::error::{BuildError, TakeError};
-use crate::reset::Reset;
-use crate::stats::Stats;
-use crate::unwind::{self, Deferred};
+use crate::common::error::{BuildError, TakeError};
+use crate::common::reset::Reset;
+use crate::common::stats::Stats;
+use crate::common::unwind::{self, Deferred};
 use id::{MAX_SLOTS, Version};
 use ids::Ids;
 use pass::Pass;

@@ -2,7 +2,7 @@
 
 use super::bits::Bits;
 use super::id::{EntityId, Version};
-use crate::unwind;
+use crate::common::unwind;
 use std::{mem, panic};
 
 /// A live slot is always filled. Any other is filled if an idle object lies in it.

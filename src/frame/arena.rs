@@ -1,8 +1,8 @@
 //! Lends each of its cells at most once between rewinds, to any thread.
 
 use super::segments::Segments;
+use crate::raw::threads::{Local, PerThread};
 use crate::sync::{AtomicPtr, AtomicUsize, Relaxed, capacity, load_own, update};
-use crate::threads::{Local, PerThread};
 use std::cell::UnsafeCell;
 use std::ptr;
 

@@ -4,11 +4,11 @@
 mod arena;
 mod segments;
 
-use crate::object::Action;
-use crate::reset::Reset;
-use crate::stats::{Counts, Stats};
+use crate::common::reset::Reset;
+use crate::common::stats::{Counts, Stats};
+use crate::common::unwind::{self, Deferred};
+use crate::raw::object::Action;
 use crate::sync::Relaxed;
-use crate::unwind::{self, Deferred};
 use arena::Arena;
 use std::{fmt, iter, mem, panic};
 

@@ -2,7 +2,7 @@
 
 use super::Handle;
 use super::table::{Borrow, Exclusive, Shared};
-use crate::forward::forward;
+use crate::common::forward::forward;
 use crate::pool::Pooled;
 use std::ops::{Deref, DerefMut};
 

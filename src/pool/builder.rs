@@ -3,8 +3,8 @@
 use super::core::{Core, Limits, Wants};
 use super::upkeep;
 use super::{Factory, Pool};
-use crate::error::{BuildError, NoFactory};
-use crate::object::HooksBuilder;
+use crate::common::error::{BuildError, NoFactory};
+use crate::raw::object::HooksBuilder;
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;

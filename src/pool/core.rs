@@ -14,16 +14,16 @@
 //! This lock is taken before the cache's, and no user code runs under either.
 
 use super::watchers::Watchers;
-use crate::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
-use crate::error::{ResizeError, TakeError};
+use crate::common::error::{ResizeError, TakeError};
+use crate::common::stats::Stats;
+use crate::common::unwind::{self, Deferred};
 use crate::handle::Table;
-use crate::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
-use crate::stats::Stats;
+use crate::raw::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
+use crate::raw::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
+use crate::raw::threads::ExitJob;
+use crate::raw::wait::{self, Queue, Supply, Woken};
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
-use crate::threads::ExitJob;
-use crate::unwind::{self, Deferred};
 use crate::upkeep::{Expiry, Upkeep};
-use crate::wait::{self, Queue, Supply, Woken};
 use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::ptr;

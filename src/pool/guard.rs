@@ -4,9 +4,9 @@
 //! are invariant in `T` because a node reaches hooks that take `&mut T`.
 
 use super::core::{Core, Node};
-use crate::cache::{Cache, Shortcut};
-use crate::forward::forward;
-use crate::object::Rejected;
+use crate::common::forward::forward;
+use crate::raw::cache::{Cache, Shortcut};
+use crate::raw::object::Rejected;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr;

@@ -2,8 +2,8 @@
 //! that fails.
 
 use super::core::{Core, Grant, Permit, Wants};
-use crate::error::TakeError;
-use crate::wait::{self, Caller, Ticket};
+use crate::common::error::TakeError;
+use crate::raw::wait::{self, Caller, Ticket};
 use std::task::{Poll, ready};
 use std::time::Duration;
 

@@ -1,10 +1,10 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::{Pool, PoolBuilder, Pooled};
-use crate::cache::{Destination, Effort};
-use crate::steps::steps_of;
+use crate::common::steps::steps_of;
+use crate::raw::cache::{Destination, Effort};
+use crate::raw::wait::{self, Caller};
 use crate::sync::{HEAVY_FENCES, HeavyFence};
-use crate::wait::{self, Caller};
 use std::sync::Barrier;
 use std::task::{Context, Waker};
 use std::thread;

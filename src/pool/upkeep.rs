@@ -4,8 +4,8 @@
 //! finishes its work even if user code panics, and then resumes the first panic.
 
 use super::core::{Core, Node};
-use crate::cache::Age;
-use crate::unwind::Deferred;
+use crate::common::unwind::Deferred;
+use crate::raw::cache::Age;
 use crate::upkeep::{Clock, Progress, earlier};
 use std::cell::RefCell;
 use std::iter;

@@ -1,9 +1,9 @@
 //! Those who wait for a closed pool's last object to go.
 
-use crate::error::TakeError;
+use crate::common::error::TakeError;
+use crate::common::unwind::Deferred;
+use crate::raw::wait::{Caller, Wake};
 use crate::sync::Mutex;
-use crate::unwind::Deferred;
-use crate::wait::{Caller, Wake};
 use std::collections::BTreeMap;
 use std::mem;
 use std::task::Poll;

@@ -20,9 +20,9 @@ pub(crate) use moment::{HAS_CLOCK, Moment, earlier};
 pub(crate) use period::{Clock, Period, Progress};
 pub(crate) use scheduler::{Scheduler, Task};
 
-use crate::error::BuildError;
+use crate::common::error::BuildError;
+use crate::common::unwind::{self, Nesting};
 use crate::sync::MODEL;
-use crate::unwind::{self, Nesting};
 use shared::schedulers;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 /// What the scheduler is built on. Its loom model puts loom's types here.
 mod base {
     pub(super) use super::guest::{Guest, Kind, Patience, join};
-    pub(super) use crate::unwind::ignore;
+    pub(super) use crate::common::unwind::ignore;
     pub(super) use std::sync::atomic::AtomicU8;
     pub(super) use std::sync::{Mutex, MutexGuard};
     pub(super) use std::thread::park_timeout;

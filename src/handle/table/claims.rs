@@ -4,7 +4,7 @@
 //! thread fills a page of its own, so that two threads' slots seldom share a cache line.
 
 use super::pages::{PAGE, Pages};
-use crate::threads::thread_number;
+use crate::raw::threads::thread_number;
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 

@@ -7,8 +7,8 @@
 //! The slot owns its object while it is live or borrowed. Whoever clears the last of those takes
 //! the object out.
 
-use crate::cache::Pointer;
 use crate::pool::Node;
+use crate::raw::cache::Pointer;
 use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicU64, Relaxed, Release};
 use std::marker::PhantomData;
 use std::ptr;

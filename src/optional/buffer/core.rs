@@ -1,0 +1,430 @@
+//! The classes, the ledger of bytes and the queue of waiters, joined up. It works as a `Pool`'s core does.
+//!
+//! A take tries the classes that will do. If they have nothing, it locks and asks the ledger for room.
+//! Idle buffers give way to it, but only if that makes room enough. If not, it suspends every class, which
+//! brings all idle buffers to light, and joins the queue.
+//!
+//! Two rules hold whenever the lock is free, and `unlock` restores them:
+//!
+//! 1. While the pool *needs bytes* (a take waits, or it is closed or above `max_bytes`), every class is
+//!    suspended. So each return and each new take comes here. A class resumes at its first use afterwards.
+//! 2. The oldest waiter could not be served even if all idle buffers went.
+//!
+//! Idle buffers are empty, so freeing one runs no user code.
+
+use super::classes::{Class, Classes};
+use super::idle_room::IdleRoom;
+use super::ledger::Ledger;
+use super::sizes::{Ask, Sizes, bytes};
+use crate::common::error::TakeError;
+use crate::common::stats::Stats;
+use crate::common::unwind::Deferred;
+use crate::raw::cache::{Cache, Demand, Destination, Effort, Room};
+use crate::raw::threads::ExitJob;
+use crate::raw::wait::{Queue, Supply, Woken};
+use crate::sync::{Arc, Mutex, MutexGuard};
+use crate::upkeep::{Expiry, Upkeep};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+/// A buffer as the pool keeps it. One that is idle has the capacity of its class, and is counted so.
+// Aligned, so that two threads' buffers never share a cache line.
+#[repr(align(64))]
+pub(super) struct Block<T> {
+    pub(super) vec: Vec<T>,
+    /// The capacity that the ledger counts it with.
+    pub(super) charged: usize,
+    pub(super) core: Core<T>,
+}
+
+pub(super) type BlockClass<T> = Class<Box<Block<T>>>;
+
+/// A counted reference. Every buffer holds one, so it can outlive its pool.
+pub(super) struct Core<T>(Arc<Shared<T>>);
+
+// In this order, so that a warm take reads nothing near the lock or the reference count.
+#[repr(C, align(64))]
+struct Shared<T> {
+    sizes: Sizes<T>,
+    classes: Classes<Box<Block<T>>>,
+    demand: Demand,
+    /// Nothing expires while the pool has fewer bytes than this.
+    floor: usize,
+    upkeep: Upkeep,
+    /// A pointer, because only the builder knows that `T` is `Send` and `'static`.
+    exit_job: fn(&Core<T>) -> ExitJob,
+    state: Mutex<State<T>>,
+}
+
+pub(super) struct State<T> {
+    takers: Queue<Ask, Grant<T>>,
+    pub(super) ledger: Ledger,
+    idle_room: Option<IdleRoom>,
+    is_closed: bool,
+    /// Whether it was above the floor at the last unlock.
+    pub(super) can_expire: bool,
+    /// How often idle buffers have given way.
+    turn: usize,
+}
+
+/// What a take is given. Either is counted already.
+pub(super) enum Grant<T> {
+    Buffer(Box<Block<T>>),
+    /// Room for a new buffer of this capacity.
+    Room(usize),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limits {
+    pub(super) max_bytes: Option<usize>,
+    pub(super) max_idle_bytes: Option<usize>,
+    pub(super) overtaking: Option<Duration>,
+    pub(super) expiry: Expiry,
+}
+
+impl<T> State<T> {
+    fn has_surplus(&self) -> bool {
+        self.is_closed || self.ledger.shortfall(0) > 0
+    }
+
+    fn needs_bytes(&self) -> bool {
+        self.has_surplus() || !self.takers.is_empty()
+    }
+
+    /// Room for a buffer that only saves time. It leaves half of each cap, so it never displaces another. It also
+    /// stays within the bound, unless the user has said how much may be idle.
+    fn reserve_extra(&mut self, class: &BlockClass<T>) -> Option<Grant<T>> {
+        let total = self.ledger.bytes().checked_add(class.bytes)?;
+        let caps = [self.ledger.max_bytes, self.idle_room.as_ref().map(|room| room.quota.max())];
+        let leaves_half = caps.into_iter().flatten().all(|cap| total <= cap / 2);
+        let passes_bound = self.idle_room.is_none() && self.ledger.would_pass_bound(class.bytes);
+        if !leaves_half || passes_bound || self.needs_bytes() {
+            return None;
+        }
+        self.ledger.add(class.bytes);
+        Some(Grant::Room(class.capacity))
+    }
+
+    /// Whether idle buffers must give way to so many more bytes. A user who sets a cap has chosen how much to keep.
+    fn is_held_to_bound(&self, more: usize) -> bool {
+        let has_cap = self.ledger.max_bytes.is_some() || self.idle_room.is_some();
+        !has_cap && self.ledger.would_pass_bound(more)
+    }
+
+    pub(super) fn is_clogged(&mut self) -> bool {
+        self.idle_room.as_mut().is_some_and(IdleRoom::is_clogged)
+    }
+}
+
+impl<T: Send + 'static> Core<T> {
+    pub(super) fn new(limits: Limits, floor: usize) -> Self {
+        Self(Arc::new(Shared {
+            sizes: Sizes::new(limits.max_bytes),
+            classes: Classes::new(),
+            demand: if limits.max_bytes.is_some() { Demand::Exact } else { Demand::None },
+            floor,
+            upkeep: Upkeep::new(limits.expiry, 0),
+            exit_job: |core| {
+                let core = core.clone();
+                Box::new(move || core.settle())
+            },
+            state: Mutex::new(State {
+                takers: Queue::new(limits.overtaking),
+                ledger: Ledger::new(limits.max_bytes),
+                idle_room: limits.max_idle_bytes.map(IdleRoom::new),
+                is_closed: false,
+                can_expire: false,
+                turn: 0,
+            }),
+        }))
+    }
+}
+
+impl<T> Core<T> {
+    #[inline(always)]
+    pub(super) fn sizes(&self) -> &Sizes<T> {
+        &self.0.sizes
+    }
+
+    #[inline(always)]
+    pub(super) fn classes(&self) -> &Classes<Box<Block<T>>> {
+        &self.0.classes
+    }
+
+    pub(super) fn upkeep(&self) -> &Upkeep {
+        &self.0.upkeep
+    }
+
+    /// Runs `f` under the lock, and then serves the waiters that fit. A waker's panic can come out of that.
+    pub(super) fn change<R>(&self, f: impl FnOnce(&mut State<T>) -> R) -> R {
+        let mut state = self.lock();
+        let result = f(&mut state);
+        self.unlock(state);
+        result
+    }
+
+    fn open(&self, state: &State<T>, class: usize) -> &BlockClass<T> {
+        self.classes().open(class, || {
+            let capacity = self.sizes().capacity_of(class);
+            let room = match (&state.idle_room, NonZeroUsize::new(bytes::<T>(capacity))) {
+                (Some(room), Some(weight)) => Room::Shared(Arc::clone(&room.quota), weight),
+                _ => Room::Unlimited,
+            };
+            Class::new(Cache::new(room, self.0.demand, false), capacity, bytes::<T>(capacity))
+        })
+    }
+
+    /// Something for the take that is first in line.
+    fn supply(&self, state: &mut State<T>, ask: Ask) -> Option<Grant<T>> {
+        self.classes().set_aside_for(ask).map(Grant::Buffer).or_else(|| {
+            let bytes = bytes::<T>(ask.capacity);
+            self.make_room(state, bytes).then(|| state.ledger.add(bytes))?;
+            Some(Grant::Room(ask.capacity))
+        })
+    }
+
+    /// Frees idle buffers until so many more bytes fit, if they can. After false, every class is suspended.
+    pub(super) fn make_room(&self, state: &mut State<T>, bytes: usize) -> bool {
+        if state.is_held_to_bound(bytes) {
+            self.make_room_within_bound(state, bytes);
+        }
+        while let short @ 1.. = state.ledger.shortfall(bytes) {
+            if self.classes().have_idle(short) {
+                self.evict_while(state, |state| state.ledger.shortfall(bytes) > 0);
+            }
+            // Busy threads can hide buffers from the count, and from the eviction.
+            if state.ledger.shortfall(bytes) > 0 && !self.suspend() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// It never refuses: if too little is idle, then the load has raised the bound.
+    fn make_room_within_bound(&self, state: &mut State<T>, bytes: usize) {
+        let in_use = state.ledger.bytes().saturating_sub(self.classes().idle_bytes());
+        state.ledger.note_in_use(in_use.saturating_add(bytes));
+        self.evict_while(state, |state| state.ledger.would_pass_bound(bytes));
+    }
+
+    fn evict_while(&self, state: &mut State<T>, is_short: impl Fn(&State<T>) -> bool) {
+        state.turn = state.turn.wrapping_add(1);
+        let mut victims = self.classes().victims(state.turn);
+        while let Some(charged) = is_short(state).then(|| Some(victims.next()?.charged)).flatten() {
+            state.ledger.destroy(bytes::<T>(charged));
+        }
+    }
+
+    fn suspend(&self) -> bool {
+        self.classes().suspend(|| (self.0.exit_job)(self))
+    }
+
+    /// Lets go of what a sandbox has kept out of reach in this thread's magazines.
+    fn answer_visitors(&self) {
+        if self.classes().iter().filter(|class| class.cache.answer_visitor()).count() > 0 {
+            self.classes().suspend_again(|| (self.0.exit_job)(self));
+        }
+    }
+
+    /// Gives what has been left in suspended classes to whoever needs it.
+    #[cold]
+    fn settle(&self) {
+        self.change(|_| self.classes().suspend_again(|| (self.0.exit_job)(self)));
+    }
+
+    /// Follows any call to a cache that may have moved buffers into it, or within it.
+    pub(super) fn settle_if_suspended(&self, class: &BlockClass<T>) {
+        if class.cache.was_suspended_meanwhile() {
+            self.settle();
+        }
+    }
+
+    /// The slow part of the return of an empty buffer that is fit for this class, and counted so.
+    pub(super) fn store(&self, block: Box<Block<T>>, class: &BlockClass<T>) {
+        let was_out_of_reach = class.cache.answer_visitor();
+        let refused = match class.cache.is_suspended() {
+            true => Some(block),
+            false => class.cache.put(block, Destination::Magazine, Effort::Usual).err(),
+        };
+        Deferred::scope(|panics| {
+            if refused.is_none() || was_out_of_reach {
+                panics.run(|| self.settle_if_suspended(class));
+            }
+            refused
+                .into_iter()
+                .for_each(|block| self.keep_or_free(self.lock(), block, Some(class)));
+        });
+    }
+
+    /// The return of an empty buffer that has grown or shrunk. Nothing that asked for its class has made it,
+    /// so it is kept only as the class's one idle buffer. Otherwise such buffers would pile up.
+    pub(super) fn store_changed(&self, mut block: Box<Block<T>>) {
+        let (mut state, capacity) = (self.lock(), block.vec.capacity());
+        let (from, to) = (bytes::<T>(block.charged), bytes::<T>(capacity));
+        let more = to.saturating_sub(from);
+        let fits = state.ledger.shortfall(more) == 0 && !state.is_held_to_bound(more);
+        let class = self.sizes().class_with(capacity).filter(|_| fits);
+        let class = class.map(|class| self.open(&state, class)).filter(|it| it.cache.len() == 0);
+        if class.is_some() {
+            state.ledger.recount(from, to);
+            block.charged = capacity;
+        }
+        self.keep_or_free(state, block, class);
+    }
+
+    fn keep_or_free(
+        &self,
+        mut state: MutexGuard<'_, State<T>>,
+        block: Box<Block<T>>,
+        class: Option<&BlockClass<T>>,
+    ) {
+        let refused = match class.filter(|_| !state.has_surplus()) {
+            Some(class) => self.keep(&mut state, block, class).err(),
+            None => Some(block),
+        };
+        match refused {
+            Some(block) => (drop(state), self.destroy(block)).1,
+            None => self.unlock(state),
+        }
+    }
+
+    fn keep(
+        &self,
+        state: &mut State<T>,
+        block: Box<Block<T>>,
+        class: &BlockClass<T>,
+    ) -> Result<(), Box<Block<T>>> {
+        if !state.needs_bytes() {
+            class.cache.resume();
+        }
+        let put = |block| class.cache.put(block, Destination::Magazine, Effort::Usual);
+        put(block).or_else(|block| {
+            let room = state.idle_room.as_mut();
+            let has_room = room.is_some_and(|room| room.reclaim(class.bytes, self.classes()));
+            if has_room { put(block) } else { Err(block) }
+        })
+    }
+
+    /// Frees an empty buffer. That can be a system call, so it comes before the lock.
+    pub(super) fn destroy(&self, block: Box<Block<T>>) {
+        let charged = bytes::<T>(block.charged);
+        drop(block);
+        self.change(|state| state.ledger.destroy(charged));
+    }
+
+    pub(super) fn close(&self) {
+        self.upkeep().close();
+        let (mut state, mut woken) = (self.lock(), Woken::default());
+        state.is_closed = true;
+        for grant in state.takers.dismiss_all(&mut woken) {
+            match grant {
+                Grant::Buffer(block) => state.ledger.destroy(bytes::<T>(block.charged)),
+                Grant::Room(capacity) => state.ledger.remove(bytes::<T>(capacity)),
+            }
+        }
+        self.answer_visitors();
+        self.unlock(state);
+        Deferred::scope(|panics| woken.wake(panics));
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.lock().is_closed
+    }
+
+    /// A busy pool can have one buffer counted in two places, which the limits here make up for.
+    pub(super) fn idle_bytes(&self) -> usize {
+        let state = self.lock();
+        let most = state.idle_room.as_ref().map_or(usize::MAX, |room| room.quota.max());
+        self.classes().idle_bytes().min(most).min(state.ledger.bytes())
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let idle = self.classes().iter().map(|class| class.cache.len()).sum();
+        self.change(|state| {
+            let Stats { waiting, waits, wait_time, timeouts, .. } = state.takers.stats();
+            Stats { waiting, waits, wait_time, timeouts, ..state.ledger.counts }.with_idle(idle)
+        })
+    }
+}
+
+impl<T> Supply for Core<T> {
+    type Ask = Ask;
+    type Grant = Grant<T>;
+    type State = State<T>;
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.0.state.lock()
+    }
+
+    fn queue(state: &mut State<T>) -> &mut Queue<Ask, Grant<T>> {
+        &mut state.takers
+    }
+
+    fn unlock(&self, mut state: MutexGuard<'_, State<T>>) {
+        let mut woken = Woken::default();
+        if state.needs_bytes() {
+            self.suspend();
+        }
+        if state.has_surplus() {
+            self.evict_while(&mut state, State::has_surplus);
+        }
+        while let Some((place, ask)) = state.takers.oldest()
+            && let Some(grant) = self.supply(&mut state, ask)
+        {
+            state.takers.serve(place, grant, &mut woken);
+        }
+        let can_expire = state.ledger.counts.size > 0 && state.ledger.bytes() >= self.0.floor;
+        match (std::mem::replace(&mut state.can_expire, can_expire), can_expire) {
+            (_, true) => self.upkeep().book(),
+            (true, false) => self.upkeep().hurry(),
+            (false, false) => {}
+        }
+        drop(state);
+        Deferred::scope(|panics| woken.wake(panics));
+    }
+
+    fn find(&self, ask: Ask) -> Option<Grant<T>> {
+        let class = self.classes().get(ask.class);
+        let class = class.unwrap_or_else(|| self.change(|state| self.open(state, ask.class)));
+        let extra = class.is_short().then(|| self.lock().reserve_extra(class)).flatten();
+        extra.or_else(|| self.classes().find(ask, || self.settle()).map(Grant::Buffer))
+    }
+
+    fn claim(
+        &self,
+        state: &mut State<T>,
+        ask: Ask,
+        _: bool,
+    ) -> Result<Option<Grant<T>>, TakeError> {
+        if state.is_closed {
+            return Err(TakeError::Closed);
+        }
+        // This thread must not wait for buffers that only it can reach.
+        self.answer_visitors();
+        let grant = (!state.needs_bytes()).then(|| self.supply(state, ask)).flatten();
+        Ok(grant.inspect(|_| self.classes().resume_for(ask)))
+    }
+
+    fn will_do(ask: Ask, grant: &Grant<T>) -> bool {
+        match grant {
+            Grant::Buffer(block) => ask.will_do(block.charged),
+            Grant::Room(capacity) => *capacity == ask.capacity,
+        }
+    }
+
+    fn give_back(&self, grant: Grant<T>) {
+        match grant {
+            Grant::Buffer(block) => {
+                let class = self.sizes().class_of(block.charged);
+                self.keep_or_free(self.lock(), block, class.and_then(|it| self.classes().get(it)));
+            }
+            Grant::Room(capacity) => self.change(|state| state.ledger.remove(bytes::<T>(capacity))),
+        }
+    }
+}
+
+impl<T> Clone for Core<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}

@@ -1,0 +1,61 @@
+//! The guard that lends a managed pool's objects.
+
+use super::check::Slot;
+use super::manager::Manager;
+use crate::common::forward::forward;
+use crate::pool::OwnedPooled;
+use std::ops::{Deref, DerefMut};
+
+/// The guard that a [`ManagedPool`](crate::ManagedPool) gives you. It derefs to the connection, and
+/// returns that to the pool when it drops.
+///
+/// It does not borrow the pool, so it can move into a task. The connection is destroyed instead if
+/// it [is broken](Manager::is_broken) or retired, if its holder is panicking, or if the pool has
+/// closed. The guard's own functions are called as `Managed::detach(guard)`, so that they hide none
+/// of the connection's methods.
+///
+/// ```
+#[doc = include_str!("example.md")]
+/// let pool = ManagedPool::builder(Sessions).build();
+/// let (good, bad) = (pool.take().await?, pool.take().await?);
+/// drop(good);
+/// Managed::discard(bad);
+/// assert_eq!((pool.stats().idle, pool.stats().destroyed), (1, 1));
+/// # Ok(()) }
+/// ```
+#[must_use = "dropping the guard returns the object at once"]
+pub struct Managed<M: Manager>(pub(super) OwnedPooled<Slot<M>>);
+
+impl<M: Manager> Managed<M> {
+    /// Removes the object from the pool for good, and gives it to you. That frees its place under
+    /// `max_size`.
+    pub fn detach(this: Self) -> M::Object {
+        let mut slot = OwnedPooled::detach(this.0);
+        slot.on_remove();
+        slot.object
+    }
+
+    /// Destroys the object in place of returning it, as when you know that it is broken. That frees
+    /// its place under `max_size`.
+    pub fn discard(this: Self) {
+        OwnedPooled::discard(this.0);
+    }
+}
+
+impl<M: Manager> Deref for Managed<M> {
+    type Target = M::Object;
+
+    #[inline]
+    fn deref(&self) -> &M::Object {
+        &self.0.object
+    }
+}
+
+impl<M: Manager> DerefMut for Managed<M> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut M::Object {
+        &mut self.0.object
+    }
+}
+
+forward!(mut [T: 'static, M: Manager<Object = T>] Managed<M>);

@@ -1,0 +1,10 @@
+//! What each feature adds. Nothing outside this folder imports from it.
+
+pub(crate) mod asset;
+pub(crate) mod buffer;
+pub(crate) mod keyed;
+pub(crate) mod managed;
+
+#[cfg(feature = "rayon")]
+pub mod par;
+pub(crate) mod registry;

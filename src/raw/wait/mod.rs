@@ -1,0 +1,258 @@
+//! Waiting for a turn: one queue, and one loop that serves blocking, timed and async takes.
+//!
+//! A pool is a [`Supply`] with a [`Queue`] under its lock. A take holds a [`Ticket`], and polls it on
+//! behalf of a [`Caller`]. What comes free is never just announced, for the waiters to race over: the
+//! pool *serves* it to the oldest one, who collects it after waking.
+//!
+//! # Order
+//!
+//! Strict order has a failure of its own. Once threads outnumber objects, each object is always on its
+//! way to a thread that is still asleep, so each running thread finds none and joins the queue too. That
+//! is a *convoy*: a thread switch for every take, long after the shortage that began it.
+//!
+//! So a take that would put its thread to sleep may *overtake*, as in Go's mutex. It can claim what a
+//! waiter has yet to collect, until the oldest waiter has waited too long. And it yields its core once
+//! before it joins the queue, which lets those that have been served run and return their objects.
+
+mod caller;
+mod queue;
+
+pub(crate) use caller::{Caller, Wake, block_on, try_now};
+pub(crate) use queue::{Place, Queue, Woken};
+
+use crate::common::error::TakeError;
+use crate::common::unwind;
+use crate::sync::{MutexGuard, thread};
+use crate::upkeep::Moment;
+use queue::Collected;
+use std::task::Poll;
+
+/// A pool, as the takes that may wait see it.
+pub(crate) trait Supply {
+    /// What a take asks for.
+    type Ask: Copy;
+    /// What a take is given.
+    type Grant;
+    /// What the pool's lock covers.
+    type State;
+
+    fn lock(&self) -> MutexGuard<'_, Self::State>;
+
+    fn queue(state: &mut Self::State) -> &mut Queue<Self::Ask, Self::Grant>;
+
+    /// Ends a change to the queue: serves whoever can now be served, unlocks, and wakes them.
+    fn unlock(&self, state: MutexGuard<'_, Self::State>);
+
+    /// Something for a new take that needs no lock.
+    fn find(&self, _: Self::Ask) -> Option<Self::Grant> {
+        None
+    }
+
+    /// A guess at whether `claim` would find nothing.
+    fn seems_exhausted(&self) -> bool {
+        false
+    }
+
+    /// Something for a take that is not in the queue, unless a waiter has a prior claim. After `None`,
+    /// the pool must offer the queue whatever comes free.
+    fn claim(
+        &self,
+        state: &mut Self::State,
+        ask: Self::Ask,
+        has_waited: bool,
+    ) -> Result<Option<Self::Grant>, TakeError>;
+
+    /// Whether a take can use what another was given.
+    fn will_do(ask: Self::Ask, grant: &Self::Grant) -> bool;
+
+    /// Passes on what a take had been given before it gave up. It runs under no lock.
+    fn give_back(&self, grant: Self::Grant);
+
+    /// Takes that can use different things wait in different lines.
+    fn line(_: Self::Ask) -> usize {
+        0
+    }
+}
+
+/// One take's dealings with the queue. Dropping it leaves the queue, and passes on what it was given.
+pub(crate) struct Ticket<'a, S: Supply> {
+    supply: &'a S,
+    ask: S::Ask,
+    /// Set once it has waited. It keeps that place in the order if it has to wait again.
+    place: Option<Place>,
+    /// The take got an object at once, and that was of no use. It arrived before everyone in the queue, so it joins at
+    /// the front.
+    is_ahead: bool,
+    /// When its present stay in the queue began.
+    queued_at: Option<Moment>,
+}
+
+enum Attempt<G> {
+    Granted(G),
+    Nothing { is_strict: bool },
+}
+
+impl<'a, S: Supply> Ticket<'a, S> {
+    #[inline]
+    pub(crate) fn new(supply: &'a S, ask: S::Ask) -> Self {
+        Self { supply, ask, place: None, is_ahead: false, queued_at: None }
+    }
+
+    pub(crate) fn has_waited(&self) -> bool {
+        self.place.is_some()
+    }
+
+    /// When its present stay in the queue began, if it is there.
+    pub(crate) fn queued_at(&self) -> Option<Moment> {
+        self.queued_at
+    }
+
+    /// Changes what it asks for. It leaves the queue, but keeps its turn for the next poll.
+    pub(crate) fn ask_for(&mut self, ask: S::Ask) {
+        self.withdraw();
+        self.ask = ask;
+        self.place = self.place.map(|place| place.in_line(S::line(ask)));
+    }
+
+    /// Leaves the queue because the take has no more need of it, which does not count as a timeout.
+    #[inline]
+    pub(crate) fn withdraw(&mut self) {
+        self.leave_if_queued(false);
+    }
+
+    /// Leaves the queue, and counts as a timeout if it was there.
+    #[inline]
+    pub(crate) fn cancel(&mut self) {
+        self.leave_if_queued(true);
+    }
+
+    /// Leaves the queue, and counts as a timeout even if it was not there.
+    pub(crate) fn time_out(&mut self) {
+        self.withdraw();
+        S::queue(&mut self.supply.lock()).count_timeout();
+    }
+
+    /// For a take whose grant has turned out to be of no use, before it polls again.
+    pub(crate) fn keep_turn(&mut self) {
+        self.is_ahead = true;
+    }
+
+    /// When it is pending, the take is in the queue, unless the caller cannot wait.
+    #[inline]
+    pub(crate) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<S::Grant, TakeError>> {
+        match self.place.zip(self.queued_at) {
+            Some((place, queued_at)) => self.collect(place, queued_at, caller),
+            None => self.join(caller),
+        }
+    }
+
+    fn join(&mut self, caller: Caller<'_>) -> Poll<Result<S::Grant, TakeError>> {
+        let mut began = None;
+        // Most takes get something at once. So the first try has no way to wait, which would cost a waker
+        // and a read of the clock.
+        if caller.may_sleep() || !self.supply.seems_exhausted() || !caller.can_wait() {
+            match self.attempt(caller, None)? {
+                Attempt::Granted(grant) => return Poll::Ready(Ok(grant)),
+                Attempt::Nothing { .. } if !caller.can_wait() => return Poll::Pending,
+                Attempt::Nothing { is_strict: false } if caller.may_sleep() && !self.is_ahead => {
+                    began = Some(Moment::now());
+                    caller.start_clock();
+                    thread::yield_now();
+                }
+                Attempt::Nothing { .. } => {}
+            }
+        }
+        let now = Moment::now();
+        if let Attempt::Granted(grant) =
+            self.attempt(caller, caller.wake().map(|wake| (wake, now)))?
+        {
+            return Poll::Ready(Ok(grant));
+        }
+        self.queued_at = began.or(self.queued_at);
+        Poll::Pending
+    }
+
+    /// Looks for a grant. If there is none, and there is a way to wake the take, it joins the queue under
+    /// the same hold of the lock, so nothing can come free unseen in between.
+    fn attempt(
+        &mut self,
+        caller: Caller<'_>,
+        wait: Option<(Wake, Moment)>,
+    ) -> Result<Attempt<S::Grant>, TakeError> {
+        let (supply, ask) = (self.supply, self.ask);
+        // A waker is user code. It is dropped outside the lock, and its panic must not lose the grant.
+        if let Some(grant) = supply.find(ask) {
+            unwind::ignore(|| drop(wait));
+            return Ok(Attempt::Granted(grant));
+        }
+        let mut state = supply.lock();
+        let claimed = supply.claim(&mut state, ask, self.has_waited())?;
+        let queue = S::queue(&mut state);
+        let patience = queue.patience(caller.may_sleep());
+        let overtake = || queue.overtake(patience?, |grant| S::will_do(ask, grant));
+        if let Some(grant) = claimed.or_else(overtake) {
+            unwind::ignore(|| (supply.unlock(state), drop(wait)).0);
+            return Ok(Attempt::Granted(grant));
+        }
+        if let Some((wake, now)) = wait {
+            let place =
+                self.place.get_or_insert_with(|| queue.new_place(S::line(ask), self.is_ahead));
+            queue.add(*place, ask, wake, now);
+            self.queued_at = Some(now);
+        }
+        supply.unlock(state);
+        Ok(Attempt::Nothing { is_strict: patience.is_none() })
+    }
+
+    #[inline]
+    fn collect(
+        &mut self,
+        place: Place,
+        queued_at: Moment,
+        caller: Caller<'_>,
+    ) -> Poll<Result<S::Grant, TakeError>> {
+        let waited = queued_at.elapsed();
+        let collect = |wake: &mut _| S::queue(&mut self.supply.lock()).collect(place, wake, waited);
+        // A take is nearly always polled because it has been served, and then needs no new waker.
+        let (mut collected, mut wake) = (collect(&mut None), None);
+        if let Collected::NotYet = collected {
+            wake = caller.wake();
+            collected = collect(&mut wake);
+        }
+        let result = match collected {
+            Collected::NotYet => return Poll::Pending,
+            Collected::Grant(grant) => Ok(grant),
+            Collected::Dismissed => Err(TakeError::Closed),
+        };
+        self.queued_at = None;
+        // A waker's panic would lose the grant.
+        unwind::ignore(|| drop(wake));
+        Poll::Ready(result)
+    }
+
+    #[inline]
+    fn leave_if_queued(&mut self, has_given_up: bool) {
+        if let Some((place, queued_at)) = self.place.zip(self.queued_at.take()) {
+            self.leave(place, queued_at, has_given_up);
+        }
+    }
+
+    #[cold]
+    fn leave(&self, place: Place, queued_at: Moment, has_given_up: bool) {
+        let waited = queued_at.elapsed();
+        let mut state = self.supply.lock();
+        let (wake, grant) = S::queue(&mut state).cancel(place, waited, has_given_up);
+        unwind::Deferred::scope(|panics| {
+            panics.run(|| self.supply.unlock(state));
+            panics.run(|| grant.map(|grant| self.supply.give_back(grant)));
+            panics.run(|| drop(wake));
+        });
+    }
+}
+
+impl<S: Supply> Drop for Ticket<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
