@@ -73,6 +73,9 @@ mod upkeep;
 
 mod raw;
 
+#[allow(unsafe_code)]
+mod typed;
+
 mod entity;
 mod frame;
 mod pool;

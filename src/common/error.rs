@@ -36,10 +36,17 @@ pub enum TakeError<E = Infallible> {
 
 impl TakeError {
     pub(crate) fn widen<E>(self) -> TakeError<E> {
+        self.map_create(|never| match never {})
+    }
+}
+
+impl<E> TakeError<E> {
+    pub(crate) fn map_create<F>(self, change: impl FnOnce(E) -> F) -> TakeError<F> {
         match self {
             Self::Exhausted => TakeError::Exhausted,
             Self::TimedOut => TakeError::TimedOut,
             Self::Closed => TakeError::Closed,
+            Self::Create(error) => TakeError::Create(change(error)),
             Self::TooLarge => TakeError::TooLarge,
             Self::OutOfMemory => TakeError::OutOfMemory,
             Self::Unavailable => TakeError::Unavailable,
@@ -105,6 +112,17 @@ pub enum BuildError<E = Infallible> {
     },
     /// The factory failed while prewarming. The objects made until then have been destroyed.
     Create(E),
+}
+
+impl BuildError {
+    pub(crate) fn widen<E>(self) -> BuildError<E> {
+        match self {
+            Self::ZeroCap { cap } => BuildError::ZeroCap { cap },
+            Self::AboveCap { setting, value, cap, limit } => {
+                BuildError::AboveCap { setting, value, cap, limit }
+            }
+        }
+    }
 }
 
 impl<E> BuildError<E> {

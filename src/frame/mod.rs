@@ -7,7 +7,6 @@ mod segments;
 use crate::common::reset::Reset;
 use crate::common::stats::{Counts, Stats};
 use crate::common::unwind::{self, Deferred};
-use crate::raw::object::Action;
 use crate::sync::Relaxed;
 use arena::Arena;
 use std::{fmt, iter, mem, panic};
@@ -36,11 +35,12 @@ use std::{fmt, iter, mem, panic};
 pub struct FramePool<T> {
     cells: Arena<Cell<T>>,
     create: Box<dyn Fn() -> T + Send + Sync>,
-    reset: Action<T>,
+    reset: Cleaner<T>,
     keep_if: Option<Keep<T>>,
     counts: Counts,
 }
 
+type Cleaner<T> = Box<dyn Fn(&mut T) + Send + Sync>;
 type Keep<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 #[derive(Default)]

@@ -1,9 +1,11 @@
 //! Borrows of a handle's object.
 
-use super::Handle;
-use super::table::{Borrow, Exclusive, Shared};
+use super::id::Handle;
 use crate::common::forward::forward;
 use crate::pool::Pooled;
+use crate::raw::core::handles::Borrow;
+use crate::raw::slots::{Exclusive, Shared};
+use crate::typed::Typed;
 use std::ops::{Deref, DerefMut};
 
 /// A borrow of a handle's object for reading, from [`Pool::get`](crate::Pool::get). While it lasts,
@@ -21,7 +23,7 @@ use std::ops::{Deref, DerefMut};
 /// ```
 #[must_use]
 pub struct Ref<'a, T> {
-    pub(super) borrow: Borrow<'a, T, Shared>,
+    pub(super) borrow: Typed<T, Borrow<'a, Shared>>,
     pub(super) handle: Handle<T>,
 }
 
@@ -43,7 +45,7 @@ pub struct Ref<'a, T> {
 /// ```
 #[must_use]
 pub struct RefMut<'a, T> {
-    pub(super) borrow: Borrow<'a, T, Exclusive>,
+    pub(super) borrow: Typed<T, Borrow<'a, Exclusive>>,
     pub(super) handle: Handle<T>,
 }
 
@@ -52,7 +54,8 @@ impl<'a, T> RefMut<'a, T> {
     /// released the handle during this borrow. [`RefMut`] has an example.
     #[inline]
     pub fn release(this: Self) -> bool {
-        let (_returned, was_live) = this.borrow.evict();
+        let (loan, was_live) = this.borrow.evict();
+        drop(loan);
         was_live
     }
 
@@ -73,14 +76,15 @@ impl<'a, T> RefMut<'a, T> {
     /// ```
     #[inline]
     pub fn into_pooled(this: Self) -> Pooled<'a, T> {
-        this.borrow.evict().0
+        let (loan, _was_live) = this.borrow.evict();
+        Pooled(loan)
     }
 }
 
 impl<T> DerefMut for RefMut<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        self.borrow.get_mut()
+        &mut self.borrow
     }
 }
 
@@ -99,7 +103,7 @@ macro_rules! borrow {
 
             #[inline]
             fn deref(&self) -> &T {
-                self.borrow.get()
+                &self.borrow
             }
         }
     };

@@ -1,8 +1,10 @@
 //! What a pool does with handles.
 
-use super::table::{Borrow, Denied, Id, Table};
-use super::{Handle, HandleError, Ref, RefMut};
+use super::borrow::{Ref, RefMut};
+use super::id::{Handle, HandleError};
 use crate::pool::{Pool, Pooled};
+use crate::raw::core::handles;
+use crate::raw::slots::{Id, Table};
 use std::ops::Range;
 
 impl<T> Pooled<'_, T> {
@@ -28,8 +30,7 @@ impl<T> Pooled<'_, T> {
     #[inline]
     #[must_use = "without its handle, the object is reached only by a pass"]
     pub fn into_handle(this: Self) -> Handle<T> {
-        // SAFETY: the core is the node's, and the guard has borrowed its pool.
-        Handle::new(Self::open(this, |core, node| unsafe { Table::issue(core, node) }))
+        Handle::new(handles::issue(this.0.into_untyped()))
     }
 }
 
@@ -53,7 +54,7 @@ impl<T, E> Pool<T, E> {
     where
         T: Sync,
     {
-        let borrow = Borrow::shared(&self.core, handle.id).map_err(HandleError::of)?;
+        let borrow = self.core().borrow_shared(handle.id).map_err(HandleError::of)?;
         Ok(Ref { borrow, handle })
     }
 
@@ -64,7 +65,7 @@ impl<T, E> Pool<T, E> {
     /// If the handle is stale or from another pool, or any other borrow of its object exists.
     #[inline(always)]
     pub fn get_mut(&self, handle: Handle<T>) -> Result<RefMut<'_, T>, HandleError> {
-        let borrow = Borrow::exclusive(&self.core, handle.id).map_err(HandleError::of)?;
+        let borrow = self.core().borrow_exclusive(handle.id).map_err(HandleError::of)?;
         Ok(RefMut { borrow, handle })
     }
 
@@ -86,18 +87,12 @@ impl<T, E> Pool<T, E> {
     /// If the handle is stale or from another pool. Of racing releases, one succeeds.
     #[inline]
     pub fn release(&self, handle: Handle<T>) -> Result<(), HandleError> {
-        let table = self.core.handles().get().ok_or(Denied::WrongPool);
-        if let Some(node) =
-            table.and_then(|table| table.release(handle.id)).map_err(HandleError::of)?
-        {
-            drop(Pooled::new(&self.core, node));
-        }
-        Ok(())
+        handles::release(self.core(), handle.id).map_err(HandleError::of)
     }
 
     /// Whether the handle is one of this pool's, and has not been released.
     pub fn contains(&self, handle: Handle<T>) -> bool {
-        self.core.handles().get().is_some_and(|table| table.contains(handle.id))
+        self.core().table().is_some_and(|table| table.contains(handle.id))
     }
 
     /// Turns a number from [`Handle::to_u64`] back into a handle.
@@ -107,7 +102,7 @@ impl<T, E> Pool<T, E> {
     /// an unrelated object of this pool.
     #[inline]
     pub fn handle_from_u64(&self, id: u64) -> Handle<T> {
-        Handle::new(Id { table: self.core.handles().get_or_init(Table::new).id, key: id })
+        Handle::new(Id { table: self.core().table_or_new().id(), key: id })
     }
 
     /// A pass that yields each live handle, whether its object is borrowed or not.
@@ -122,7 +117,7 @@ impl<T, E> Pool<T, E> {
     /// # Ok::<(), magpool::HandleError>(())
     /// ```
     pub fn handles(&self) -> impl Iterator<Item = Handle<T>> {
-        self.core.handles().get().into_iter().flat_map(Table::ids).map(Handle::new)
+        self.core().live_handles().map(Handle::new)
     }
 
     /// A pass that lends each object to `f` for writing. It gives back the handles that it could
@@ -144,7 +139,7 @@ impl<T, E> Pool<T, E> {
     /// ```
     #[must_use = "these objects were borrowed, so the pass did not reach them"]
     pub fn for_each<'a>(&'a self, mut f: impl FnMut(RefMut<'a, T>)) -> Vec<Handle<T>> {
-        let missed = self.borrow_each(self.core.handles().get().map_or(0..0, Table::range), &mut f);
+        let missed = self.borrow_each(self.core().table().map_or(0..0, Table::range), &mut f);
         self.borrow_again(missed, f)
     }
 
@@ -156,7 +151,8 @@ impl<T, E> Pool<T, E> {
         mut f: impl FnMut(RefMut<'a, T>),
     ) -> Vec<Handle<T>> {
         let mut missed = Vec::new();
-        Borrow::each(&self.core, slots).for_each(|(id, borrow)| match borrow {
+        // Unlike a `for`, this compiles to a loop over pages with a tight one inside.
+        self.core().borrow_each(slots).for_each(|(id, borrow)| match borrow {
             Some(borrow) => f(RefMut { borrow, handle: Handle::new(id) }),
             None => missed.push(Handle::new(id)),
         });
@@ -166,21 +162,24 @@ impl<T, E> Pool<T, E> {
     /// The second try. Gives the handles that are still live and borrowed.
     pub(crate) fn borrow_again<'a>(
         &'a self,
-        mut missed: Vec<Handle<T>>,
+        missed: Vec<Handle<T>>,
         mut f: impl FnMut(RefMut<'a, T>),
     ) -> Vec<Handle<T>> {
-        missed.retain(|&handle| self.get_mut(handle).map(&mut f) == Err(HandleError::Busy));
-        missed
+        let mut still_busy = Vec::new();
+        for handle in missed {
+            match self.get_mut(handle) {
+                Ok(borrow) => f(borrow),
+                Err(HandleError::Busy) => still_busy.push(handle),
+                Err(_) => {}
+            }
+        }
+        still_busy
     }
 
     /// A pass that releases each handle, whether its object is borrowed or not. Says how many it
     /// released.
     pub fn release_all(&self) -> usize {
-        self.core.upkeep().passes.run(|panics| {
-            let released = self.core.handles().get().into_iter().flat_map(Table::release_all);
-            let give_back = |node| drop(Pooled::new(&self.core, node));
-            released.map(|node| panics.run(|| node.map(give_back))).count()
-        })
+        handles::release_all(self.core())
     }
 
     /// Frees the memory that the pool has kept for handles that are now released. Those handles
@@ -201,8 +200,9 @@ impl<T, E> Pool<T, E> {
     /// let new = Pooled::into_handle(pool.take());
     /// assert!(pool.contains(new) && !pool.contains(burst[0]));
     /// ```
+    #[allow(unsafe_code)]
     pub fn shrink_to_fit(&mut self) {
-        if let Some(table) = self.core.handles().get() {
+        if let Some(table) = self.core().table() {
             // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
             unsafe { table.shrink() };
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod asset;
 pub(crate) mod buffer;
+#[allow(unsafe_code)]
 pub(crate) mod keyed;
 pub(crate) mod managed;
 

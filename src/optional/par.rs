@@ -118,7 +118,7 @@ impl<T: Send, E> Pool<T, E> {
     /// ```
     #[must_use = "these objects were borrowed, so the pass did not reach them"]
     pub fn par_for_each<'a>(&'a self, f: impl Fn(RefMut<'a, T>) + Send + Sync) -> Vec<Handle<T>> {
-        let Some(table) = self.core.handles().get() else { return Vec::new() };
+        let Some(table) = self.core().table() else { return Vec::new() };
         let halve = |slots: Range<usize>| match table.middle(slots.clone()) {
             Some(middle) => (slots.start..middle, Some(middle..slots.end)),
             None => (slots, None),

@@ -1,17 +1,133 @@
-//! A pool's settings.
+//! Making a [`Pool`]: its constructors, and its settings.
 
-use super::core::{Core, Limits, Wants};
-use super::upkeep;
 use super::{Factory, Pool};
 use crate::common::error::{BuildError, NoFactory};
-use crate::raw::object::HooksBuilder;
+use crate::common::reset::Reset;
+use crate::raw::core::{Limits, Permit, Wants, sweep};
+use crate::typed::{HooksBuilder, TypedCore};
 use std::convert::Infallible;
 use std::fmt;
 use std::time::Duration;
 
+impl<T: Send + 'static> Pool<T> {
+    /// A pool with no caps and no expiry. `create` makes an object when none is idle, and `reset`
+    /// cleans each one as it returns.
+    pub fn new(
+        create: impl Fn() -> T + Send + Sync + 'static,
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> Self {
+        Self::builder(create, reset).build()
+    }
+
+    /// Like [`new`](Self::new), but gives a [`PoolBuilder`] on which to set caps, hooks and expiry.
+    ///
+    /// ```
+    /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(8).prewarm(2).build();
+    /// assert_eq!((pool.max_size(), pool.stats().idle), (Some(8), 2));
+    /// ```
+    pub fn builder(
+        create: impl Fn() -> T + Send + Sync + 'static,
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> PoolBuilder<T> {
+        PoolBuilder::new(Source::Infallible, Box::new(move || Ok(create())), reset)
+    }
+}
+
+impl<T: Send + 'static> Pool<T, NoFactory> {
+    /// A builder for a pool with no factory, whose objects you supply yourself.
+    ///
+    /// Add them with [`attach`](Self::attach), or make each as it is needed with
+    /// [`try_entry`](Self::try_entry). To wait for one of a fixed set, use
+    /// [`take_idle_timeout`](Self::take_idle_timeout).
+    ///
+    /// An ordinary take that would have to make an object fails with [`NoFactory`]. One that is
+    /// already waiting goes on waiting for as long as the pool has any object.
+    ///
+    /// ```
+    /// let devices = magpool::Pool::manual_builder(|_| ()).build();
+    /// for name in ["gpu0", "gpu1"] {
+    ///     drop(devices.attach(name)?);
+    /// }
+    /// let both = [devices.take_idle(), devices.take_idle()];
+    /// assert!(both.iter().all(Option::is_some) && devices.take_idle().is_none());
+    /// # Ok::<(), magpool::Full<&str>>(())
+    /// ```
+    pub fn manual_builder(
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> PoolBuilder<T, NoFactory> {
+        PoolBuilder::new(Source::Manual, Box::new(|| Err(NoFactory)), reset)
+    }
+}
+
+impl<T: Send + 'static, E> Pool<T, E> {
+    /// A builder for a pool whose factory can fail, such as one that opens connections.
+    ///
+    /// Finish it with [`try_build`](PoolBuilder::try_build). Such a pool has no plain `take`: use
+    /// [`try_take`](Self::try_take) or [`take_timeout`](Self::take_timeout), which give the
+    /// factory's error.
+    ///
+    /// ```
+    /// use magpool::{Pool, TakeError};
+    ///
+    /// let pool = Pool::fallible_builder(|| "x".parse::<u32>(), |n| *n = 0).try_build()?;
+    /// assert!(matches!(pool.try_take(), Err(TakeError::Create(_))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn fallible_builder(
+        create: impl Fn() -> Result<T, E> + Send + Sync + 'static,
+        reset: impl Fn(&mut T) + Send + Sync + 'static,
+    ) -> PoolBuilder<T, E> {
+        PoolBuilder::new(Source::Fallible, Box::new(create), reset)
+    }
+}
+
+#[cfg(feature = "r2d2")]
+impl<T: Send + 'static, E> Pool<T, E> {
+    /// A builder for a pool of blocking connections, from any driver that was written for r2d2.
+    /// Needs the feature `r2d2`.
+    ///
+    /// The driver's `connect` is the factory, its `is_valid` tests a connection before each reuse,
+    /// and its `has_broken` tests each return. Those calls run on your thread, and no timeout
+    /// interrupts them. A `validate` or `keep_if` of your own adds to those tests. The builder begins
+    /// with a `max_size` of 16, and an `idle_timeout` of 10 minutes.
+    ///
+    /// With a Rust older than 1.95, hold back one of r2d2's own dependencies:
+    /// `cargo update scheduled-thread-pool --precise 0.2.7`.
+    ///
+    /// ```
+    /// use magpool::Pool;
+    /// use std::time::Duration;
+    ///
+    /// fn ping<M: r2d2::ManageConnection>(driver: M) -> Result<(), Box<dyn std::error::Error>> {
+    ///     let pool = Pool::r2d2_builder(driver).prewarm(2).try_build()?;
+    ///     let _connection = pool.take_timeout(Duration::from_secs(30))?;
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn r2d2_builder(
+        manager: impl r2d2::ManageConnection<Connection = T, Error = E>,
+    ) -> PoolBuilder<T, E> {
+        let manager = std::sync::Arc::new(manager);
+        let [maker, checker] = [manager.clone(), manager.clone()];
+        let mut builder = Self::fallible_builder(move || maker.connect(), |_| ());
+        builder.hooks =
+            HooksBuilder::with_test_for_reset(move |connection| !manager.has_broken(connection));
+        builder.hooks.driver_validate(move |connection| checker.is_valid(connection).is_ok());
+        builder.limits = Limits::for_connections();
+        builder
+    }
+}
+
+impl<T: Default + Reset + Send + 'static> Default for Pool<T> {
+    /// A pool with no caps, which uses `T`'s own `default` and `reset`.
+    fn default() -> Self {
+        Self::new(T::default, T::reset)
+    }
+}
+
 /// Where a pool's objects come from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+enum Source {
     /// A factory that cannot fail. Such a pool's takes wait only at `max_size`.
     Infallible,
     /// Its error type can be `NoFactory`, which gives it the takes that wait for an idle object.
@@ -50,13 +166,13 @@ pub(super) enum Source {
 pub struct PoolBuilder<T, E = Infallible> {
     source: Source,
     create: Factory<T, E>,
-    pub(crate) hooks: HooksBuilder<T>,
-    pub(crate) limits: Limits,
+    hooks: HooksBuilder<T, Permit>,
+    limits: Limits,
     prewarm: usize,
 }
 
 impl<T: Send + 'static, E> PoolBuilder<T, E> {
-    pub(super) fn new(
+    fn new(
         source: Source,
         create: Factory<T, E>,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
@@ -68,13 +184,6 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
             limits: Limits::default(),
             prewarm: 0,
         }
-    }
-
-    /// The defaults of a pool of connections. Six processes with that cap fit in PostgreSQL's default of 100
-    /// connections. The timeout is that of bb8 and r2d2.
-    pub(crate) fn for_connections(mut self) -> Self {
-        self.limits.expiry.default_to(Duration::from_secs(600));
-        self.max_size(16)
     }
 
     /// Caps how many objects exist, counting those that are idle, in use, being made and being
@@ -141,7 +250,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// assert_eq!(*pool.take(), "");
     /// ```
     pub fn lazy_reset(mut self) -> Self {
-        self.hooks.lazy = true;
+        self.hooks.lazy_reset();
         self
     }
 
@@ -191,7 +300,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// assert!(taken_at.take().is_some());
     /// ```
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_take = Some(Box::new(hook));
+        self.hooks.on_take(hook);
         self
     }
 
@@ -223,7 +332,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// assert_eq!(to_delete.recv(), Ok(7));
     /// ```
     pub fn on_destroy(mut self, hook: impl Fn(T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_destroy = Some(Box::new(hook));
+        self.hooks.on_destroy(move |_, value| hook(value));
         self
     }
 
@@ -322,36 +431,29 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// If `max_size` or `sweep_limit` is zero, if `prewarm` or `keep_at_least` is above either cap,
     /// or if the factory fails while prewarming.
     pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
-        self.check()?;
-        let (is_timed, prewarm) = (self.limits.is_timed(), self.prewarm);
-        let pool = self.assemble();
-        if is_timed {
-            pool.core.upkeep().start(&pool.core, upkeep::sweep, upkeep::next_sweep);
+        let Self { source, create, hooks, limits, prewarm } = self;
+        check(&limits, prewarm).map_err(BuildError::widen)?;
+        let core = TypedCore::new(hooks, limits, source != Source::Infallible);
+        if limits.is_timed() {
+            sweep::start(&core);
         }
+        let wants = match source {
+            Source::Infallible | Source::Fallible => Wants::ObjectOrPermit,
+            Source::Manual => Wants::ObjectWhileAnyExist,
+        };
+        let pool = Pool { core, create, wants };
         pool.make_idle(prewarm).map_err(BuildError::Create)?;
         Ok(pool)
     }
+}
 
-    /// An empty pool, with no visits of the upkeep thread.
-    pub(crate) fn assemble(self) -> Pool<T, E> {
-        Pool {
-            core: Core::new(self.hooks.build(), self.limits, self.source != Source::Infallible),
-            create: self.create,
-            wants: match self.source {
-                Source::Infallible | Source::Fallible => Wants::ObjectOrPermit,
-                Source::Manual => Wants::ObjectWhileAnyExist,
-            },
-        }
+fn check(limits: &Limits, prewarm: usize) -> Result<(), BuildError> {
+    for setting in [("prewarm", prewarm), ("keep_at_least", limits.keep_at_least)] {
+        BuildError::check_fits(setting, ("max_size", limits.max_size))?;
+        BuildError::check_fits(setting, ("max_idle", limits.max_idle))?;
     }
-
-    fn check(&self) -> Result<(), BuildError<E>> {
-        let caps = [("max_size", self.limits.max_size), ("max_idle", self.limits.max_idle)];
-        for setting in [("prewarm", self.prewarm), ("keep_at_least", self.limits.keep_at_least)] {
-            caps.into_iter().try_for_each(|cap| BuildError::check_fits(setting, cap))?;
-        }
-        self.limits.expiry.check()?;
-        BuildError::check_cap("max_size", self.limits.max_size)
-    }
+    limits.expiry.check()?;
+    BuildError::check_cap("max_size", limits.max_size)
 }
 
 impl<T: Send + 'static> PoolBuilder<T> {

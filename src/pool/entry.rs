@@ -1,7 +1,9 @@
 //! Taking from a pool whose objects the caller makes.
 
-use super::Pooled;
-use super::core::{Core, Grant, Permit};
+use super::guard::Pooled;
+use crate::raw::core::{Grant, Permit};
+use crate::raw::object::Origin;
+use crate::typed::TypedCore;
 use std::fmt;
 
 /// What [`Pool::try_entry`](crate::Pool::try_entry) and [`entry_async`](crate::Pool::entry_async)
@@ -35,9 +37,9 @@ pub enum Entry<'a, T> {
 }
 
 impl<'a, T> Entry<'a, T> {
-    pub(super) fn new(core: &'a Core<T>, grant: Grant<T>) -> Self {
+    pub(super) fn new(core: &'a TypedCore<T>, grant: Grant) -> Self {
         match grant {
-            Grant::Object(node) => Self::Idle(Pooled::new(core, node)),
+            Grant::Object(node) => Self::Idle(Pooled(core.lend(node))),
             Grant::Permit(permit) => Self::Vacant(VacantEntry { core, permit }),
         }
     }
@@ -55,14 +57,15 @@ impl<'a, T> Entry<'a, T> {
 /// ```
 #[must_use]
 pub struct VacantEntry<'a, T> {
-    core: &'a Core<T>,
-    permit: Permit<T>,
+    core: &'a TypedCore<T>,
+    permit: Permit,
 }
 
 impl<'a, T> VacantEntry<'a, T> {
     /// Adds the object as one in use, and runs `on_take`.
     pub fn insert(self, value: T) -> Pooled<'a, T> {
-        Pooled::new(self.core, self.permit.create(value))
+        let node = self.core.create(self.permit, value, Origin::Created);
+        Pooled(self.core.lend(node.run_on_take()))
     }
 }
 

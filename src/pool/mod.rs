@@ -1,41 +1,26 @@
-//! [`Pool`], its builder and its guards.
+//! [`Pool`], its builder and its guards: a factory, and a thin typed layer over the engine's core.
 //!
-//! To follow a take and a return, start at `Pooled::take_warm` and the guard's `Drop`, in `guard`. What
-//! those cannot do goes to a `Request`, and to `Core`.
+//! The constructors are beside the builder that they give.
 
 mod builder;
-#[allow(unsafe_code)]
-mod core;
 mod entry;
-#[allow(unsafe_code)]
 mod guard;
-mod request;
-#[cfg(all(test, not(loom)))]
-pub(crate) mod tests;
-mod upkeep;
-mod watchers;
 
 pub use builder::PoolBuilder;
 pub use entry::{Entry, VacantEntry};
 pub use guard::{OwnedPooled, Pooled};
 
-pub(crate) use self::core::{Core, Grant, Node, Permit, Wants};
-pub(crate) use request::Request;
-pub(crate) use upkeep::{next_sweep, retain, sweep};
-
 use crate::common::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
-use crate::common::reset::Reset;
 use crate::common::stats::Stats;
 use crate::raw::cache::Destination;
-use crate::raw::object::Permit as _;
-use crate::raw::wait::{self, Caller};
+use crate::raw::core::request::Request;
+use crate::raw::core::{Grant, Node, Permit, Wants, sweep};
+use crate::raw::object::{Origin, Permit as _};
+use crate::typed::TypedCore;
 use crate::upkeep::Clock;
-use builder::Source;
 use std::convert::Infallible;
 use std::fmt;
-use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
@@ -80,117 +65,10 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// Hooks may set each other off, as when `on_destroy` calls `trim`. To protect the stack, a `trim`,
 /// `retain`, `sweep` or `release_all` that is nested 16 deep does nothing.
 pub struct Pool<T, E = Infallible> {
-    pub(crate) core: Core<T>,
+    core: TypedCore<T>,
     create: Factory<T, E>,
     /// What a take that would run the factory can use.
     wants: Wants,
-}
-
-impl<T: Send + 'static> Pool<T> {
-    /// A pool with no caps and no expiry. `create` makes an object when none is idle, and `reset`
-    /// cleans each one as it returns.
-    pub fn new(
-        create: impl Fn() -> T + Send + Sync + 'static,
-        reset: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> Self {
-        Self::builder(create, reset).build()
-    }
-
-    /// Like [`new`](Self::new), but gives a [`PoolBuilder`] on which to set caps, hooks and expiry.
-    ///
-    /// ```
-    /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(8).prewarm(2).build();
-    /// assert_eq!((pool.max_size(), pool.stats().idle), (Some(8), 2));
-    /// ```
-    pub fn builder(
-        create: impl Fn() -> T + Send + Sync + 'static,
-        reset: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> PoolBuilder<T> {
-        PoolBuilder::new(Source::Infallible, Box::new(move || Ok(create())), reset)
-    }
-}
-
-impl<T: Send + 'static> Pool<T, NoFactory> {
-    /// A builder for a pool with no factory, whose objects you supply yourself.
-    ///
-    /// Add them with [`attach`](Self::attach), or make each as it is needed with
-    /// [`try_entry`](Self::try_entry). To wait for one of a fixed set, use
-    /// [`take_idle_timeout`](Self::take_idle_timeout).
-    ///
-    /// An ordinary take that would have to make an object fails with [`NoFactory`]. One that is
-    /// already waiting goes on waiting for as long as the pool has any object.
-    ///
-    /// ```
-    /// let devices = magpool::Pool::manual_builder(|_| ()).build();
-    /// for name in ["gpu0", "gpu1"] {
-    ///     drop(devices.attach(name)?);
-    /// }
-    /// let both = [devices.take_idle(), devices.take_idle()];
-    /// assert!(both.iter().all(Option::is_some) && devices.take_idle().is_none());
-    /// # Ok::<(), magpool::Full<&str>>(())
-    /// ```
-    pub fn manual_builder(
-        reset: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> PoolBuilder<T, NoFactory> {
-        PoolBuilder::new(Source::Manual, Box::new(|| Err(NoFactory)), reset)
-    }
-}
-
-impl<T: Send + 'static, E> Pool<T, E> {
-    /// A builder for a pool whose factory can fail, such as one that opens connections.
-    ///
-    /// Finish it with [`try_build`](PoolBuilder::try_build). Such a pool has no plain `take`: use
-    /// [`try_take`](Self::try_take) or [`take_timeout`](Self::take_timeout), which give the
-    /// factory's error.
-    ///
-    /// ```
-    /// use magpool::{Pool, TakeError};
-    ///
-    /// let pool = Pool::fallible_builder(|| "x".parse::<u32>(), |n| *n = 0).try_build()?;
-    /// assert!(matches!(pool.try_take(), Err(TakeError::Create(_))));
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn fallible_builder(
-        create: impl Fn() -> Result<T, E> + Send + Sync + 'static,
-        reset: impl Fn(&mut T) + Send + Sync + 'static,
-    ) -> PoolBuilder<T, E> {
-        PoolBuilder::new(Source::Fallible, Box::new(create), reset)
-    }
-}
-
-#[cfg(feature = "r2d2")]
-impl<T: Send + 'static, E> Pool<T, E> {
-    /// A builder for a pool of blocking connections, from any driver that was written for r2d2.
-    /// Needs the feature `r2d2`.
-    ///
-    /// The driver's `connect` is the factory, its `is_valid` tests a connection before each reuse,
-    /// and its `has_broken` tests each return. Those calls run on your thread, and no timeout
-    /// interrupts them. A `validate` or `keep_if` of your own adds to those tests. The builder begins
-    /// with a `max_size` of 16, and an `idle_timeout` of 10 minutes.
-    ///
-    /// With a Rust older than 1.95, hold back one of r2d2's own dependencies:
-    /// `cargo update scheduled-thread-pool --precise 0.2.7`.
-    ///
-    /// ```
-    /// use magpool::Pool;
-    /// use std::time::Duration;
-    ///
-    /// fn ping<M: r2d2::ManageConnection>(driver: M) -> Result<(), Box<dyn std::error::Error>> {
-    ///     let pool = Pool::r2d2_builder(driver).prewarm(2).try_build()?;
-    ///     let _connection = pool.take_timeout(Duration::from_secs(30))?;
-    ///     Ok(())
-    /// }
-    /// ```
-    pub fn r2d2_builder(
-        manager: impl r2d2::ManageConnection<Connection = T, Error = E>,
-    ) -> PoolBuilder<T, E> {
-        let manager = std::sync::Arc::new(manager);
-        let [maker, checker] = [manager.clone(), manager.clone()];
-        let mut builder = Self::fallible_builder(move || maker.connect(), |_| ());
-        builder.hooks.test_instead_of_reset(move |connection| !manager.has_broken(connection));
-        builder.hooks.driver_validate(move |connection| checker.is_valid(connection).is_ok());
-        builder.for_connections()
-    }
 }
 
 impl<T> Pool<T> {
@@ -211,7 +89,7 @@ impl<T> Pool<T> {
     #[inline]
     #[track_caller]
     pub fn take(&self) -> Pooled<'_, T> {
-        match Pooled::take_warm(&self.core) {
+        match self.take_warm() {
             Some(guard) => guard,
             None => self.take_out_of_line(),
         }
@@ -242,12 +120,23 @@ impl<T> Pool<T> {
     fn take_out_of_line(&self) -> Pooled<'_, T> {
         match self.request(Some(Duration::MAX)) {
             Ok(guard) => guard,
-            Err(error) => panic!("take failed: {error}"),
+            Err(error) => take_failed(error),
         }
     }
 }
 
+#[cold]
+#[track_caller]
+fn take_failed(error: TakeError) -> ! {
+    panic!("take failed: {error}")
+}
+
 impl<T, E> Pool<T, E> {
+    #[inline(always)]
+    pub(crate) fn core(&self) -> &TypedCore<T> {
+        &self.core
+    }
+
     /// Takes an idle object, or makes one. Never waits.
     ///
     /// ```
@@ -293,55 +182,49 @@ impl<T, E> Pool<T, E> {
     }
 
     #[inline(always)]
-    fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        // A timeout must begin before any check does.
-        let may_be_warm = timeout.is_none() || !self.core.objects().validates();
-        let warm = may_be_warm.then(|| Pooled::take_warm(&self.core)).flatten();
-        warm.map_or_else(|| self.request(timeout), Ok)
+    fn take_warm(&self) -> Option<Pooled<'_, T>> {
+        self.core.take_warm().map(Pooled)
     }
 
     /// With no timeout, it does not wait at all.
+    #[inline(always)]
+    fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
+        // A timeout must begin before any check does.
+        let may_be_warm = timeout.is_none() || !self.core.objects().validates();
+        if may_be_warm && let Some(guard) = self.take_warm() {
+            return Ok(guard);
+        }
+        self.request(timeout)
+    }
+
     #[cold]
     #[inline(never)]
     fn request(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        let request = Request::new(&self.core, self.wants);
-        self.lend(match timeout {
-            Some(timeout) => request.block(timeout),
-            None => request.try_now(),
-        })
-    }
-
-    async fn request_async(&self, wants: Wants) -> Result<Grant<T>, TakeError> {
-        // A `match` would keep a `Node<T>` across the await, and the future would need `T: Sync` to be
-        // `Sync`.
-        if let Some(node) = Pooled::take_warm(&self.core).map(Pooled::into_node) {
-            return Ok(Grant::Object(node));
-        }
-        let mut request = Request::new(&self.core, wants);
-        poll_fn(|context| request.poll(Caller::Task(context.waker()))).await
+        self.lend(Request::run(&self.core, self.wants, timeout))
     }
 
     /// Runs the factory if the take has only a permit.
     #[inline]
-    fn lend(&self, grant: Result<Grant<T>, TakeError>) -> Result<Pooled<'_, T>, TakeError<E>> {
+    fn lend(&self, grant: Result<Grant, TakeError>) -> Result<Pooled<'_, T>, TakeError<E>> {
         let node = match grant.map_err(TakeError::widen)? {
             Grant::Object(node) => node,
             Grant::Permit(permit) => {
-                self.make(permit, Permit::create).map_err(TakeError::Create)?
+                self.make(permit, Origin::Created).map_err(TakeError::Create)?.run_on_take()
             }
         };
-        Ok(Pooled::new(&self.core, node))
+        Ok(Pooled(self.core.lend(node)))
     }
 
     /// Out of line, because its stack frame holds a whole `T`.
     #[inline(never)]
-    fn make(
-        &self,
-        permit: Permit<T>,
-        spend: impl FnOnce(Permit<T>, T) -> Node<T>,
-    ) -> Result<Node<T>, E> {
-        let value = (self.create)().inspect_err(|_| permit.count(|it| &it.create_failures))?;
-        Ok(spend(permit, value))
+    fn make(&self, permit: Permit, origin: Origin) -> Result<Node, E> {
+        match (self.create)() {
+            Ok(value) => Ok(self.core.create(permit, value, origin)),
+            Err(error) => {
+                permit.count(|counts| &counts.create_failures);
+                Err(error)
+            }
+        }
     }
 
     /// Takes an idle object, or makes one. If the pool is at `max_size`, it waits without blocking
@@ -364,7 +247,10 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed), or the factory's error.
     pub async fn take_async(&self) -> Result<Pooled<'_, T>, TakeError<E>> {
-        self.lend(self.request_async(self.wants).await)
+        if let Some(guard) = self.take_warm() {
+            return Ok(guard);
+        }
+        self.lend(Request::run_async(&self.core, self.wants).await)
     }
 
     /// Takes an idle object if there is one. It never makes one, and never waits.
@@ -380,8 +266,10 @@ impl<T, E> Pool<T, E> {
     /// ```
     #[inline]
     pub fn take_idle(&self) -> Option<Pooled<'_, T>> {
-        Pooled::take_warm(&self.core)
-            .or_else(|| Some(Pooled::new(&self.core, self.core.take_idle()?)))
+        if let Some(guard) = self.take_warm() {
+            return Some(guard);
+        }
+        Some(Pooled(self.core.lend(self.core.take_idle()?)))
     }
 
     /// Takes an idle object, or else reserves a place under the cap for one that you make yourself.
@@ -405,7 +293,7 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Exhausted`](TakeError::Exhausted) or [`Closed`](TakeError::Closed).
     pub fn try_entry(&self) -> Result<Entry<'_, T>, TakeError> {
-        Ok(Entry::new(&self.core, Request::new(&self.core, Wants::ObjectOrPermit).try_now()?))
+        Ok(Entry::new(&self.core, Request::run(&self.core, Wants::ObjectOrPermit, None)?))
     }
 
     /// Like [`try_entry`](Self::try_entry), but at `max_size` it waits, as
@@ -415,7 +303,10 @@ impl<T, E> Pool<T, E> {
     ///
     /// [`Closed`](TakeError::Closed).
     pub async fn entry_async(&self) -> Result<Entry<'_, T>, TakeError> {
-        Ok(Entry::new(&self.core, self.request_async(Wants::ObjectOrPermit).await?))
+        if let Some(guard) = self.take_warm() {
+            return Ok(Entry::Idle(guard));
+        }
+        Ok(Entry::new(&self.core, Request::run_async(&self.core, Wants::ObjectOrPermit).await?))
     }
 
     /// Adds an object that was made elsewhere, and gives a guard for it. Drop the guard to make the
@@ -433,7 +324,10 @@ impl<T, E> Pool<T, E> {
     /// Hands the value back if the pool is at `max_size` or closed.
     pub fn attach(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
         match self.core.reserve() {
-            Some(permit) => Ok(Pooled::new(&self.core, permit.attach(value).run_on_take())),
+            Some(permit) => {
+                let node = self.core.create(permit, value, Origin::Attached);
+                Ok(Pooled(self.core.lend(node.run_on_take())))
+            }
             None if self.is_closed() => Err(Full { value, cause: NoRoom::Closed }),
             None => Err(Full { value, cause: NoRoom::AtCap("max_size") }),
         }
@@ -493,9 +387,9 @@ impl<T, E> Pool<T, E> {
     fn make_idle(&self, objects: usize) -> Result<usize, E> {
         for made in 0..objects {
             let Some(permit) = self.core.reserve() else { return Ok(made) };
-            let node = self.make(permit, Permit::prewarm)?;
-            if let Err(refused) = self.core.store(node, Destination::Depot) {
-                refused.destroy();
+            let node = self.make(permit, Origin::Prewarmed)?;
+            let had_room = self.core.store_or_destroy(node, Destination::Depot);
+            if !had_room {
                 return Ok(made);
             }
         }
@@ -549,8 +443,7 @@ impl<T, E> Pool<T, E> {
     /// assert_eq!(pool.stats().destroyed, 1);
     /// ```
     pub async fn drained(&self) {
-        let mut poll = self.watch();
-        poll_fn(|context| poll(Caller::Task(context.waker())).map(drop)).await;
+        self.core.drained().await;
     }
 
     /// Like [`drained`](Self::drained), but blocks for up to `timeout`. Says whether the pool has
@@ -568,13 +461,7 @@ impl<T, E> Pool<T, E> {
     /// ```
     #[must_use = "the wait may have timed out"]
     pub fn wait_drained(&self, timeout: Duration) -> bool {
-        wait::block_on(timeout, self.watch()).is_ok()
-    }
-
-    fn watch(&self) -> impl FnMut(Caller<'_>) -> Poll<Result<(), TakeError>> {
-        let mut watch = self.core.watchers().watch();
-        let may_miss = || !self.core.cache().returns_fence() && self.is_closed();
-        move |caller| watch.poll(caller, may_miss, || self.core.settle())
+        self.core.wait_drained(timeout)
     }
 }
 
@@ -593,7 +480,7 @@ impl<T, E> Pool<T, E> {
     /// assert_eq!(pool.trim(3), 7);
     /// ```
     pub fn trim(&self, keep: usize) -> usize {
-        upkeep::trim(&self.core, keep)
+        sweep::trim(&self.core, keep)
     }
 
     /// Destroys the idle objects for which `keep` says false, and says how many.
@@ -610,7 +497,7 @@ impl<T, E> Pool<T, E> {
     /// assert_eq!(pool.retain(|buffer| buffer.capacity() < 4096), 1);
     /// ```
     pub fn retain(&self, keep: impl FnMut(&T) -> bool) -> usize {
-        upkeep::retain(&self.core, keep)
+        self.core.retain(keep)
     }
 
     /// Destroys the idle objects that have expired, by
@@ -652,7 +539,7 @@ impl<T, E> Pool<T, E> {
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        sweep(&self.core, clock, self.core.upkeep().take_over())
+        sweep::sweep(&self.core, clock, self.core.upkeep().take_over())
     }
 
     /// How many objects are idle and in use, and the totals so far. It reads every thread's
@@ -684,7 +571,7 @@ impl<T> Pool<T, NoFactory> {
     ///
     /// [`TimedOut`](TakeError::TimedOut) or [`Closed`](TakeError::Closed).
     pub fn take_idle_timeout(&self, timeout: Duration) -> Result<Pooled<'_, T>, TakeError> {
-        Ok(self.lend_idle(Request::new(&self.core, Wants::Object).block(timeout)?))
+        Ok(self.lend_idle(Request::run(&self.core, Wants::Object, Some(timeout))?))
     }
 
     /// Like [`take_idle_timeout`](Self::take_idle_timeout), but it waits as
@@ -701,28 +588,23 @@ impl<T> Pool<T, NoFactory> {
     ///
     /// [`Closed`](TakeError::Closed).
     pub async fn take_idle_async(&self) -> Result<Pooled<'_, T>, TakeError> {
-        Ok(self.lend_idle(self.request_async(Wants::Object).await?))
+        if let Some(guard) = self.take_warm() {
+            return Ok(guard);
+        }
+        Ok(self.lend_idle(Request::run_async(&self.core, Wants::Object).await?))
     }
 
-    fn lend_idle(&self, grant: Grant<T>) -> Pooled<'_, T> {
+    fn lend_idle(&self, grant: Grant) -> Pooled<'_, T> {
         match grant {
-            Grant::Object(node) => Pooled::new(&self.core, node),
+            Grant::Object(node) => Pooled(self.core.lend(node)),
             Grant::Permit(_) => unreachable!("the take asked for an object"),
         }
     }
 }
 
-impl<T: Default + Reset + Send + 'static> Default for Pool<T> {
-    /// A pool with no caps, which uses `T`'s own `default` and `reset`.
-    fn default() -> Self {
-        Self::new(T::default, T::reset)
-    }
-}
-
 impl<T, E> Drop for Pool<T, E> {
     fn drop(&mut self) {
-        self.core.upkeep().leave();
-        self.close();
+        self.core.leave_and_close();
     }
 }
 

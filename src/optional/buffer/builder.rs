@@ -1,6 +1,7 @@
-//! A buffer pool's settings.
+//! Making a [`BufferPool`]: its constructors, and its settings.
 
 use super::BufferPool;
+use super::any_vec::AnyVec;
 use super::core::{Core, Limits};
 use super::upkeep;
 use crate::common::error::BuildError;
@@ -13,6 +14,25 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// With the default timeout, less than this is not worth a thread.
 const DEFAULT_FLOOR: usize = 1 << 20;
+
+impl<T: Send + 'static> BufferPool<T> {
+    /// A pool with no caps, and the default [`idle_timeout`](BufferPoolBuilder::idle_timeout).
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Gives a [`BufferPoolBuilder`], on which to set caps or another timeout.
+    pub fn builder() -> BufferPoolBuilder<T> {
+        BufferPoolBuilder { limits: Limits::default(), elements: PhantomData }
+    }
+}
+
+impl<T: Send + 'static> Default for BufferPool<T> {
+    /// A pool with no caps.
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 /// Sets the caps and expiry of a [`BufferPool`]. Get one from [`BufferPool::builder`].
 ///
@@ -34,10 +54,6 @@ pub struct BufferPoolBuilder<T = u8> {
 }
 
 impl<T: Send + 'static> BufferPoolBuilder<T> {
-    pub(super) fn new() -> Self {
-        Self { limits: Limits::default(), elements: PhantomData }
-    }
-
     /// Caps the bytes of all buffers, idle and in use.
     ///
     /// At the cap, a take frees idle buffers of other sizes, if that makes enough room. Otherwise
@@ -108,17 +124,8 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
     ///
     /// If `max_bytes` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<BufferPool<T>, BuildError> {
-        let mut limits = self.limits;
-        BuildError::check_cap("max_bytes", limits.max_bytes)?;
-        limits.expiry.check()?;
-        // Registers now, so that no take waits for the kernel.
-        crate::sync::HeavyFence::request();
-        let floor = if limits.expiry.default_to(DEFAULT_TIMEOUT) { DEFAULT_FLOOR } else { 0 };
-        let core = Core::new(limits, floor);
-        if limits.expiry.timeout().is_some() {
-            core.upkeep().start(&core, upkeep::sweep, upkeep::next_sweep);
-        }
-        Ok(BufferPool { core })
+        let core = build_core(size_of::<T>(), AnyVec::new::<T>, self.limits)?;
+        Ok(BufferPool { core, bounds: PhantomData })
     }
 
     /// Builds the pool.
@@ -130,6 +137,24 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
     pub fn build(self) -> BufferPool<T> {
         BuildError::or_panic(self.try_build())
     }
+}
+
+fn build_core(
+    element_size: usize,
+    new_vec: fn() -> AnyVec,
+    mut limits: Limits,
+) -> Result<Core, BuildError> {
+    BuildError::check_cap("max_bytes", limits.max_bytes)?;
+    limits.expiry.check()?;
+    // Registers now, so that no take waits for the kernel.
+    crate::sync::HeavyFence::request();
+    let has_default_timeout = limits.expiry.default_to(DEFAULT_TIMEOUT);
+    let floor = if has_default_timeout { DEFAULT_FLOOR } else { 0 };
+    let core = Core::new(element_size, new_vec, limits, floor);
+    if limits.expiry.timeout().is_some() {
+        core.upkeep().start(&core, upkeep::sweep, upkeep::next_sweep);
+    }
+    Ok(core)
 }
 
 impl<T> fmt::Debug for BufferPoolBuilder<T> {

@@ -1,7 +1,8 @@
 //! A cache for each capacity that is in use.
 
 use super::sizes::{Ask, CLASSES};
-use crate::raw::cache::{Age, Cache, Pointer};
+use crate::raw::cache::{Age, Cache};
+use crate::raw::pointer::Pointer;
 use crate::raw::threads::ExitJob;
 use crate::sync::{Hint, MODEL, Mutex, OnceBox, Relaxed};
 use crate::upkeep::HAS_CLOCK;
@@ -29,35 +30,55 @@ impl<N: Pointer> Class<N> {
         Self { cache, capacity, bytes, misses: Hint::new(0), counted_at: Mutex::new(None) }
     }
 
-    /// Counts a take that was not warm, and says whether it should make a buffer rather than look for one.
+    /// Counts a take that was not warm, and says whether the class is short. The take then makes a buffer, rather
+    /// than look for one.
     ///
     /// Stealing and borrowing save memory. But without this, two busy threads could pass one buffer back and
     /// forth for ever, and a size that always borrows would never be warm.
-    pub(super) fn is_short(&self) -> bool {
+    pub(super) fn count_miss(&self) -> bool {
         // A model must not depend on the clock.
         let is_miss = HAS_CLOCK && !MODEL && self.cache.is_dry();
-        is_miss && self.misses.fetch_add(1, Relaxed).is_multiple_of(SHORT_MISSES) && {
-            let before = self.counted_at.lock().replace(Instant::now());
-            before.is_some_and(|before| before.elapsed() < SHORT_TIME)
+        if !is_miss {
+            return false;
+        }
+        let misses = self.misses.fetch_add(1, Relaxed);
+        if !misses.is_multiple_of(SHORT_MISSES) {
+            return false;
+        }
+        let before = self.counted_at.lock().replace(Instant::now());
+        before.is_some_and(|before| before.elapsed() < SHORT_TIME)
+    }
+
+    /// Removes any idle buffer.
+    fn evict(&self) -> Option<N> {
+        if self.cache.is_suspended() {
+            self.set_aside(&[Age::Stale, Age::Fresh])
+        } else {
+            self.cache.take()
         }
     }
 
     /// A buffer that a suspended cache has set aside.
     fn set_aside(&self, ages: &[Age]) -> Option<N> {
-        (self.cache.is_suspended() && self.cache.len_in_reach() > 0)
-            .then(|| self.cache.remove(ages))?
+        let has_any = self.cache.is_suspended() && self.cache.len_in_reach() > 0;
+        if has_any { self.cache.remove(ages) } else { None }
     }
 }
 
 pub(super) struct Classes<N: Pointer> {
     all: [OnceBox<Class<N>>; CLASSES],
     /// The lowest and the highest that are open, which spares each pass the rest.
-    span: [Hint; 2],
+    lowest: Hint,
+    highest: Hint,
 }
 
 impl<N: Pointer> Classes<N> {
     pub(super) fn new() -> Self {
-        Self { all: array::from_fn(|_| OnceBox::new()), span: [CLASSES, 0].map(Hint::new) }
+        Self {
+            all: array::from_fn(|_| OnceBox::new()),
+            lowest: Hint::new(CLASSES),
+            highest: Hint::new(0),
+        }
     }
 
     #[inline(always)]
@@ -67,7 +88,7 @@ impl<N: Pointer> Classes<N> {
 
     /// The largest comes first. It can miss a new one, but not under the pool's lock.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Class<N>> + Clone {
-        let [lowest, highest] = self.span.each_ref().map(|end| end.load(Relaxed));
+        let (lowest, highest) = (self.lowest.load(Relaxed), self.highest.load(Relaxed));
         (lowest..highest + 1).rev().filter_map(|class| self.get(class))
     }
 
@@ -77,9 +98,9 @@ impl<N: Pointer> Classes<N> {
     }
 
     /// An idle buffer that will do, unless a waiter has a prior claim. If the take's own class has none, it
-    /// *borrows* from the next three. See `Cache::find`.
-    pub(super) fn find(&self, ask: Ask, settle: impl Fn()) -> Option<N> {
-        self.that_will_do(ask).find_map(|class| class.cache.find(&settle))
+    /// *borrows* from the next three. See `Cache::take_unless_suspended`.
+    pub(super) fn find(&self, ask: Ask, suspend_again: impl Fn()) -> Option<N> {
+        self.that_will_do(ask).find_map(|class| class.cache.take_unless_suspended(&suspend_again))
     }
 
     /// It is exact when the pool is quiet.
@@ -92,8 +113,8 @@ impl<N: Pointer> Classes<N> {
 /// These need the pool's lock, which keeps the classes from being suspended or resumed meanwhile.
 impl<N: Pointer> Classes<N> {
     pub(super) fn open(&self, class: usize, new: impl FnOnce() -> Class<N>) -> &Class<N> {
-        self.span[0].fetch_min(class, Relaxed);
-        self.span[1].fetch_max(class, Relaxed);
+        self.lowest.fetch_min(class, Relaxed);
+        self.highest.fetch_max(class, Relaxed);
         self.all[class].get_or_init(new)
     }
 
@@ -105,10 +126,13 @@ impl<N: Pointer> Classes<N> {
     /// Whether the idle buffers come to so many bytes.
     pub(super) fn have_idle(&self, bytes: u128) -> bool {
         let mut sum = 0;
-        self.iter().any(|class| {
+        for class in self.iter() {
             sum += class.bytes as u128 * class.cache.len_in_reach() as u128;
-            sum >= bytes
-        })
+            if sum >= bytes {
+                return true;
+            }
+        }
+        false
     }
 
     /// Removes idle buffers, from one class after another. Each `turn` begins with a different one, so a
@@ -116,29 +140,29 @@ impl<N: Pointer> Classes<N> {
     pub(super) fn victims(&self, turn: usize) -> impl Iterator<Item = N> {
         let count = self.iter().count();
         let classes = self.iter().cycle().skip(turn % count.max(1)).take(count);
-        classes.flat_map(|class| {
-            std::iter::from_fn(|| match class.cache.is_suspended() {
-                true => class.set_aside(&[Age::Stale, Age::Fresh]),
-                false => class.cache.take(),
-            })
-        })
+        classes.flat_map(|class| std::iter::from_fn(|| class.evict()))
     }
 
     /// Suspends the classes that are not, and says whether there were any.
     pub(super) fn suspend(&self, at_exit: impl Fn() -> ExitJob) -> bool {
-        let open = self.iter().filter(|class| !class.cache.is_suspended());
-        open.map(|class| class.cache.suspend(&at_exit)).count() > 0
+        let mut were_any = false;
+        for class in self.iter().filter(|class| !class.cache.is_suspended()) {
+            class.cache.suspend(&at_exit);
+            were_any = true;
+        }
+        were_any
     }
 
     /// Sets aside what has been left in the magazines of suspended classes.
     pub(super) fn suspend_again(&self, at_exit: impl Fn() -> ExitJob) {
-        let suspended = self.iter().filter(|class| class.cache.is_suspended());
-        suspended.for_each(|class| class.cache.suspend(&at_exit));
+        for class in self.iter().filter(|class| class.cache.is_suspended()) {
+            class.cache.suspend(&at_exit);
+        }
     }
 
     pub(super) fn resume_for(&self, ask: Ask) {
-        self.that_will_do(ask)
-            .filter(|it| it.cache.is_suspended())
-            .for_each(|it| it.cache.resume());
+        for class in self.that_will_do(ask).filter(|class| class.cache.is_suspended()) {
+            class.cache.resume();
+        }
     }
 }

@@ -12,10 +12,11 @@
 //!
 //! Idle buffers are empty, so freeing one runs no user code.
 
+use super::any_vec::AnyVec;
 use super::classes::{Class, Classes};
 use super::idle_room::IdleRoom;
 use super::ledger::Ledger;
-use super::sizes::{Ask, Sizes, bytes};
+use super::sizes::{Ask, Sizes};
 use crate::common::error::TakeError;
 use crate::common::stats::Stats;
 use crate::common::unwind::Deferred;
@@ -30,34 +31,69 @@ use std::time::Duration;
 /// A buffer as the pool keeps it. One that is idle has the capacity of its class, and is counted so.
 // Aligned, so that two threads' buffers never share a cache line.
 #[repr(align(64))]
-pub(super) struct Block<T> {
-    pub(super) vec: Vec<T>,
+pub(super) struct Block {
+    /// It is from the core's `new_vec`. Both are private, so that neither can be swapped for another pool's.
+    vec: AnyVec,
+    core: Core,
     /// The capacity that the ledger counts it with.
     pub(super) charged: usize,
-    pub(super) core: Core<T>,
 }
 
-pub(super) type BlockClass<T> = Class<Box<Block<T>>>;
+impl Block {
+    /// It has no capacity yet.
+    pub(super) fn new(core: &Core) -> Box<Self> {
+        Box::new(Self { vec: (core.0.new_vec)(), core: core.clone(), charged: 0 })
+    }
+
+    #[inline(always)]
+    pub(super) fn core(&self) -> &Core {
+        &self.core
+    }
+
+    #[inline(always)]
+    pub(super) fn vec(&self) -> &AnyVec {
+        &self.vec
+    }
+
+    /// See [`AnyVec::try_grow_to`].
+    pub(super) fn try_grow_to(&mut self, capacity: usize) -> bool {
+        self.vec.try_grow_to(capacity)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`AnyVec::typed_mut`].
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(super) unsafe fn typed_mut<T>(&mut self) -> &mut Vec<T> {
+        // SAFETY: as the caller promises.
+        unsafe { self.vec.typed_mut() }
+    }
+}
+
+pub(super) type BlockClass = Class<Box<Block>>;
 
 /// A counted reference. Every buffer holds one, so it can outlive its pool.
-pub(super) struct Core<T>(Arc<Shared<T>>);
+#[derive(Clone)]
+pub(super) struct Core(Arc<Shared>);
 
 // In this order, so that a warm take reads nothing near the lock or the reference count.
 #[repr(C, align(64))]
-struct Shared<T> {
-    sizes: Sizes<T>,
-    classes: Classes<Box<Block<T>>>,
+struct Shared {
+    sizes: Sizes,
+    classes: Classes<Box<Block>>,
     demand: Demand,
     /// Nothing expires while the pool has fewer bytes than this.
     floor: usize,
     upkeep: Upkeep,
-    /// A pointer, because only the builder knows that `T` is `Send` and `'static`.
-    exit_job: fn(&Core<T>) -> ExitJob,
-    state: Mutex<State<T>>,
+    new_vec: fn() -> AnyVec,
+    /// A pointer, so that the job's code is that of the pool's builder, and not of a plugin that may be unloaded.
+    exit_job: fn(&Core) -> ExitJob,
+    state: Mutex<State>,
 }
 
-pub(super) struct State<T> {
-    takers: Queue<Ask, Grant<T>>,
+pub(super) struct State {
+    takers: Queue<Ask, Grant>,
     pub(super) ledger: Ledger,
     idle_room: Option<IdleRoom>,
     is_closed: bool,
@@ -68,8 +104,8 @@ pub(super) struct State<T> {
 }
 
 /// What a take is given. Either is counted already.
-pub(super) enum Grant<T> {
-    Buffer(Box<Block<T>>),
+pub(super) enum Grant {
+    Buffer(Box<Block>),
     /// Room for a new buffer of this capacity.
     Room(usize),
 }
@@ -82,7 +118,7 @@ pub(super) struct Limits {
     pub(super) expiry: Expiry,
 }
 
-impl<T> State<T> {
+impl State {
     fn has_surplus(&self) -> bool {
         self.is_closed || self.ledger.shortfall(0) > 0
     }
@@ -93,7 +129,7 @@ impl<T> State<T> {
 
     /// Room for a buffer that only saves time. It leaves half of each cap, so it never displaces another. It also
     /// stays within the bound, unless the user has said how much may be idle.
-    fn reserve_extra(&mut self, class: &BlockClass<T>) -> Option<Grant<T>> {
+    fn reserve_extra(&mut self, class: &BlockClass) -> Option<Grant> {
         let total = self.ledger.bytes().checked_add(class.bytes)?;
         let caps = [self.ledger.max_bytes, self.idle_room.as_ref().map(|room| room.quota.max())];
         let leaves_half = caps.into_iter().flatten().all(|cap| total <= cap / 2);
@@ -116,17 +152,23 @@ impl<T> State<T> {
     }
 }
 
-impl<T: Send + 'static> Core<T> {
-    pub(super) fn new(limits: Limits, floor: usize) -> Self {
+impl Core {
+    pub(super) fn new(
+        element_size: usize,
+        new_vec: fn() -> AnyVec,
+        limits: Limits,
+        floor: usize,
+    ) -> Self {
         Self(Arc::new(Shared {
-            sizes: Sizes::new(limits.max_bytes),
+            sizes: Sizes::new(element_size, limits.max_bytes),
             classes: Classes::new(),
             demand: if limits.max_bytes.is_some() { Demand::Exact } else { Demand::None },
             floor,
             upkeep: Upkeep::new(limits.expiry, 0),
+            new_vec,
             exit_job: |core| {
                 let core = core.clone();
-                Box::new(move || core.settle())
+                Box::new(move || core.serve_from_classes())
             },
             state: Mutex::new(State {
                 takers: Queue::new(limits.overtaking),
@@ -138,16 +180,14 @@ impl<T: Send + 'static> Core<T> {
             }),
         }))
     }
-}
 
-impl<T> Core<T> {
     #[inline(always)]
-    pub(super) fn sizes(&self) -> &Sizes<T> {
+    pub(super) fn sizes(&self) -> &Sizes {
         &self.0.sizes
     }
 
     #[inline(always)]
-    pub(super) fn classes(&self) -> &Classes<Box<Block<T>>> {
+    pub(super) fn classes(&self) -> &Classes<Box<Block>> {
         &self.0.classes
     }
 
@@ -156,35 +196,44 @@ impl<T> Core<T> {
     }
 
     /// Runs `f` under the lock, and then serves the waiters that fit. A waker's panic can come out of that.
-    pub(super) fn change<R>(&self, f: impl FnOnce(&mut State<T>) -> R) -> R {
+    pub(super) fn change<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.lock();
         let result = f(&mut state);
         self.unlock(state);
         result
     }
 
-    fn open(&self, state: &State<T>, class: usize) -> &BlockClass<T> {
+    fn open(&self, state: &State, class: usize) -> &BlockClass {
         self.classes().open(class, || {
             let capacity = self.sizes().capacity_of(class);
-            let room = match (&state.idle_room, NonZeroUsize::new(bytes::<T>(capacity))) {
+            let room = match (&state.idle_room, NonZeroUsize::new(self.sizes().bytes(capacity))) {
                 (Some(room), Some(weight)) => Room::Shared(Arc::clone(&room.quota), weight),
                 _ => Room::Unlimited,
             };
-            Class::new(Cache::new(room, self.0.demand, false), capacity, bytes::<T>(capacity))
+            Class::new(
+                Cache::new(room, self.0.demand, false),
+                capacity,
+                self.sizes().bytes(capacity),
+            )
         })
     }
 
     /// Something for the take that is first in line.
-    fn supply(&self, state: &mut State<T>, ask: Ask) -> Option<Grant<T>> {
-        self.classes().set_aside_for(ask).map(Grant::Buffer).or_else(|| {
-            let bytes = bytes::<T>(ask.capacity);
-            self.make_room(state, bytes).then(|| state.ledger.add(bytes))?;
-            Some(Grant::Room(ask.capacity))
-        })
+    fn supply(&self, state: &mut State, ask: Ask) -> Option<Grant> {
+        if let Some(block) = self.classes().set_aside_for(ask) {
+            return Some(Grant::Buffer(block));
+        }
+        let bytes = self.sizes().bytes(ask.capacity);
+        let fits = self.make_room(state, bytes);
+        if !fits {
+            return None;
+        }
+        state.ledger.add(bytes);
+        Some(Grant::Room(ask.capacity))
     }
 
     /// Frees idle buffers until so many more bytes fit, if they can. After false, every class is suspended.
-    pub(super) fn make_room(&self, state: &mut State<T>, bytes: usize) -> bool {
+    pub(super) fn make_room(&self, state: &mut State, bytes: usize) -> bool {
         if state.is_held_to_bound(bytes) {
             self.make_room_within_bound(state, bytes);
         }
@@ -192,8 +241,12 @@ impl<T> Core<T> {
             if self.classes().have_idle(short) {
                 self.evict_while(state, |state| state.ledger.shortfall(bytes) > 0);
             }
+            if state.ledger.shortfall(bytes) == 0 {
+                break;
+            }
             // Busy threads can hide buffers from the count, and from the eviction.
-            if state.ledger.shortfall(bytes) > 0 && !self.suspend() {
+            let has_suspended_more = self.suspend();
+            if !has_suspended_more {
                 return false;
             }
         }
@@ -201,17 +254,18 @@ impl<T> Core<T> {
     }
 
     /// It never refuses: if too little is idle, then the load has raised the bound.
-    fn make_room_within_bound(&self, state: &mut State<T>, bytes: usize) {
+    fn make_room_within_bound(&self, state: &mut State, bytes: usize) {
         let in_use = state.ledger.bytes().saturating_sub(self.classes().idle_bytes());
         state.ledger.note_in_use(in_use.saturating_add(bytes));
         self.evict_while(state, |state| state.ledger.would_pass_bound(bytes));
     }
 
-    fn evict_while(&self, state: &mut State<T>, is_short: impl Fn(&State<T>) -> bool) {
+    fn evict_while(&self, state: &mut State, is_short: impl Fn(&State) -> bool) {
         state.turn = state.turn.wrapping_add(1);
         let mut victims = self.classes().victims(state.turn);
-        while let Some(charged) = is_short(state).then(|| Some(victims.next()?.charged)).flatten() {
-            state.ledger.destroy(bytes::<T>(charged));
+        while is_short(state) {
+            let Some(victim) = victims.next() else { return };
+            state.ledger.destroy(self.sizes().bytes(victim.charged));
         }
     }
 
@@ -220,94 +274,105 @@ impl<T> Core<T> {
     }
 
     /// Lets go of what a sandbox has kept out of reach in this thread's magazines.
-    fn answer_visitors(&self) {
-        if self.classes().iter().filter(|class| class.cache.answer_visitor()).count() > 0 {
+    fn bring_magazines_into_reach(&self) {
+        let mut was_any_out_of_reach = false;
+        for class in self.classes().iter() {
+            was_any_out_of_reach |= class.cache.bring_own_into_reach();
+        }
+        if was_any_out_of_reach {
             self.classes().suspend_again(|| (self.0.exit_job)(self));
         }
     }
 
     /// Gives what has been left in suspended classes to whoever needs it.
     #[cold]
-    fn settle(&self) {
+    fn serve_from_classes(&self) {
         self.change(|_| self.classes().suspend_again(|| (self.0.exit_job)(self)));
     }
 
     /// Follows any call to a cache that may have moved buffers into it, or within it.
-    pub(super) fn settle_if_suspended(&self, class: &BlockClass<T>) {
+    pub(super) fn serve_if_suspended(&self, class: &BlockClass) {
         if class.cache.was_suspended_meanwhile() {
-            self.settle();
+            self.serve_from_classes();
         }
     }
 
     /// The slow part of the return of an empty buffer that is fit for this class, and counted so.
-    pub(super) fn store(&self, block: Box<Block<T>>, class: &BlockClass<T>) {
-        let was_out_of_reach = class.cache.answer_visitor();
-        let refused = match class.cache.is_suspended() {
-            true => Some(block),
-            false => class.cache.put(block, Destination::Magazine, Effort::Usual).err(),
+    pub(super) fn store(&self, block: Box<Block>, class: &BlockClass) {
+        let was_out_of_reach = class.cache.bring_own_into_reach();
+        let refused = if class.cache.is_suspended() {
+            Some(block)
+        } else {
+            class.cache.put(block, Destination::Magazine, Effort::Usual).err()
         };
         Deferred::scope(|panics| {
             if refused.is_none() || was_out_of_reach {
-                panics.run(|| self.settle_if_suspended(class));
+                panics.run(|| self.serve_if_suspended(class));
             }
-            refused
-                .into_iter()
-                .for_each(|block| self.keep_or_free(self.lock(), block, Some(class)));
+            if let Some(block) = refused {
+                self.keep_or_free(self.lock(), block, Some(class));
+            }
         });
     }
 
     /// The return of an empty buffer that has grown or shrunk. Nothing that asked for its class has made it,
     /// so it is kept only as the class's one idle buffer. Otherwise such buffers would pile up.
-    pub(super) fn store_changed(&self, mut block: Box<Block<T>>) {
+    pub(super) fn store_changed(&self, mut block: Box<Block>) {
         let (mut state, capacity) = (self.lock(), block.vec.capacity());
-        let (from, to) = (bytes::<T>(block.charged), bytes::<T>(capacity));
+        let (from, to) = (self.sizes().bytes(block.charged), self.sizes().bytes(capacity));
         let more = to.saturating_sub(from);
         let fits = state.ledger.shortfall(more) == 0 && !state.is_held_to_bound(more);
-        let class = self.sizes().class_with(capacity).filter(|_| fits);
-        let class = class.map(|class| self.open(&state, class)).filter(|it| it.cache.len() == 0);
-        if class.is_some() {
-            state.ledger.recount(from, to);
-            block.charged = capacity;
+        let mut home = None;
+        if fits && let Some(class) = self.sizes().class_with(capacity) {
+            let class = self.open(&state, class);
+            if class.cache.len() == 0 {
+                state.ledger.recount(from, to);
+                block.charged = capacity;
+                home = Some(class);
+            }
         }
-        self.keep_or_free(state, block, class);
+        self.keep_or_free(state, block, home);
     }
 
     fn keep_or_free(
         &self,
-        mut state: MutexGuard<'_, State<T>>,
-        block: Box<Block<T>>,
-        class: Option<&BlockClass<T>>,
+        mut state: MutexGuard<'_, State>,
+        block: Box<Block>,
+        class: Option<&BlockClass>,
     ) {
         let refused = match class.filter(|_| !state.has_surplus()) {
             Some(class) => self.keep(&mut state, block, class).err(),
             None => Some(block),
         };
         match refused {
-            Some(block) => (drop(state), self.destroy(block)).1,
+            Some(block) => {
+                // To free it can be a system call, which no other thread should wait for.
+                drop(state);
+                self.destroy(block);
+            }
             None => self.unlock(state),
         }
     }
 
     fn keep(
         &self,
-        state: &mut State<T>,
-        block: Box<Block<T>>,
-        class: &BlockClass<T>,
-    ) -> Result<(), Box<Block<T>>> {
+        state: &mut State,
+        block: Box<Block>,
+        class: &BlockClass,
+    ) -> Result<(), Box<Block>> {
         if !state.needs_bytes() {
             class.cache.resume();
         }
         let put = |block| class.cache.put(block, Destination::Magazine, Effort::Usual);
-        put(block).or_else(|block| {
-            let room = state.idle_room.as_mut();
-            let has_room = room.is_some_and(|room| room.reclaim(class.bytes, self.classes()));
-            if has_room { put(block) } else { Err(block) }
-        })
+        let Err(block) = put(block) else { return Ok(()) };
+        let Some(room) = &mut state.idle_room else { return Err(block) };
+        let has_room = room.reclaim(class.bytes, self.classes());
+        if has_room { put(block) } else { Err(block) }
     }
 
     /// Frees an empty buffer. That can be a system call, so it comes before the lock.
-    pub(super) fn destroy(&self, block: Box<Block<T>>) {
-        let charged = bytes::<T>(block.charged);
+    pub(super) fn destroy(&self, block: Box<Block>) {
+        let charged = self.sizes().bytes(block.charged);
         drop(block);
         self.change(|state| state.ledger.destroy(charged));
     }
@@ -318,13 +383,23 @@ impl<T> Core<T> {
         state.is_closed = true;
         for grant in state.takers.dismiss_all(&mut woken) {
             match grant {
-                Grant::Buffer(block) => state.ledger.destroy(bytes::<T>(block.charged)),
-                Grant::Room(capacity) => state.ledger.remove(bytes::<T>(capacity)),
+                Grant::Buffer(block) => state.ledger.destroy(self.sizes().bytes(block.charged)),
+                Grant::Room(capacity) => state.ledger.remove(self.sizes().bytes(capacity)),
             }
         }
-        self.answer_visitors();
+        self.bring_magazines_into_reach();
         self.unlock(state);
         Deferred::scope(|panics| woken.wake(panics));
+    }
+
+    /// For a pool that drops: like `close`, and it first waits for the upkeep thread to be done with the pool.
+    pub(super) fn leave_and_close(&self) {
+        self.upkeep().leave();
+        self.close();
+    }
+
+    pub(super) fn total_bytes(&self) -> usize {
+        self.change(|state| state.ledger.bytes())
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -347,20 +422,20 @@ impl<T> Core<T> {
     }
 }
 
-impl<T> Supply for Core<T> {
+impl Supply for Core {
     type Ask = Ask;
-    type Grant = Grant<T>;
-    type State = State<T>;
+    type Grant = Grant;
+    type State = State;
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock()
     }
 
-    fn queue(state: &mut State<T>) -> &mut Queue<Ask, Grant<T>> {
+    fn queue(state: &mut State) -> &mut Queue<Ask, Grant> {
         &mut state.takers
     }
 
-    fn unlock(&self, mut state: MutexGuard<'_, State<T>>) {
+    fn unlock(&self, mut state: MutexGuard<'_, State>) {
         let mut woken = Woken::default();
         if state.needs_bytes() {
             self.suspend();
@@ -374,57 +449,61 @@ impl<T> Supply for Core<T> {
             state.takers.serve(place, grant, &mut woken);
         }
         let can_expire = state.ledger.counts.size > 0 && state.ledger.bytes() >= self.0.floor;
-        match (std::mem::replace(&mut state.can_expire, can_expire), can_expire) {
-            (_, true) => self.upkeep().book(),
-            (true, false) => self.upkeep().hurry(),
-            (false, false) => {}
+        if can_expire {
+            self.upkeep().book();
+        } else if state.can_expire {
+            // The next visit will be the last, and the thread can then end.
+            self.upkeep().hurry();
         }
+        state.can_expire = can_expire;
         drop(state);
         Deferred::scope(|panics| woken.wake(panics));
     }
 
-    fn find(&self, ask: Ask) -> Option<Grant<T>> {
-        let class = self.classes().get(ask.class);
-        let class = class.unwrap_or_else(|| self.change(|state| self.open(state, ask.class)));
-        let extra = class.is_short().then(|| self.lock().reserve_extra(class)).flatten();
-        extra.or_else(|| self.classes().find(ask, || self.settle()).map(Grant::Buffer))
+    fn find(&self, ask: Ask) -> Option<Grant> {
+        let class = match self.classes().get(ask.class) {
+            Some(class) => class,
+            None => self.change(|state| self.open(state, ask.class)),
+        };
+        let is_short = class.count_miss();
+        if is_short && let Some(extra) = self.lock().reserve_extra(class) {
+            return Some(extra);
+        }
+        self.classes().find(ask, || self.serve_from_classes()).map(Grant::Buffer)
     }
 
-    fn claim(
-        &self,
-        state: &mut State<T>,
-        ask: Ask,
-        _: bool,
-    ) -> Result<Option<Grant<T>>, TakeError> {
+    fn claim(&self, state: &mut State, ask: Ask, _: bool) -> Result<Option<Grant>, TakeError> {
         if state.is_closed {
             return Err(TakeError::Closed);
         }
         // This thread must not wait for buffers that only it can reach.
-        self.answer_visitors();
-        let grant = (!state.needs_bytes()).then(|| self.supply(state, ask)).flatten();
-        Ok(grant.inspect(|_| self.classes().resume_for(ask)))
+        self.bring_magazines_into_reach();
+        if state.needs_bytes() {
+            return Ok(None);
+        }
+        let grant = self.supply(state, ask);
+        if grant.is_some() {
+            self.classes().resume_for(ask);
+        }
+        Ok(grant)
     }
 
-    fn will_do(ask: Ask, grant: &Grant<T>) -> bool {
+    fn will_do(ask: Ask, grant: &Grant) -> bool {
         match grant {
             Grant::Buffer(block) => ask.will_do(block.charged),
             Grant::Room(capacity) => *capacity == ask.capacity,
         }
     }
 
-    fn give_back(&self, grant: Grant<T>) {
+    fn give_back(&self, grant: Grant) {
         match grant {
             Grant::Buffer(block) => {
                 let class = self.sizes().class_of(block.charged);
                 self.keep_or_free(self.lock(), block, class.and_then(|it| self.classes().get(it)));
             }
-            Grant::Room(capacity) => self.change(|state| state.ledger.remove(bytes::<T>(capacity))),
+            Grant::Room(capacity) => {
+                self.change(|state| state.ledger.remove(self.sizes().bytes(capacity)))
+            }
         }
-    }
-}
-
-impl<T> Clone for Core<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
     }
 }

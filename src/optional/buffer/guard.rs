@@ -1,15 +1,11 @@
 //! The guard that lends a buffer.
 
-use super::core::{Block, BlockClass, Core};
-use super::sizes::bytes;
-use super::take;
+use super::loan::Loan;
 use crate::common::error::TakeError;
-use crate::common::unwind::{self, Deferred};
-use crate::raw::cache::Cache;
-use std::mem::ManuallyDrop;
+use crate::common::unwind;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
 use std::{fmt, io};
 
 /// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). It derefs to the `Vec`. When it drops,
@@ -38,32 +34,19 @@ use std::{fmt, io};
 /// ```
 #[must_use = "dropping the guard returns the buffer at once"]
 pub struct Buffer<T = u8> {
-    // `drop` always empties it. Code for the case that it did not would keep that from being inlined.
-    block: ManuallyDrop<Option<Box<Block<T>>>>,
-    // The class that it was lent from, in the block's core. With it here, a return can find its magazine
-    // while the block is still being loaded. It is an atomic only so as to be `Send` and `Sync`.
-    class: AtomicPtr<BlockClass<T>>,
+    loan: ManuallyDrop<Loan>,
+    /// It is `Send` and `Sync` as a `Box<T>` is, and invariant, since its `Vec` goes back to a pool of `T`.
+    bounds: PhantomData<Box<T>>,
+    invariance: PhantomData<fn(T) -> T>,
 }
 
-const HELD: &str = "a guard has its buffer until it ends";
-
 impl<T> Buffer<T> {
-    /// For a block that was asked for with this length. One with an odd capacity gets that length's class.
-    pub(super) fn new(block: Box<Block<T>>, len: usize) -> Self {
-        let (sizes, classes) = (block.core.sizes(), block.core.classes());
-        let mut choices = [block.charged, len].into_iter();
-        let class = choices.find_map(|len| classes.get(sizes.class_of(len)?));
-        let class = ptr::from_ref(class.expect("a take opens its class")).cast_mut().into();
-        Self { block: ManuallyDrop::new(Some(block)), class }
-    }
-
-    /// The warm take. A core's classes hold only its own blocks: each way in goes by the block's core.
+    /// # Safety
+    ///
+    /// The loan is from a pool of `T`.
     #[inline(always)]
-    pub(super) fn take_warm(core: &Core<T>, len: usize) -> Option<Self> {
-        let class = core.classes().get(core.sizes().class_of(len)?)?;
-        let (block, _) = class.cache.shortcut().pop()?;
-        let class = ptr::from_ref(class).cast_mut().into();
-        Some(Self { block: ManuallyDrop::new(Some(block)), class })
+    pub(super) unsafe fn new(loan: Loan) -> Self {
+        Self { loan: ManuallyDrop::new(loan), bounds: PhantomData, invariance: PhantomData }
     }
 
     /// Makes room for `additional` more elements, within `max_bytes`. Use it for a body whose
@@ -90,14 +73,9 @@ impl<T> Buffer<T> {
     /// [`TooLarge`](TakeError::TooLarge), or [`OutOfMemory`](TakeError::OutOfMemory). The buffer stays as
     /// it was.
     #[inline]
-    #[allow(clippy::missing_panics_doc, reason = "it cannot")]
     pub fn grow(this: &mut Self, additional: usize) -> Result<(), TakeError> {
         let len = this.len().checked_add(additional).ok_or(TakeError::TooLarge)?;
-        if len <= this.capacity() {
-            Ok(())
-        } else {
-            take::grow(this.block.as_mut().expect(HELD), len)
-        }
+        if len <= this.capacity() { Ok(()) } else { this.loan.grow(len) }
     }
 
     /// Precedes a write of so many elements, and gives the vector.
@@ -113,10 +91,13 @@ impl<T> Buffer<T> {
     #[cold]
     fn grow_anyway(this: &mut Self, additional: usize) {
         let doubled = additional.max(this.capacity().saturating_mul(2) - this.len());
-        if Self::grow(this, doubled).or_else(|_| Self::grow(this, additional)).is_err() {
-            this.reserve(additional);
-            take::recount(this.block.as_mut().expect(HELD));
+        for step in [doubled, additional] {
+            if Self::grow(this, step).is_ok() {
+                return;
+            }
         }
+        this.reserve(additional);
+        this.loan.recount();
     }
 
     /// Removes the buffer from the pool for good, and gives you its `Vec` and contents. Its bytes
@@ -129,55 +110,27 @@ impl<T> Buffer<T> {
     /// assert_eq!(magpool::Buffer::into_vec(buffer), [7]);
     /// assert_eq!(buffers.total_bytes(), 0);
     /// ```
-    #[allow(clippy::missing_panics_doc, reason = "it cannot")]
-    pub fn into_vec(mut this: Self) -> Vec<T> {
-        let Block { vec, charged, core } = *this.block.take().expect(HELD);
-        core.change(|state| {
-            state.ledger.remove(bytes::<T>(charged));
-            state.ledger.counts.detached += 1;
-        });
+    pub fn into_vec(this: Self) -> Vec<T> {
+        let mut this = ManuallyDrop::new(this);
+        let vec = mem::take(&mut **this);
+        // SAFETY: the guard is never dropped, so the field is not used again.
+        unsafe { ManuallyDrop::take(&mut this.loan) }.detach();
         vec
     }
-}
-
-/// Whether the block belongs in the class's cache as it is.
-#[inline(always)]
-fn is_fit<T>(block: &Block<T>, class: &BlockClass<T>) -> bool {
-    block.vec.capacity() == class.capacity && block.charged == class.capacity
 }
 
 impl<T> Drop for Buffer<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(mut block) = self.block.take() else { return };
-        if let Err(panic) = unwind::catch(|| block.vec.clear()) {
-            block.core.clone().destroy(block);
-            return Deferred::of(Some(panic)).resume();
+        let cleared = unwind::catch(|| self.clear());
+        let capacity = self.capacity();
+        // SAFETY: the field is not used again.
+        let loan = unsafe { ManuallyDrop::take(&mut self.loan) };
+        match cleared {
+            Ok(()) => loan.give_back(capacity),
+            Err(panic) => loan.destroy(panic),
         }
-        let class = self.class.get_mut().cast_const();
-        // SAFETY: the class is in the block's core, which the block keeps alive.
-        if is_fit(&block, unsafe { &*class }) {
-            // SAFETY: as above, and `push_last` borrows the cache for no longer than it does the block.
-            let Err(refused) = Cache::push_last(block, |_| unsafe { &(*class).cache }) else {
-                return;
-            };
-            block = refused;
-        }
-        // SAFETY: as above.
-        unsafe { finish_return(block, class) }
     }
-}
-
-/// # Safety
-///
-/// The class is in the block's core.
-#[cold]
-#[inline(never)]
-unsafe fn finish_return<T>(block: Box<Block<T>>, class: *const BlockClass<T>) {
-    let core = block.core.clone();
-    // SAFETY: `core` keeps it alive.
-    let class = unsafe { &*class };
-    if is_fit(&block, class) { core.store(block, class) } else { core.store_changed(block) }
 }
 
 impl<T> Deref for Buffer<T> {
@@ -185,14 +138,16 @@ impl<T> Deref for Buffer<T> {
 
     #[inline]
     fn deref(&self) -> &Vec<T> {
-        &self.block.as_ref().expect(HELD).vec
+        // SAFETY: the loan is from a pool of `T`, and the guard is `Sync` only if `T` is.
+        unsafe { self.loan.vec().typed() }
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Vec<T> {
-        &mut self.block.as_mut().expect(HELD).vec
+        // SAFETY: the loan is from a pool of `T`.
+        unsafe { self.loan.vec_mut() }
     }
 }
 

@@ -4,7 +4,8 @@
 //! back those of the others.
 
 use super::classes::Classes;
-use crate::raw::cache::{Pointer, Quota};
+use crate::raw::cache::Quota;
+use crate::raw::pointer::Pointer;
 use crate::sync::Arc;
 
 /// After a look at every magazine has found no room, one look is skipped for each this many. So a
@@ -24,13 +25,15 @@ pub(super) struct IdleRoom {
     /// Covers each class's depot and magazine slots.
     pub(super) quota: Arc<Quota>,
     skips: usize,
-    /// The returns that have found no room since `is_clogged` said true, and what they cost, in bytes.
-    setbacks: (usize, usize),
+    /// The returns that have found no room since `is_clogged` said true.
+    setbacks: usize,
+    /// What those have cost, in bytes.
+    cost: usize,
 }
 
 impl IdleRoom {
     pub(super) fn new(max_idle_bytes: usize) -> Self {
-        Self { quota: Arc::new(Quota::new(max_idle_bytes)), skips: 0, setbacks: (0, 0) }
+        Self { quota: Arc::new(Quota::new(max_idle_bytes)), skips: 0, setbacks: 0, cost: 0 }
     }
 
     /// Takes back room that magazines hold and do not fill. False if that cannot be enough.
@@ -46,19 +49,27 @@ impl IdleRoom {
             false
         } else {
             let is_enough = || self.quota.left() >= bytes.max(self.quota.max() / RECLAIMED_SHARE);
-            let asked = classes.iter().take_while(|_| !is_enough());
-            asked.for_each(|class| class.cache.give_up_room(is_enough));
+            for class in classes.iter() {
+                if is_enough() {
+                    break;
+                }
+                class.cache.give_up_room(is_enough);
+            }
             true
         };
-        let ((count, cost), more) = (self.setbacks, if may_help { RECLAIM_COST } else { bytes });
-        self.setbacks = (count.saturating_add(1), cost.saturating_add(more));
+        self.setbacks = self.setbacks.saturating_add(1);
+        self.cost = self.cost.saturating_add(if may_help { RECLAIM_COST } else { bytes });
         may_help
     }
 
     /// True once for each time that the lack of room has cost as much as filling it anew would. The caller
     /// then frees the buffers that have gone unused, so that they cannot crowd out those in use.
     pub(super) fn is_clogged(&mut self) -> bool {
-        let is_due = self.setbacks.0 >= SETBACKS && self.setbacks.1 >= self.quota.max();
-        is_due.then(|| self.setbacks = (0, 0)).is_some()
+        let is_due = self.setbacks >= SETBACKS && self.cost >= self.quota.max();
+        if is_due {
+            self.setbacks = 0;
+            self.cost = 0;
+        }
+        is_due
     }
 }

@@ -1,9 +1,13 @@
 //! [`BufferPool`]: a cache for each class of capacity, under one budget in bytes.
 //!
 //! A warm take and return touch only their class's cache. All else goes to the core.
+//!
+//! Only the pool, its builder and its guard know the type of the elements. The constructors are beside the builder.
 
 // From the bottom. Each imports only from those listed before it.
 
+#[allow(unsafe_code)]
+mod any_vec;
 mod ledger;
 mod sizes;
 
@@ -16,6 +20,9 @@ mod core;
 mod upkeep;
 
 mod take;
+
+#[allow(unsafe_code)]
+mod loan;
 
 #[allow(unsafe_code)]
 mod guard;
@@ -33,13 +40,13 @@ pub use guard::Buffer;
 use self::core::Core;
 use crate::common::error::TakeError;
 use crate::common::stats::Stats;
-use crate::raw::wait::{self, Caller};
 use crate::upkeep::Clock;
+use loan::Loan;
 use std::fmt;
-use std::future::poll_fn;
+use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use take::Take;
 
 /// Lends `Vec`s of any size, and can keep all of them within a budget in bytes.
 ///
@@ -67,20 +74,15 @@ use take::Take;
 /// assert_eq!(buffers.try_take(usize::MAX).unwrap_err(), TakeError::TooLarge);
 /// ```
 pub struct BufferPool<T = u8> {
-    core: Core<T>,
+    /// Its buffers are `Vec<T>`s.
+    core: Core,
+    /// Buffers pass between threads, and are never shared. So it is `Send` and `Sync` if `T` is `Send`, and
+    /// is invariant.
+    bounds: PhantomData<Arc<Mutex<T>>>,
 }
 
+#[allow(unsafe_code)]
 impl<T: Send + 'static> BufferPool<T> {
-    /// A pool with no caps, and the default [`idle_timeout`](BufferPoolBuilder::idle_timeout).
-    pub fn new() -> Self {
-        Self::builder().build()
-    }
-
-    /// Gives a [`BufferPoolBuilder`], on which to set caps or another timeout.
-    pub fn builder() -> BufferPoolBuilder<T> {
-        BufferPoolBuilder::new()
-    }
-
     /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it blocks
     /// until enough have returned.
     ///
@@ -103,19 +105,10 @@ impl<T: Send + 'static> BufferPool<T> {
     #[inline]
     #[track_caller]
     pub fn take(&self, len: usize) -> Buffer<T> {
-        match self.take_inline(len) {
+        match self.take_warm(len) {
             Some(buffer) => buffer,
-            None => self.take_or_panic(len),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    fn take_or_panic(&self, len: usize) -> Buffer<T> {
-        match self.take_out_of_line(len, Some(Duration::MAX)) {
-            Ok(buffer) => buffer,
-            Err(error) => panic!("take({len}) failed: {error}"),
+            // SAFETY: the loan is from this pool.
+            None => unsafe { Buffer::new(Loan::take_or_panic(&self.core, len)) },
         }
     }
 
@@ -138,7 +131,7 @@ impl<T: Send + 'static> BufferPool<T> {
     /// another take is waiting. Otherwise as [`take_async`](Self::take_async).
     #[inline]
     pub fn try_take(&self, len: usize) -> Result<Buffer<T>, TakeError> {
-        self.take_inline(len).map_or_else(|| self.take_out_of_line(len, None), Ok)
+        self.take_within(len, None)
     }
 
     /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it blocks
@@ -159,7 +152,7 @@ impl<T: Send + 'static> BufferPool<T> {
     /// [`TimedOut`](TakeError::TimedOut), or as [`take_async`](Self::take_async).
     #[inline]
     pub fn take_timeout(&self, len: usize, timeout: Duration) -> Result<Buffer<T>, TakeError> {
-        self.take_inline(len).map_or_else(|| self.take_out_of_line(len, Some(timeout)), Ok)
+        self.take_within(len, Some(timeout))
     }
 
     /// Takes an empty buffer with room for `len` elements. If the pool is at `max_bytes`, it waits
@@ -186,32 +179,30 @@ impl<T: Send + 'static> BufferPool<T> {
     /// - [`OutOfMemory`](TakeError::OutOfMemory) if the allocator refuses.
     /// - [`Closed`](TakeError::Closed).
     pub async fn take_async(&self, len: usize) -> Result<Buffer<T>, TakeError> {
-        if let Some(buffer) = self.take_inline(len) {
+        if let Some(buffer) = self.take_warm(len) {
             return Ok(buffer);
         }
-        let mut take = Take::new(&self.core, len)?;
-        let block = poll_fn(|context| take.poll(Caller::Task(context.waker()))).await?;
-        Ok(Buffer::new(block, len))
+        let loan = Loan::take_async(&self.core, len).await?;
+        // SAFETY: the loan is from this pool.
+        Ok(unsafe { Buffer::new(loan) })
     }
 
     #[inline(always)]
-    fn take_inline(&self, len: usize) -> Option<Buffer<T>> {
-        Buffer::take_warm(&self.core, len)
+    fn take_warm(&self, len: usize) -> Option<Buffer<T>> {
+        let loan = Loan::take_warm(&self.core, len, size_of::<T>())?;
+        // SAFETY: the loan is from this pool.
+        Some(unsafe { Buffer::new(loan) })
     }
 
-    #[cold]
-    #[inline(never)]
-    fn take_out_of_line(
-        &self,
-        len: usize,
-        timeout: Option<Duration>,
-    ) -> Result<Buffer<T>, TakeError> {
-        let mut take = Take::new(&self.core, len)?;
-        let block = match timeout {
-            Some(timeout) => wait::block_on(timeout, |caller| take.poll(caller)),
-            None => wait::try_now(|caller| take.poll(caller)),
-        };
-        Ok(Buffer::new(block?, len))
+    /// With no timeout, it does not wait at all.
+    #[inline(always)]
+    fn take_within(&self, len: usize, timeout: Option<Duration>) -> Result<Buffer<T>, TakeError> {
+        if let Some(buffer) = self.take_warm(len) {
+            return Ok(buffer);
+        }
+        let loan = Loan::take(&self.core, len, timeout)?;
+        // SAFETY: the loan is from this pool.
+        Ok(unsafe { Buffer::new(loan) })
     }
 }
 
@@ -236,7 +227,7 @@ impl<T> BufferPool<T> {
     /// assert_eq!((buffers.total_bytes(), buffers.idle_bytes()), (5120, 1024));
     /// ```
     pub fn total_bytes(&self) -> usize {
-        self.core.change(|state| state.ledger.bytes())
+        self.core.total_bytes()
     }
 
     /// How many buffers are idle and in use, and the totals so far. It counts buffers, and not
@@ -295,17 +286,9 @@ impl<T> BufferPool<T> {
     }
 }
 
-impl<T: Send + 'static> Default for BufferPool<T> {
-    /// A pool with no caps.
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl<T> Drop for BufferPool<T> {
     fn drop(&mut self) {
-        self.core.upkeep().leave();
-        self.close();
+        self.core.leave_and_close();
     }
 }
 

@@ -3,7 +3,6 @@
 //! A *class* is one capacity. There are four to each doubling, so a new buffer is at most a quarter too
 //! large: 1, 2, 3, … 8, 10, 12, 14, 16, 20 and so on. The largest is cut down to `max_bytes`.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
 pub(super) const CLASSES: usize = 4 * usize::BITS as usize;
@@ -14,10 +13,10 @@ const SMALLEST_BYTES: usize = 64;
 /// than what finer ones could save.
 const FINE_BYTES: usize = 1024;
 
-pub(super) struct Sizes<T> {
+pub(super) struct Sizes {
     longest: usize,
     last_class: usize,
-    elements: PhantomData<fn() -> T>,
+    element_size: usize,
 }
 
 /// What a take asks for.
@@ -42,41 +41,45 @@ impl Ask {
     }
 }
 
-/// A capacity is at most `longest`, or that of a real `Vec`, so this cannot overflow.
-pub(super) fn bytes<T>(capacity: usize) -> usize {
-    capacity * size_of::<T>()
-}
-
-impl<T> Sizes<T> {
-    const SMALLEST: usize = match SMALLEST_BYTES.checked_div(size_of::<T>()) {
-        Some(fit @ 1..) => 1 << fit.ilog2(),
-        _ => 1,
-    };
-
-    pub(super) fn new(max_bytes: Option<usize>) -> Self {
+impl Sizes {
+    pub(super) fn new(element_size: usize, max_bytes: Option<usize>) -> Self {
         let most = max_bytes.unwrap_or(usize::MAX).min(isize::MAX.unsigned_abs());
-        let longest = most.checked_div(size_of::<T>()).unwrap_or(usize::MAX);
-        let sizes = Self { longest, last_class: CLASSES, elements: PhantomData };
+        let longest = most.checked_div(element_size).unwrap_or(usize::MAX);
+        let sizes = Self { longest, last_class: CLASSES, element_size };
         Self { last_class: sizes.class_of(longest).unwrap_or(0), ..sizes }
     }
 
+    /// A capacity is at most `longest`, or that of a real `Vec`, so this cannot overflow.
+    pub(super) fn bytes(&self, capacity: usize) -> usize {
+        capacity * self.element_size
+    }
+
     /// `None` if no buffer can be that long.
-    #[inline(always)]
     pub(super) fn class_of(&self, len: usize) -> Option<usize> {
-        let Some(coarse) = (FINE_BYTES - 1).checked_div(size_of::<T>()) else { return Some(0) };
-        let last = len.max(Self::SMALLEST) - 1;
+        self.class_for(len, self.element_size)
+    }
+
+    /// Like `class_of`. The warm take gives the element's size as a constant, so that the divisions compile away.
+    #[inline(always)]
+    pub(super) fn class_for(&self, len: usize, element_size: usize) -> Option<usize> {
+        if element_size == 0 {
+            return Some(0);
+        }
+        let smallest = 1 << (SMALLEST_BYTES / element_size).max(1).ilog2();
+        let first_fine = (FINE_BYTES - 1) / element_size;
+        let last = len.max(smallest) - 1;
         // A float's exponent and the first two bits of its fraction are the doubling and the quarter. On
         // x86-64 that is faster than `ilog2`, whose instruction waits for its register's old value.
         let quarters = |number: usize| ((number as isize as f64).to_bits() >> 50) as usize;
         let class = if last < 4 { last } else { 4 + quarters(last) - quarters(4) };
-        let class =
-            if (4..coarse).contains(&last) { self.last_class.min(class | 3) } else { class };
+        let is_coarse = (4..first_fine).contains(&last);
+        let class = if is_coarse { self.last_class.min(class | 3) } else { class };
         (len <= self.longest).then_some(class)
     }
 
     pub(super) fn capacity_of(&self, class: usize) -> usize {
         match class {
-            _ if size_of::<T>() == 0 => usize::MAX,
+            _ if self.element_size == 0 => usize::MAX,
             0..4 => self.longest.min(class + 1),
             _ => self.longest.min((class % 4 + 5) << (class / 4 - 1)),
         }

@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::BufferPool;
-use crate::pool::tests::with_crowd;
+use crate::raw::core::tests::with_crowd;
 use crate::sync::{HEAVY_FENCES, HeavyFence};
 use std::sync::{Mutex, mpsc};
 use std::thread;
@@ -33,7 +33,7 @@ fn warm_takes_and_returns_need_only_their_magazines_also_after_an_exhaustion() {
             done.send(true).unwrap();
             may_go.recv().unwrap();
             let mut lengths = LENGTHS.iter().cycle().take(1000);
-            done.send(lengths.all(|&len| pool.take_inline(len).is_some())).unwrap();
+            done.send(lengths.all(|&len| pool.take_warm(len).is_some())).unwrap();
         });
         is_done.recv().unwrap();
         let while_locked = pool.core.change(|_| {
@@ -86,7 +86,7 @@ fn a_load_comes_back_to_its_magazines_after_a_burst_has_filled_the_idle_room() {
     // Each size in turn has all that is in use, so between them they need room for more than that.
     let round = || {
         let misses_of = |len| {
-            let take = |_| pool.take_inline(len).ok_or_else(|| pool.take(len));
+            let take = |_| pool.take_warm(len).ok_or_else(|| pool.take(len));
             let held: Vec<_> = (0..(32 << 10) / len).map(take).collect();
             held.iter().filter(|taken| taken.is_err()).count()
         };

@@ -1,15 +1,37 @@
-//! A keyed pool's settings.
+//! Making a [`KeyedPool`]: its constructors, and its settings.
 
 use super::KeyedPool;
-use super::core::{Caps, Core, OnDestroy};
+use super::core::{Caps, Core, Permit};
+use super::guard::Bounds;
 use super::upkeep;
 use crate::common::error::BuildError;
-use crate::raw::object::HooksBuilder;
+use crate::raw::erased::Erased;
+use crate::raw::object::Hooks;
 use crate::sync::Arc;
+use crate::typed::HooksBuilder;
 use crate::upkeep::Expiry;
 use std::fmt;
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::time::Duration;
+
+impl<K, T> KeyedPool<K, T>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + 'static,
+{
+    /// A pool with no caps and no expiry, which keeps every idle object until you trim it. `reset`
+    /// cleans each object as it returns.
+    pub fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        Self::builder(reset).build()
+    }
+
+    /// Like [`new`](Self::new), but gives a [`KeyedPoolBuilder`] on which to set caps, hooks and
+    /// expiry.
+    pub fn builder(reset: impl Fn(&mut T) + Send + Sync + 'static) -> KeyedPoolBuilder<K, T> {
+        KeyedPoolBuilder::new(reset)
+    }
+}
 
 /// Sets the caps, hooks and expiry of a [`KeyedPool`]. Get one from [`KeyedPool::builder`].
 ///
@@ -33,8 +55,8 @@ use std::time::Duration;
 /// ```
 #[must_use]
 pub struct KeyedPoolBuilder<K, T> {
-    hooks: HooksBuilder<T>,
-    on_destroy: Option<OnDestroy<K, T>>,
+    hooks: HooksBuilder<T, Permit>,
+    bounds: Bounds<K, T>,
     caps: Caps,
     overtaking: Option<Duration>,
     expiry: Expiry,
@@ -45,10 +67,10 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + 'static,
 {
-    pub(super) fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+    fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         Self {
             hooks: HooksBuilder::new(reset),
-            on_destroy: None,
+            bounds: PhantomData,
             caps: Caps { size: usize::MAX, size_per_key: usize::MAX, idle_per_key: usize::MAX },
             overtaking: None,
             expiry: Expiry::default(),
@@ -95,7 +117,7 @@ where
 
     /// Resets an object at its next take, rather than at its return.
     pub fn lazy_reset(mut self) -> Self {
-        self.hooks.lazy = true;
+        self.hooks.lazy_reset();
         self
     }
 
@@ -113,7 +135,7 @@ where
 
     /// Runs last in each take, on new and reused objects alike.
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_take = Some(Box::new(hook));
+        self.hooks.on_take(hook);
         self
     }
 
@@ -125,7 +147,8 @@ where
 
     /// Receives each object that the pool destroys, with its key.
     pub fn on_destroy(mut self, hook: impl Fn(&K, T) + Send + Sync + 'static) -> Self {
-        self.on_destroy = Some(Box::new(hook));
+        // SAFETY: a hook is given only its own pool's permits, and this pool's keys are `K`s.
+        self.hooks.on_destroy(move |permit, value| hook(unsafe { permit.key().name.get() }, value));
         self
     }
 
@@ -156,15 +179,14 @@ where
     ///
     /// If `max_size`, `max_size_per_key` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<KeyedPool<K, T>, BuildError> {
-        BuildError::check_cap("max_size", Some(self.caps.size))?;
-        BuildError::check_cap("max_size_per_key", Some(self.caps.size_per_key))?;
-        self.expiry.check()?;
-        let (hooks, on_destroy) = (self.hooks.build(), self.on_destroy);
-        let core = Arc::new(Core::new(hooks, on_destroy, self.caps, self.overtaking, self.expiry));
-        if self.expiry.timeout().is_some() {
-            core.upkeep.start(&core, upkeep::sweep, upkeep::next_sweep);
-        }
-        Ok(KeyedPool { core })
+        let core = build_core(
+            self.hooks.build(),
+            size_of::<K>(),
+            self.caps,
+            self.overtaking,
+            self.expiry,
+        )?;
+        Ok(KeyedPool { core, erase_name: Erased::new, bounds: PhantomData })
     }
 
     /// Builds the pool.
@@ -176,6 +198,23 @@ where
     pub fn build(self) -> KeyedPool<K, T> {
         BuildError::or_panic(self.try_build())
     }
+}
+
+fn build_core(
+    hooks: Hooks<Permit>,
+    name_size: usize,
+    caps: Caps,
+    overtaking: Option<Duration>,
+    expiry: Expiry,
+) -> Result<Arc<Core>, BuildError> {
+    BuildError::check_cap("max_size", Some(caps.size))?;
+    BuildError::check_cap("max_size_per_key", Some(caps.size_per_key))?;
+    expiry.check()?;
+    let core = Arc::new(Core::new(hooks, name_size, caps, overtaking, expiry));
+    if expiry.timeout().is_some() {
+        upkeep::start(&core);
+    }
+    Ok(core)
 }
 
 impl<K, T> fmt::Debug for KeyedPoolBuilder<K, T> {

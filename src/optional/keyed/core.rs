@@ -16,10 +16,12 @@
 
 use super::front::Visit;
 use super::item::{Hashed, Hashes, Item};
-use super::shard::{Record, Shard, Turn};
+use super::shard::{Recency, Record, Shard};
 use super::store::Store;
+use crate::common::error::NoRoom;
 use crate::common::stats::{Counts, Stats};
 use crate::common::unwind::Deferred;
+use crate::raw::erased::Erased;
 use crate::raw::object::{self, Hooks, Node, Objects};
 use crate::raw::wait::{self, Queue, Woken};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, MutexGuard, Relaxed};
@@ -27,8 +29,7 @@ use crate::upkeep::{Expiry, Upkeep};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub(super) type Object<K, T> = Node<T, Permit<K, T>>;
-pub(super) type OnDestroy<K, T> = Box<dyn Fn(&K, T) + Send + Sync>;
+pub(super) type Object = Node<Permit>;
 
 /// `usize::MAX` is no cap.
 #[derive(Clone, Copy, Debug)]
@@ -40,51 +41,51 @@ pub(super) struct Caps {
 
 // In this order, so that the warm paths read nothing near the lock.
 #[repr(C)]
-pub(super) struct Core<K, T> {
+pub(super) struct Core {
     /// Some take needs any idle object. It and `is_closed` are written under this lock, and each reader that
     /// must see them holds a shard's lock or a latch, which the writer takes afterwards.
     is_wanted: AtomicBool,
     is_closed: AtomicBool,
     pub(super) caps: Caps,
-    pub(super) objects: Objects<T, Permit<K, T>>,
-    pub(super) store: Store<Object<K, T>>,
-    on_destroy: Option<OnDestroy<K, T>>,
+    pub(super) objects: Objects<Permit>,
+    pub(super) store: Store<Object>,
     pub(super) upkeep: Upkeep,
-    state: Mutex<State<K, T>>,
+    state: Mutex<State>,
 }
 
-pub(super) struct State<K, T> {
+pub(super) struct State {
     /// A take's line, and what it asks for, is its key's id.
-    pub(super) takers: Queue<usize, Grant<K, T>>,
+    pub(super) takers: Queue<usize, Grant>,
     pub(super) size: usize,
     /// The first waiter of each key that has any.
     firsts: BTreeMap<usize, wait::Place>,
-    ready: BTreeMap<wait::Place, Arc<Key<K, T>>>,
+    ready: BTreeMap<wait::Place, Arc<Key>>,
 }
 
 /// What a key's objects share. It holds the core alive, so that guards can outlive the pool.
-pub(super) struct Key<K, T> {
-    pub(super) core: Arc<Core<K, T>>,
+pub(super) struct Key {
+    pub(super) core: Arc<Core>,
     /// How often it has been removed. Written under its shard's lock, and ordered as `is_closed` is.
     pub(super) generation: AtomicUsize,
     pub(super) hashes: Hashes,
-    pub(super) name: K,
+    /// The user's key.
+    pub(super) name: Erased,
     pub(super) counts: Counts,
 }
 
 /// One unit of a key's size, and of the pool's. Dropping it locks, so none may drop under a lock.
-pub(super) struct Permit<K, T> {
-    pub(super) key: Arc<Key<K, T>>,
+pub(super) struct Permit {
+    key: Arc<Key>,
     generation: usize,
     /// False until the object that gives way to it has been destroyed.
     counts_overall: bool,
 }
 
 /// What a take is given.
-pub(super) enum Grant<K, T> {
-    Object(Object<K, T>),
+pub(super) enum Grant {
+    Object(Object),
     /// With the object of another key that must be destroyed first, if any.
-    Permit(Permit<K, T>, Option<Object<K, T>>),
+    Permit(Permit, Option<Object>),
 }
 
 /// What is in an object's way.
@@ -97,6 +98,17 @@ pub(super) enum Refusal {
     Size,
 }
 
+impl Refusal {
+    pub(super) fn cause(self) -> NoRoom {
+        match self {
+            Self::Closed | Self::Removed => NoRoom::Closed,
+            Self::IdlePerKey => NoRoom::AtCap("max_idle_per_key"),
+            Self::SizePerKey => NoRoom::AtCap("max_size_per_key"),
+            Self::Size => NoRoom::AtCap("max_size"),
+        }
+    }
+}
+
 /// Whose idle objects may give way to a new one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Evict {
@@ -105,28 +117,29 @@ pub(super) enum Evict {
     None,
 }
 
-impl<K, T> Core<K, T> {
+impl Core {
     pub(super) fn new(
-        hooks: Hooks<T>,
-        on_destroy: Option<OnDestroy<K, T>>,
+        hooks: Hooks<Permit>,
+        name_size: usize,
         caps: Caps,
         overtaking: Option<Duration>,
         expiry: Expiry,
     ) -> Self {
         let (takers, firsts, ready) = (Queue::new(overtaking), BTreeMap::new(), BTreeMap::new());
+        let has_no_cap = caps.size & caps.size_per_key & caps.idle_per_key == usize::MAX;
+        let upkeep = Upkeep::new(expiry, name_size + hooks.value().size());
         Self {
             is_wanted: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
-            store: Store::new(caps.size & caps.size_per_key & caps.idle_per_key == usize::MAX),
+            store: Store::new(has_no_cap),
             caps,
             objects: Objects::new(hooks, None),
-            on_destroy,
-            upkeep: Upkeep::new(expiry, size_of::<(K, T)>()),
+            upkeep,
             state: Mutex::new(State { takers, size: 0, firsts, ready }),
         }
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State<K, T>> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
@@ -142,17 +155,13 @@ impl<K, T> Core<K, T> {
     }
 
     /// Whether a new take of the key would pass no one.
-    pub(super) fn is_next(state: &State<K, T>, key: &Key<K, T>) -> bool {
+    pub(super) fn is_next(state: &State, key: &Key) -> bool {
         state.ready.is_empty() && !state.firsts.contains_key(&key.id())
     }
 
     /// One of the key's idle objects, or else a permit.
-    pub(super) fn supply(
-        &self,
-        state: &mut State<K, T>,
-        key: &Arc<Key<K, T>>,
-    ) -> Result<Grant<K, T>, Refusal> {
-        let attempt = |state: &mut State<K, T>| {
+    pub(super) fn supply(&self, state: &mut State, key: &Arc<Key>) -> Result<Grant, Refusal> {
+        let attempt = |state: &mut State| {
             let mut shard = key.shard();
             // An object that `remove` has yet to reach is left to it, unless its place is needed.
             let is_full = |record: &Record<_>| record.size >= self.caps.size_per_key;
@@ -163,20 +172,23 @@ impl<K, T> Core<K, T> {
         };
         // Most takes can evict without sending every other thread here. With the flag set, a thread that
         // returns an object behind the look cannot take another ahead of it, so the refusal is exact.
-        attempt(state).or_else(|refusal| match refusal {
-            Refusal::Size if !self.is_wanted.swap(true, Relaxed) => attempt(state),
-            _ => Err(refusal),
-        })
+        match attempt(state) {
+            Err(Refusal::Size) if !self.is_wanted() => {
+                self.is_wanted.store(true, Relaxed);
+                attempt(state)
+            }
+            outcome => outcome,
+        }
     }
 
     /// A permit under both caps. `shard` is the key's.
     pub(super) fn reserve(
         &self,
-        state: &mut State<K, T>,
-        mut shard: MutexGuard<'_, Shard<Object<K, T>>>,
-        key: &Arc<Key<K, T>>,
+        state: &mut State,
+        mut shard: MutexGuard<'_, Shard<Object>>,
+        key: &Arc<Key>,
         evict: Evict,
-    ) -> Result<Grant<K, T>, Refusal> {
+    ) -> Result<Grant, Refusal> {
         if shard.of(key).size >= self.caps.size_per_key {
             return Err(Refusal::SizePerKey);
         }
@@ -187,8 +199,11 @@ impl<K, T> Core<K, T> {
             self.upkeep.book();
         } else {
             drop(shard);
-            let spared = (evict == Evict::OtherKeys).then(|| key.id());
-            let found = (evict != Evict::None).then(|| self.store.evict_quickly(spared)).flatten();
+            let found = match evict {
+                Evict::Any => self.store.evict_quickly(None),
+                Evict::OtherKeys => self.store.evict_quickly(Some(key.id())),
+                Evict::None => None,
+            };
             match found.ok_or(Refusal::Size)? {
                 // It has returned since the look at its shard.
                 own if own.key().id() == key.id() => return Ok(Grant::Object(own)),
@@ -201,21 +216,25 @@ impl<K, T> Core<K, T> {
     }
 
     /// Follows a change to the key's line, and makes its first waiter ready.
-    fn relist(state: &mut State<K, T>, key: &Arc<Key<K, T>>) {
+    fn relist(state: &mut State, key: &Arc<Key>) {
         let first = state.takers.oldest_in(key.id());
         let before = match first {
             Some(first) => state.firsts.insert(key.id(), first),
             None => state.firsts.remove(&key.id()),
         };
-        before.inspect(|before| _ = state.ready.remove(before));
-        state.ready.extend(first.map(|first| (first, Arc::clone(key))));
+        if let Some(before) = before {
+            state.ready.remove(&before);
+        }
+        if let Some(first) = first {
+            state.ready.insert(first, Arc::clone(key));
+        }
         if first.is_some() != before.is_some() {
             key.shard().of(key).is_wanted = first.is_some();
         }
     }
 
     /// Follows any news of the key: serves whoever can now be served, unlocks, and wakes them.
-    pub(super) fn unlock(&self, mut state: MutexGuard<'_, State<K, T>>, key: &Arc<Key<K, T>>) {
+    pub(super) fn unlock(&self, mut state: MutexGuard<'_, State>, key: &Arc<Key>) {
         let mut woken = Woken::default();
         Self::relist(&mut state, key);
         while let Some((place, key)) =
@@ -244,18 +263,32 @@ impl<K, T> Core<K, T> {
         let (mut state, mut woken) = (self.lock(), Woken::default());
         self.is_closed.store(true, Relaxed);
         let mut grants = state.takers.dismiss_all(&mut woken);
-        (state.firsts, state.ready) = Default::default();
+        state.firsts.clear();
+        state.ready.clear();
         drop(state);
         self.store.gather(Visit { only: None, is_exact: true });
-        for mut shard in self.store.shards().map(Mutex::lock) {
-            let idle =
-                std::iter::from_fn(|| shard.oldest(None).and_then(|turn| shard.remove(turn)));
-            grants.extend(idle.map(Grant::Object));
+        for shard in self.store.shards() {
+            let mut shard = shard.lock();
+            while let Some(turn) = shard.oldest(None) {
+                grants.extend(shard.remove(turn).map(Grant::Object));
+            }
         }
         Deferred::scope(|panics| {
             woken.wake(panics);
-            grants.into_iter().for_each(|grant| _ = panics.run(|| drop(grant)));
+            for grant in grants {
+                panics.run(|| drop(grant));
+            }
         });
+    }
+
+    /// For a pool that drops: like `close`, and it first waits for the upkeep thread to be done with the pool.
+    pub(super) fn leave_and_close(&self) {
+        self.upkeep.leave();
+        self.close();
+    }
+
+    pub(super) fn key_count(&self) -> usize {
+        self.store.shards().map(|shard| shard.lock().keys().len()).sum()
     }
 
     pub(super) fn stats(&self) -> Stats {
@@ -269,18 +302,25 @@ impl<K, T> Core<K, T> {
     }
 }
 
-impl<K, T> Key<K, T> {
+impl Key {
     #[inline]
-    pub(super) fn shard(&self) -> MutexGuard<'_, Shard<Object<K, T>>> {
+    pub(super) fn shard(&self) -> MutexGuard<'_, Shard<Object>> {
         self.core.store.lock(self.hashes.strong)
+    }
+
+    /// `None` if the key has left the pool meanwhile.
+    pub(super) fn stats(&self) -> Option<Stats> {
+        self.core.store.gather(Visit { only: Some(self.hashes.quick), is_exact: false });
+        let waits =
+            Stats { waiting: self.core.lock().takers.len_of(self.id()), ..Stats::default() };
+        let mut shard = self.shard();
+        let record = shard.find(self.hashes.strong, |other| other.id() == self.id())?;
+        Some(self.counts.stats(record.size, record.idle(), waits))
     }
 }
 
 /// Makes the object idle in its shard, as one that has just returned, or else in its old turn. No hook runs.
-pub(super) fn shelve<K, T>(
-    object: Object<K, T>,
-    turn: Option<Turn>,
-) -> Result<(), (Object<K, T>, Refusal)> {
+pub(super) fn shelve(object: Object, turn: Option<Recency>) -> Result<(), (Object, Refusal)> {
     // Once the object is in the shard, another thread can destroy it and drop the pool, even before `unlock` has
     // returned. This reference keeps the shard's mutex alive until then.
     let key = Arc::clone(&object.permit().key);
@@ -290,8 +330,11 @@ pub(super) fn shelve<K, T>(
         return Err((object, refusal));
     }
     let turn = turn.unwrap_or_else(|| shard.new_turn(time));
-    let inserted = shard.insert(turn, object, core.caps.idle_per_key);
-    let is_wanted = inserted.map_err(|object| (object, Refusal::IdlePerKey))? || core.is_wanted();
+    let is_key_wanted = match shard.insert(turn, object, core.caps.idle_per_key) {
+        Ok(is_key_wanted) => is_key_wanted,
+        Err(object) => return Err((object, Refusal::IdlePerKey)),
+    };
+    let is_wanted = is_key_wanted || core.is_wanted();
     drop(shard);
     if is_wanted {
         core.unlock(core.lock(), &key);
@@ -299,11 +342,18 @@ pub(super) fn shelve<K, T>(
     Ok(())
 }
 
-pub(super) fn shelve_or_destroy<K, T>(object: Object<K, T>) {
-    shelve(object, None).unwrap_or_else(|(object, _)| object.destroy());
+pub(super) fn shelve_or_destroy(object: Object) {
+    if let Err((object, _)) = shelve(object, None) {
+        object.destroy();
+    }
 }
 
-impl<K, T> Permit<K, T> {
+impl Permit {
+    #[inline(always)]
+    pub(super) fn key(&self) -> &Key {
+        &self.key
+    }
+
     #[inline(always)]
     pub(super) fn is_removed(&self) -> bool {
         self.generation != self.key.generation.load(Relaxed)
@@ -317,17 +367,19 @@ impl<K, T> Permit<K, T> {
     }
 
     /// Makes it ready for a new object, and destroys the one that gives way to it.
-    pub(super) fn prepare(mut self, victim: Option<Object<K, T>>) -> Self {
+    pub(super) fn prepare(mut self, victim: Option<Object>) -> Self {
         if let Some(victim) = victim {
             let mut freed = victim.destroy_for_permit(None);
-            (freed.counts_overall, self.counts_overall) = (false, true);
+            // The victim's place under `max_size` passes to this permit.
+            freed.counts_overall = false;
+            self.counts_overall = true;
         }
         self.generation = self.key.generation.load(Relaxed);
         self
     }
 
     /// Swaps it for one of its key's idle objects, if there is one. No other take sees the caller hold both.
-    pub(super) fn trade(self) -> Result<Object<K, T>, Self> {
+    pub(super) fn trade(self) -> Result<Object, Self> {
         let key = Arc::clone(&self.key);
         let state = key.core.lock();
         let mut shard = key.shard();
@@ -342,8 +394,10 @@ impl<K, T> Permit<K, T> {
         Ok(object)
     }
 
-    fn release(mut state: MutexGuard<'_, State<K, T>>, key: &Arc<Key<K, T>>, counts_overall: bool) {
-        state.size -= usize::from(counts_overall);
+    fn release(mut state: MutexGuard<'_, State>, key: &Arc<Key>, counts_overall: bool) {
+        if counts_overall {
+            state.size -= 1;
+        }
         if state.size == 0 {
             key.core.upkeep.hurry();
         }
@@ -352,43 +406,36 @@ impl<K, T> Permit<K, T> {
     }
 }
 
-impl<K, T> Drop for Permit<K, T> {
+impl Drop for Permit {
     fn drop(&mut self) {
         Self::release(self.key.core.lock(), &self.key, self.counts_overall);
     }
 }
 
 // SAFETY: a permit never changes its key, nor a key its core.
-unsafe impl<K, T> object::Permit<T> for Permit<K, T> {
+unsafe impl object::Permit for Permit {
     #[inline(always)]
-    fn objects(&self) -> &Objects<T, Self> {
+    fn objects(&self) -> &Objects<Self> {
         &self.key.core.objects
     }
 
     fn own_counts(&self) -> Option<&Counts> {
         Some(&self.key.counts)
     }
-
-    fn on_destroy<'a>(&'a self) -> Option<impl FnOnce(T)>
-    where
-        T: 'a,
-    {
-        self.key.core.on_destroy.as_ref().map(|hook| |value| hook(&self.key.name, value))
-    }
 }
 
-impl<K, T> Hashed for Key<K, T> {
+impl Hashed for Key {
     #[inline(always)]
     fn hashes(&self) -> Hashes {
         self.hashes
     }
 }
 
-impl<K, T> Item for Object<K, T> {
-    type Key = Key<K, T>;
+impl Item for Object {
+    type Key = Key;
 
     #[inline(always)]
-    fn key(&self) -> &Key<K, T> {
+    fn key(&self) -> &Key {
         &self.permit().key
     }
 }

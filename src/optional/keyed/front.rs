@@ -79,9 +79,10 @@ impl<N: Item> Front<N> {
         may_displace: impl FnOnce() -> bool,
     ) -> Option<usize> {
         let (tag, first) = tag_and_slot(object.key().hashes().quick);
-        self.find(tag, first)
-            .or_else(|| self.find(NO_KEY, first))
-            .or_else(|| may_displace().then_some(first))
+        if let Some(slot) = self.find(tag, first).or_else(|| self.find(NO_KEY, first)) {
+            return Some(slot);
+        }
+        if may_displace() { Some(first) } else { None }
     }
 
     /// Keeps the object in that slot, if it `is_welcome` under the latch. Another key's that are in its way go to `shelve`,
@@ -93,7 +94,8 @@ impl<N: Item> Front<N> {
     pub(super) fn push(
         &self,
         at: usize,
-        (object, time): (N, u64),
+        object: N,
+        time: u64,
         is_welcome: impl FnOnce(&N) -> bool,
         shelve: impl Fn(N, u64),
     ) -> Result<Held<'_, Slot<N>>, N> {
@@ -101,7 +103,9 @@ impl<N: Item> Front<N> {
         let Some(mut slot) = self.slots[at].try_lock() else { return Err(object) };
         if slot.objects.last().is_some_and(|other| other.key().id() != object.key().id()) {
             let used = slot.used;
-            slot.objects.drain(..).for_each(|other| shelve(other, used));
+            for other in slot.objects.drain(..) {
+                shelve(other, used);
+            }
         }
         if slot.objects.len() == DEPTH || !is_welcome(&object) {
             return Err(object);
@@ -120,20 +124,28 @@ impl<N: Item> Front<N> {
             NO_KEY => false,
             tag => only.is_none_or(|(only, _)| tag == only),
         };
-        let empty = |at: usize| {
-            let latch = &self.slots[at];
-            let slot = if is_exact {
-                Some(latch.lock())
-            } else {
-                is_meant(at).then(|| latch.lock_soon())?
-            };
-            let mut slot = slot.filter(|_| is_meant(at))?;
-            self.tags[at].store(NO_KEY, Relaxed);
-            let objects = mem::take(&mut slot.objects).into_iter();
-            Some(objects.map(|object| shelve(object, slot.used)).count())
-        };
         step();
-        all.filter_map(empty).sum()
+        let mut moved = 0;
+        for at in all {
+            let slot = if is_exact {
+                Some(self.slots[at].lock())
+            } else if is_meant(at) {
+                self.slots[at].lock_soon()
+            } else {
+                None
+            };
+            // Only under the latch is the tag more than a guess.
+            if let Some(mut slot) = slot
+                && is_meant(at)
+            {
+                self.tags[at].store(NO_KEY, Relaxed);
+                for object in mem::take(&mut slot.objects) {
+                    shelve(object, slot.used);
+                    moved += 1;
+                }
+            }
+        }
+        moved
     }
 
     /// Exact if the front is quiet.

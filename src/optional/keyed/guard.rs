@@ -1,14 +1,20 @@
 //! What a keyed pool lends.
 
-use super::core::{self, Object, Permit};
+use super::core::{Object, Permit};
 use super::item::Item;
+use super::loan::Loan;
 use crate::common::forward::forward;
 use crate::raw::object::{Origin, Permit as _};
-use crate::sync::Arc;
+use crate::typed::Typed;
 use std::fmt;
 use std::hash::Hash;
-use std::mem::ManuallyDrop;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, RwLock};
+
+/// Threads share keys, and pass objects to each other. So this is `Send` and `Sync` if `K` is both and `T` is
+/// `Send`. It is invariant in both.
+pub(super) type Bounds<K, T> = PhantomData<Arc<(RwLock<K>, Mutex<T>)>>;
 
 /// The guard that a [`KeyedPool`](crate::KeyedPool) gives you. It derefs to the object, and returns
 /// that to its key when it drops. It does not borrow the pool, and destroys the object if the pool
@@ -23,50 +29,36 @@ use std::ops::{Deref, DerefMut};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
-pub struct KeyedPooled<K: Hash + Eq, T>(ManuallyDrop<Object<K, T>>);
+pub struct KeyedPooled<K: Hash + Eq, T>(Typed<T, Loan>, Bounds<K, T>);
 
 impl<K: Hash + Eq, T> KeyedPooled<K, T> {
-    #[inline]
-    pub(super) fn new(object: Object<K, T>) -> Self {
-        Self(ManuallyDrop::new(object))
-    }
-
-    fn into_object(this: Self) -> Object<K, T> {
-        // SAFETY: the guard is never dropped, so the field is not used again.
-        unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(this).0) }
+    /// # Safety
+    ///
+    /// The object is of a `KeyedPool<K, T>`.
+    #[inline(always)]
+    pub(super) unsafe fn new(object: Object) -> Self {
+        // SAFETY: as the caller promises.
+        Self(unsafe { Typed::new(Loan::new(object)) }, PhantomData)
     }
 
     /// The key that the object belongs to.
     pub fn key(this: &Self) -> &K {
-        &this.0.key().name
+        // SAFETY: the pool's keys are `K`s, which it requires to be `Sync`.
+        unsafe { this.0.untyped().object().key().name.get() }
     }
 
     /// Removes the object from the pool for good, and gives it to you. That frees its place under
     /// the caps. No hook runs.
     pub fn detach(this: Self) -> T {
-        Self::into_object(this).detach()
+        let object = this.0.into_untyped().into_object();
+        // SAFETY: it is the same object.
+        unsafe { Typed::<T, _>::new(object) }.detach()
     }
 
     /// Destroys the object in place of returning it. That frees its place under the caps. Of the
     /// hooks, only `on_destroy` runs.
     pub fn discard(this: Self) {
-        Self::into_object(this).destroy();
-    }
-}
-
-impl<K: Hash + Eq, T> Drop for KeyedPooled<K, T> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let Some(object) = unsafe { ManuallyDrop::take(&mut self.0) }.check_in() else { return };
-        // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that, until the
-        // latch that `push` gives is released. By then no call has this reference. A counted one would be a write
-        // that all threads share.
-        let core = unsafe { &*Arc::as_ptr(&object.key().core) };
-        match core.store.push(object, |object| object.permit().refusal().is_none()) {
-            Ok(latch) => drop(latch),
-            Err(object) => core::shelve_or_destroy(object),
-        }
+        this.0.into_untyped().into_object().destroy();
     }
 }
 
@@ -75,14 +67,14 @@ impl<K: Hash + Eq, T> Deref for KeyedPooled<K, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        &self.0.value
+        &self.0
     }
 }
 
 impl<K: Hash + Eq, T> DerefMut for KeyedPooled<K, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.0.value
+        &mut self.0
     }
 }
 
@@ -123,36 +115,57 @@ pub enum KeyedEntry<K: Hash + Eq, T> {
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 #[must_use]
-pub struct KeyedVacantEntry<K: Hash + Eq, T>(pub(super) Permit<K, T>);
+pub struct KeyedVacantEntry<K: Hash + Eq, T>(Permit, Bounds<K, T>);
 
 impl<K: Hash + Eq, T> KeyedVacantEntry<K, T> {
+    /// # Safety
+    ///
+    /// The permit is of a `KeyedPool<K, T>`.
+    #[inline]
+    pub(super) unsafe fn new(permit: Permit) -> Self {
+        Self(permit, PhantomData)
+    }
+
     /// The key that the object will belong to.
     pub fn key(&self) -> &K {
-        &self.0.key.name
+        // SAFETY: the pool's keys are `K`s, which it requires to be `Sync`.
+        unsafe { self.0.key().name.get() }
     }
 
     /// Adds the object as one in use, and runs `on_take`.
     pub fn insert(self, value: T) -> KeyedPooled<K, T> {
-        KeyedPooled::new(Object::new(self.0, value, Origin::Created).run_on_take())
+        let object = self.fill(value, Origin::Created).run_on_take();
+        // SAFETY: it has this entry's permit.
+        unsafe { KeyedPooled::new(object) }
     }
 
+    /// Like `insert`, with what `make` gives. Out of line, because its stack frame holds a whole `T`.
+    #[inline(never)]
     pub(super) fn insert_with<E>(
         self,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<KeyedPooled<K, T>, E> {
-        Ok(KeyedPooled::new(self::make(self.0, Origin::Created, make)?.run_on_take()))
+        match make() {
+            Ok(value) => Ok(self.insert(value)),
+            Err(error) => {
+                self.0.count(|counts| &counts.create_failures);
+                Err(error)
+            }
+        }
     }
-}
 
-/// Out of line, because its stack frame holds a whole `T`.
-#[inline(never)]
-pub(super) fn make<K, T, E>(
-    permit: Permit<K, T>,
-    origin: Origin,
-    make: impl FnOnce() -> Result<T, E>,
-) -> Result<Object<K, T>, E> {
-    let value = make().inspect_err(|_| permit.count(|counts| &counts.create_failures))?;
-    Ok(Object::new(permit, value, origin))
+    /// Runs no hook.
+    #[inline(always)]
+    pub(super) fn fill(self, value: T, origin: Origin) -> Object {
+        // SAFETY: the permit is of a pool of `T`.
+        unsafe { Typed::create(self.0, value, origin) }.into_untyped()
+    }
+
+    /// Like `fill`, for a prewarm. Out of line, as `insert_with` is.
+    #[inline(never)]
+    pub(super) fn fill_with(self, make: impl FnOnce() -> T) -> Object {
+        self.fill(make(), Origin::Prewarmed)
+    }
 }
 
 impl<K: Hash + Eq + fmt::Debug, T> fmt::Debug for KeyedVacantEntry<K, T> {

@@ -35,16 +35,23 @@ impl<V> Latch<V> {
     pub(super) fn try_lock(&self) -> Option<Held<'_, V>> {
         // Acquire: pairs with the Release in `Held::drop`; receives the value.
         let won = self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok();
-        won.then(|| Held(ptr::from_ref(self), PhantomData))
+        if won { Some(Held(ptr::from_ref(self), PhantomData)) } else { None }
     }
 
     /// `None` if the holder seems to have been paused.
     pub(super) fn lock_soon(&self) -> Option<Held<'_, V>> {
-        let retry = |_| {
+        if let Some(held) = self.try_lock() {
+            return Some(held);
+        }
+        for _ in 0..SPINS {
             hint::spin_loop();
-            (!self.held.load(Relaxed)).then(|| self.try_lock())?
-        };
-        self.try_lock().or_else(|| (0..SPINS).find_map(retry))
+            if !self.held.load(Relaxed)
+                && let Some(held) = self.try_lock()
+            {
+                return Some(held);
+            }
+        }
+        None
     }
 
     #[inline(always)]

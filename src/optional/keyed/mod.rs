@@ -2,11 +2,12 @@
 //!
 //! Idle objects wait in locked shards, where caps, order and waiting are plain code. A pool with no caps also
 //! puts a small table, a *front*, before them for each thread.
+//!
+//! Only the pool, its builder and its guards know the types of keys and values. The constructors are beside the builder.
 
 // From the bottom. Each imports only from those listed before it.
 
 mod item;
-#[allow(unsafe_code)]
 mod latch;
 
 mod front;
@@ -14,13 +15,13 @@ mod shard;
 
 mod store;
 
-#[allow(unsafe_code)]
 mod core;
 
-#[allow(unsafe_code)]
-mod guard;
+mod loan;
 mod take;
 mod upkeep;
+
+mod guard;
 
 mod builder;
 #[cfg(all(test, not(loom)))]
@@ -29,22 +30,22 @@ mod tests;
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use self::core::{Core, Evict, Grant, Key, Object, Permit, Refusal};
-use crate::common::error::{Full, NoRoom, TakeError};
+use self::core::{Core, Evict, Grant, Key, Refusal};
+use crate::common::error::{Full, TakeError};
 use crate::common::stats::Stats;
+use crate::raw::erased::Erased;
 use crate::raw::object::Origin;
-use crate::raw::wait::{self, Caller, Ticket};
 use crate::sync::Arc;
+use crate::typed::Typed;
 use crate::upkeep::Clock;
-use front::Visit;
-use item::Hashed;
+use guard::Bounds;
+use item::Item;
 use std::borrow::Borrow;
 use std::fmt;
-use std::future::poll_fn;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
-use take::{Look, Purpose, named};
+use take::{Look, Purpose};
 
 /// Pools objects of many kinds, each kind under a key: prefabs by name, say, or connections by
 /// host.
@@ -70,7 +71,12 @@ use take::{Look, Purpose, named};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 pub struct KeyedPool<K: Hash + Eq, T> {
-    core: Arc<Core<K, T>>,
+    /// Its keys' names are `K`s, and its values `T`s.
+    core: Arc<Core>,
+    /// A pointer, so that the code which drops a key is that of the pool's builder, and not of a plugin that may
+    /// be unloaded.
+    erase_name: fn(K) -> Erased,
+    bounds: Bounds<K, T>,
 }
 
 impl<K, T> KeyedPool<K, T>
@@ -78,18 +84,6 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + 'static,
 {
-    /// A pool with no caps and no expiry, which keeps every idle object until you trim it. `reset`
-    /// cleans each object as it returns.
-    pub fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        Self::builder(reset).build()
-    }
-
-    /// Like [`new`](Self::new), but gives a [`KeyedPoolBuilder`] on which to set caps, hooks and
-    /// expiry.
-    pub fn builder(reset: impl Fn(&mut T) + Send + Sync + 'static) -> KeyedPoolBuilder<K, T> {
-        KeyedPoolBuilder::new(reset)
-    }
-
     /// Takes one of the key's idle objects, if it has any. It never makes one, and never waits.
     #[inline]
     pub fn take_idle<Q>(&self, key: &Q) -> Option<KeyedPooled<K, T>>
@@ -97,7 +91,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.take_warm(key).or_else(|| self.find_idle(key)).map(KeyedPooled::new)
+        self.take_warm(key).or_else(|| self.find_idle(key))
     }
 
     /// Takes one of the key's idle objects, or else calls `make` for a new one. Never waits.
@@ -150,8 +144,8 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        if let Some(object) = self.take_warm(key) {
-            return Ok(KeyedPooled::new(object));
+        if let Some(guard) = self.take_warm(key) {
+            return Ok(guard);
         }
         match self.enter(key, None).map_err(TakeError::widen)? {
             KeyedEntry::Idle(guard) => Ok(guard),
@@ -176,7 +170,7 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         match self.take_warm(key) {
-            Some(object) => Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
+            Some(guard) => Ok(KeyedEntry::Idle(guard)),
             None => self.enter(key, None),
         }
     }
@@ -216,7 +210,7 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         match self.take_warm(key) {
-            Some(object) => Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
+            Some(guard) => Ok(KeyedEntry::Idle(guard)),
             None => self.enter(key, Some(timeout)),
         }
     }
@@ -235,46 +229,66 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let take = match self.take_warm(key).ok_or_else(|| self.look(key, Purpose::Take)) {
-            Ok(object) => return Ok(KeyedEntry::Idle(KeyedPooled::new(object))),
-            Err(Look::Idle(object)) => return Ok(self.lend(Grant::Object(object))),
-            Err(Look::Missed(take)) => take,
+        if let Some(guard) = self.take_warm(key) {
+            return Ok(KeyedEntry::Idle(guard));
+        }
+        let grant = match self.look(key, Purpose::Take) {
+            Look::Idle(object) => Grant::Object(object),
+            Look::Missed(take) => take.wait_async().await?,
         };
-        let mut ticket = Ticket::new(&take, take.id());
-        Ok(self.lend(poll_fn(|context| ticket.poll(Caller::Task(context.waker()))).await?))
+        // SAFETY: the grant is this pool's.
+        Ok(unsafe { self.lend(grant) })
     }
 
     /// An object from this thread's front, with its checks run.
     #[inline(always)]
-    fn take_warm<Q>(&self, key: &Q) -> Option<Object<K, T>>
+    fn take_warm<Q>(&self, key: &Q) -> Option<KeyedPooled<K, T>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        take::check_out(&self.core, self.core.store.pop(key, named(key))?).ok()
+        // SAFETY: the store has only this pool's keys and objects.
+        unsafe {
+            let object = self.core.store.pop(key, Self::is_named(key))?;
+            Some(KeyedPooled::new(take::check_out(&self.core, object).ok()?))
+        }
     }
 
     /// An idle object from anywhere, with its checks run.
     #[inline(never)]
-    fn find_idle<Q>(&self, key: &Q) -> Option<Object<K, T>>
+    fn find_idle<Q>(&self, key: &Q) -> Option<KeyedPooled<K, T>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let next = || match take::look(&self.core, (key, |_| None), Purpose::Take)? {
-            Look::Idle(object) => Some(object),
-            Look::Missed(take) => take.find_object(),
-        };
-        std::iter::from_fn(next).find_map(|object| take::check_out(&self.core, object).ok())
+        let hash = self.core.store.strong_hash(key);
+        loop {
+            // SAFETY: a shard has only this pool's keys.
+            let is_key = unsafe { Self::is_named(key) };
+            let object = match take::look(&self.core, Purpose::Take, hash, is_key, || None)? {
+                Look::Idle(object) => object,
+                Look::Missed(take) => take.find_object()?,
+            };
+            if let Ok(object) = take::check_out(&self.core, object) {
+                // SAFETY: the object is this pool's.
+                return Some(unsafe { KeyedPooled::new(object) });
+            }
+        }
     }
 
+    /// Looks in the key's shard, and adds the key if it is new.
     #[inline]
-    fn look<Q>(&self, key: &Q, purpose: Purpose) -> Look<K, T>
+    fn look<Q>(&self, key: &Q, purpose: Purpose) -> Look
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        take::look(&self.core, (key, |key| Some(key.to_owned())), purpose).expect("it has the name")
+        let store = &self.core.store;
+        let new_key = || Some(((self.erase_name)(key.to_owned()), store.quick_hash(key)));
+        // SAFETY: a shard has only this pool's keys.
+        let is_key = unsafe { Self::is_named(key) };
+        take::look(&self.core, purpose, store.strong_hash(key), is_key, new_key)
+            .expect("it has the name")
     }
 
     /// With no timeout, it does not wait at all.
@@ -284,22 +298,25 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let take = match self.look(key, Purpose::Take) {
-            Look::Idle(object) => return Ok(self.lend(Grant::Object(object))),
-            Look::Missed(take) => take,
+        let grant = match self.look(key, Purpose::Take) {
+            Look::Idle(object) => Grant::Object(object),
+            Look::Missed(take) => take.wait(timeout)?,
         };
-        let mut ticket = Ticket::new(&take, take.id());
-        Ok(self.lend(match timeout {
-            Some(timeout) => wait::block_on(timeout, |caller| ticket.poll(caller))?,
-            None => wait::try_now(|caller| ticket.poll(caller))?,
-        }))
+        // SAFETY: the grant is this pool's.
+        Ok(unsafe { self.lend(grant) })
     }
 
+    /// # Safety
+    ///
+    /// The grant is this pool's.
     #[inline]
-    fn lend(&self, grant: Grant<K, T>) -> KeyedEntry<K, T> {
-        match take::finish(&self.core, grant) {
-            Ok(object) => KeyedEntry::Idle(KeyedPooled::new(object)),
-            Err(permit) => KeyedEntry::Vacant(KeyedVacantEntry(permit)),
+    unsafe fn lend(&self, grant: Grant) -> KeyedEntry<K, T> {
+        // SAFETY: as the caller promises. `finish` keeps to the grant's key.
+        unsafe {
+            match take::finish(&self.core, grant) {
+                Ok(object) => KeyedEntry::Idle(KeyedPooled::new(object)),
+                Err(permit) => KeyedEntry::Vacant(KeyedVacantEntry::new(permit)),
+            }
         }
     }
 
@@ -319,27 +336,24 @@ where
     /// Hands the value back if a cap leaves no room, or the pool is closed. It is untouched, unless
     /// that came about while its hooks ran.
     pub fn put(&self, key: K, value: T) -> Result<(), Full<T>> {
-        let (value, refusal) = match self.reserve_idle(&key, Evict::OtherKeys) {
-            Err(refusal) => (value, refusal),
-            Ok(permit) => {
-                let object = Object::new(permit, value, Origin::Attached).check_in();
-                match object.map_or(Ok(()), |object| core::shelve(object, None)) {
-                    Ok(()) => return Ok(()),
-                    Err((object, Refusal::Removed)) => {
-                        object.destroy();
-                        return Ok(());
-                    }
-                    Err((object, refusal)) => (object.disown(), refusal),
-                }
+        let vacant = match self.reserve_idle(&key, Evict::OtherKeys) {
+            Ok(vacant) => vacant,
+            Err(refusal) => return Err(Full { value, cause: refusal.cause() }),
+        };
+        let Some(object) = vacant.fill(value, Origin::Attached).check_in() else { return Ok(()) };
+        match core::shelve(object, None) {
+            Ok(()) => Ok(()),
+            // It counts as put just before the `remove`, which would have destroyed it.
+            Err((object, Refusal::Removed)) => {
+                object.destroy();
+                Ok(())
             }
-        };
-        let cause = match refusal {
-            Refusal::Closed | Refusal::Removed => NoRoom::Closed,
-            Refusal::IdlePerKey => NoRoom::AtCap("max_idle_per_key"),
-            Refusal::SizePerKey => NoRoom::AtCap("max_size_per_key"),
-            Refusal::Size => NoRoom::AtCap("max_size"),
-        };
-        Err(Full { value, cause })
+            Err((object, refusal)) => {
+                // SAFETY: it is the object that was just made from the value.
+                let value = unsafe { Typed::<T, _>::new(object) }.disown();
+                Err(Full { value, cause: refusal.cause() })
+            }
+        }
     }
 
     /// Makes objects ahead of need, until the key has `idle` of them idle. Says how many it made.
@@ -358,26 +372,28 @@ where
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         let missing = idle.saturating_sub(self.stats_of(key).map_or(0, |stats| stats.idle));
-        let add_one = |_: &usize| {
-            self.reserve_idle(key, Evict::None).is_ok_and(|permit| {
-                let object = guard::make(permit, Origin::Prewarmed, || Ok::<_, ()>(make()));
-                let shelved =
-                    object.map(|object| core::shelve(object, None).map_err(|it| it.0.destroy()));
-                shelved == Ok(Ok(()))
-            })
-        };
-        (0..missing).take_while(add_one).count()
+        for made in 0..missing {
+            let Ok(vacant) = self.reserve_idle(key, Evict::None) else { return made };
+            if let Err((refused, _)) = core::shelve(vacant.fill_with(&mut make), None) {
+                refused.destroy();
+                return made;
+            }
+        }
+        missing
     }
 
-    fn reserve_idle<Q>(&self, key: &Q, evict: Evict) -> Result<Permit<K, T>, Refusal>
+    /// A place for an object that could be idle now.
+    fn reserve_idle<Q>(&self, key: &Q, evict: Evict) -> Result<KeyedVacantEntry<K, T>, Refusal>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        match self.look(key, Purpose::Add) {
-            Look::Missed(take) => take.reserve_idle(evict),
-            Look::Idle(_) => unreachable!("it was not asked for"),
-        }
+        let Look::Missed(take) = self.look(key, Purpose::Add) else {
+            unreachable!("it asked for no object")
+        };
+        let permit = take.reserve_idle(evict)?;
+        // SAFETY: the permit is this pool's.
+        Ok(unsafe { KeyedVacantEntry::new(permit) })
     }
 }
 
@@ -387,7 +403,7 @@ where
 impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// How many keys have an object, a vacant entry or a waiting take.
     pub fn key_count(&self) -> usize {
-        self.core.store.shards().map(|shard| shard.lock().keys().len()).sum()
+        self.core.key_count()
     }
 
     /// The keys that [`key_count`](Self::key_count) counts, in no set order.
@@ -397,18 +413,33 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     {
         let mut keys = Vec::new();
         for shard in self.core.store.shards() {
-            keys.extend(shard.lock().keys().map(|key| key.name.clone()));
+            // SAFETY: the pool's keys are `K`s, which its builder requires to be `Sync`.
+            keys.extend(shard.lock().keys().map(|key| unsafe { key.name.get::<K>() }.clone()));
         }
         keys
     }
 
-    fn key<Q>(&self, name: &Q) -> Option<Arc<Key<K, T>>>
+    fn key<Q>(&self, name: &Q) -> Option<Arc<Key>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
         let hash = self.core.store.strong_hash(name);
-        Some(Arc::clone(&self.core.store.lock(hash).find(hash, named(name))?.key))
+        // SAFETY: a shard has only this pool's keys.
+        let is_key = unsafe { Self::is_named(name) };
+        Some(Arc::clone(&self.core.store.lock(hash).find(hash, is_key)?.key))
+    }
+
+    /// # Safety
+    ///
+    /// The test is given only the keys of a `KeyedPool<K, T>`.
+    #[inline(always)]
+    unsafe fn is_named<Q: Eq + ?Sized>(name: &Q) -> impl Fn(&Key) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        // SAFETY: such a key is a `K`, which the pool's builder requires to be `Sync`.
+        move |key| unsafe { key.name.get::<K>() }.borrow() == name
     }
 
     /// The counts of all keys together, those that have gone included.
@@ -432,12 +463,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let key = self.key(key)?;
-        self.core.store.gather(Visit { only: Some(key.hashes.quick), is_exact: false });
-        let waits = Stats { waiting: self.core.lock().takers.len_of(key.id()), ..Stats::default() };
-        let mut shard = key.shard();
-        let record = shard.find(key.hashes.strong, |other| other.id() == key.id())?;
-        Some(key.counts.stats(record.size, record.idle(), waits))
+        self.key(key)?.stats()
     }
 
     /// Gets rid of all the key's objects, as when its host has failed. Says how many idle ones it
@@ -474,8 +500,12 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// assert_eq!(prefabs.retain(|key, _| key.starts_with("town/")), 2);
     /// assert_eq!(prefabs.keys(), ["town/guard"]);
     /// ```
-    pub fn retain(&self, keep: impl FnMut(&K, &T) -> bool) -> usize {
-        upkeep::retain(&self.core, keep)
+    pub fn retain(&self, mut keep: impl FnMut(&K, &T) -> bool) -> usize {
+        upkeep::retain(&self.core, &mut |object| {
+            // SAFETY: the object is this pool's, and is out of its shard during the test.
+            let (key, value) = unsafe { (object.key().name.get(), Typed::<T, _>::new(object)) };
+            keep(key, &value)
+        })
     }
 
     /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. They go
@@ -515,8 +545,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
 
 impl<K: Hash + Eq, T> Drop for KeyedPool<K, T> {
     fn drop(&mut self) {
-        self.core.upkeep.leave();
-        self.close();
+        self.core.leave_and_close();
     }
 }
 

@@ -8,8 +8,8 @@ use crate::raw::line::Line;
 use crate::sync::Arc;
 use hashbrown::HashTable;
 
-/// When an object returned, by the pool's clock, and then a number that breaks ties.
-pub(super) type Turn = (u64, u64);
+/// An object's *turn* in the order of use: when it returned, by the pool's clock, and then a number that breaks ties.
+pub(super) type Recency = (u64, u64);
 
 pub(super) struct Record<K> {
     pub(super) key: Arc<K>,
@@ -19,7 +19,7 @@ pub(super) struct Record<K> {
     pub(super) takes: usize,
     /// Takes wait for this key.
     pub(super) is_wanted: bool,
-    idle: Line<Turn, ()>,
+    idle: Line<Recency, ()>,
 }
 
 impl<K> Record<K> {
@@ -32,18 +32,23 @@ impl<K> Record<K> {
 #[repr(C)]
 pub(super) struct Shard<N: Item> {
     returns: u64,
-    idle: Line<Turn, N>,
+    idle: Line<Recency, N>,
     records: HashTable<Record<N::Key>>,
     /// What returned before this time has gone unused in this expiry period.
     stale_before: u64,
     /// Only this key has objects before this turn. It spares each `put` of that key the walk past them.
-    leader: (usize, Turn),
+    leader: (usize, Recency),
 }
 
 impl<N: Item> Shard<N> {
     pub(super) fn new() -> Self {
-        let (idle, records) = Default::default();
-        Self { returns: 0, idle, records, stale_before: 0, leader: (0, (0, 0)) }
+        Self {
+            returns: 0,
+            idle: Line::default(),
+            records: HashTable::new(),
+            stale_before: 0,
+            leader: (0, (0, 0)),
+        }
     }
 
     pub(super) fn idle(&self) -> usize {
@@ -126,14 +131,14 @@ impl<N: Item> Shard<N> {
 
     /// The turn of an object that returned at that time, and in this period.
     #[inline]
-    pub(super) fn new_turn(&mut self, time: u64) -> Turn {
+    pub(super) fn new_turn(&mut self, time: u64) -> Recency {
         self.returns += 1;
         (time.max(self.stale_before), self.returns)
     }
 
     /// Makes the object idle, and says whether takes wait for its key. Gives it back if the key has `most` idle.
     #[inline]
-    pub(super) fn insert(&mut self, turn: Turn, object: N, most: usize) -> Result<bool, N> {
+    pub(super) fn insert(&mut self, turn: Recency, object: N, most: usize) -> Result<bool, N> {
         self.leader.1 = self.leader.1.min(turn);
         let record = self.of(object.key());
         if record.idle() >= most {
@@ -146,23 +151,23 @@ impl<N: Item> Shard<N> {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, turn: Turn) -> Option<N> {
+    pub(super) fn remove(&mut self, turn: Recency) -> Option<N> {
         let object = self.idle.remove(turn)?;
         self.of(object.key()).idle.remove(turn);
         Some(object)
     }
 
     /// The first turn from this one on.
-    pub(super) fn next(&self, from: Turn) -> Option<Turn> {
+    pub(super) fn next(&self, from: Recency) -> Option<Recency> {
         self.idle.iter_from(from).next().map(|(turn, _)| turn)
     }
 
-    pub(super) fn newest(&self) -> Option<Turn> {
+    pub(super) fn newest(&self) -> Option<Recency> {
         self.idle.last().map(|(turn, _)| turn)
     }
 
     /// The oldest of any key but the spared one.
-    pub(super) fn oldest(&mut self, spared: Option<usize>) -> Option<Turn> {
+    pub(super) fn oldest(&mut self, spared: Option<usize>) -> Option<Recency> {
         let Some(spared) = spared else { return self.idle.first().map(|(turn, _)| turn) };
         let from = if self.leader.0 == spared { self.leader.1 } else { (0, 0) };
         let other = self.idle.iter_from(from).find(|(_, object)| object.key().id() != spared);
@@ -175,13 +180,13 @@ impl<N: Item> Shard<N> {
     }
 
     /// The oldest of the key's objects that passes the test.
-    pub(super) fn oldest_of(&self, key: &N::Key, test: impl Fn(&N) -> bool) -> Option<Turn> {
+    pub(super) fn oldest_of(&self, key: &N::Key, test: impl Fn(&N) -> bool) -> Option<Recency> {
         let record = self.records.find(key.hashes().strong, |it| it.key.id() == key.id())?;
         let mut turns = record.idle.iter_from((0, 0)).map(|(turn, ())| turn);
         turns.find(|&turn| self.idle.get(turn).is_some_and(&test))
     }
 
-    pub(super) fn oldest_stale(&mut self) -> Option<Turn> {
+    pub(super) fn oldest_stale(&mut self) -> Option<Recency> {
         self.oldest(None).filter(|turn| turn.0 < self.stale_before)
     }
 

@@ -4,7 +4,7 @@
 //! Locks are taken in this order: the list of fronts, a slot's latch, and one shard.
 
 use super::front::{ALL, Front, Slot, Visit};
-use super::item::{Hashed, Hashes, Item};
+use super::item::{Hashed, Item};
 use super::latch::Held;
 use super::shard::Shard;
 use crate::raw::threads::{PerThread, Roster};
@@ -30,7 +30,7 @@ local! { const MISSES: Cell<usize> = Cell::new(0); }
 
 /// Counts a return that missed, and is true for one in so many.
 #[inline]
-fn is_due(one_in: usize) -> bool {
+fn count_miss(one_in: usize) -> bool {
     let count = |misses: &Cell<usize>| misses.replace(misses.get().wrapping_add(1)) % one_in;
     MISSES.try_with(count).is_ok_and(|count| count == one_in - 1)
 }
@@ -70,8 +70,9 @@ impl<N: Item> Store<N> {
         self.strong.hash_one(name)
     }
 
-    pub(super) fn hashes(&self, strong: u64, name: &(impl Hash + ?Sized)) -> Hashes {
-        Hashes { strong, quick: self.quick.hash_one(name) }
+    #[inline(always)]
+    pub(super) fn quick_hash(&self, name: &(impl Hash + ?Sized)) -> u64 {
+        self.quick.hash_one(name)
     }
 
     #[inline]
@@ -103,7 +104,7 @@ impl<N: Item> Store<N> {
         name: &(impl Hash + ?Sized),
         is_key: impl Fn(&N::Key) -> bool,
     ) -> Option<N> {
-        self.front()?.pop(self.quick.hash_one(name), is_key)
+        self.front()?.pop(self.quick_hash(name), is_key)
     }
 
     /// The warm return. It only reads the clock, so that it writes nothing shared. See `Front::push`.
@@ -113,14 +114,20 @@ impl<N: Item> Store<N> {
         object: N,
         is_welcome: impl FnOnce(&N) -> bool,
     ) -> Result<Held<'_, Slot<N>>, N> {
-        let new_front =
-            || self.add_front(self.fronts.as_ref().filter(|_| is_due(MISSES_FOR_A_FRONT))?);
-        let Some(front) = self.front().or_else(new_front) else { return Err(object) };
-        let Some(slot) = front.slot_for(&object, || is_due(MISSES_FOR_A_SLOT)) else {
+        let Some(front) = self.front().or_else(|| self.add_front_if_due()) else {
+            return Err(object);
+        };
+        let Some(slot) = front.slot_for(&object, || count_miss(MISSES_FOR_A_SLOT)) else {
             return Err(object);
         };
         let shelve = |other, time| self.shelve(other, time);
-        front.push(slot, (object, self.clock.load(Relaxed)), is_welcome, shelve)
+        front.push(slot, object, self.clock.load(Relaxed), is_welcome, shelve)
+    }
+
+    #[inline(always)]
+    fn add_front_if_due(&self) -> Option<&Front<N>> {
+        let fronts = self.fronts.as_ref()?;
+        if count_miss(MISSES_FOR_A_FRONT) { self.add_front(fronts) } else { None }
     }
 
     #[cold]
@@ -135,7 +142,8 @@ impl<N: Item> Store<N> {
         self.tick();
         let mut shard = self.lock(object.key().hashes().strong);
         let turn = shard.new_turn(time);
-        assert!(shard.insert(turn, object, usize::MAX).is_ok());
+        let inserted = shard.insert(turn, object, usize::MAX);
+        assert!(inserted.is_ok());
     }
 
     fn empty(&self, front: &Front<N>, visit: Visit) -> usize {
@@ -151,13 +159,22 @@ impl<N: Item> Store<N> {
 
     /// Moves the fronts' objects to the shards.
     pub(super) fn gather(&self, visit: Visit) {
-        self.roster().inspect(|all| all.iter().for_each(|front| _ = self.empty(&front, visit)));
+        let Some(roster) = self.roster() else { return };
+        for front in roster.iter() {
+            self.empty(&front, visit);
+        }
     }
 
     /// Moves one front's objects of the key to their shard.
     pub(super) fn steal(&self, key: &N::Key) {
         let visit = Visit { only: Some(key.hashes().quick), is_exact: false };
-        self.roster().inspect(|all| _ = all.iter().any(|front| self.empty(&front, visit) > 0));
+        let Some(roster) = self.roster() else { return };
+        for front in roster.iter() {
+            let moved = self.empty(&front, visit);
+            if moved > 0 {
+                return;
+            }
+        }
     }
 
     /// Removes the object in the shards that was used least recently, of any key but the spared one.
@@ -174,23 +191,30 @@ impl<N: Item> Store<N> {
     /// Like `evict`, for a pool with no fronts. There a shard's oldest object only ever gets younger, so it
     /// need only lock the shard that may have the oldest of all.
     pub(super) fn evict_quickly(&self, spared: Option<usize>) -> Option<N> {
+        if spared.is_some() {
+            return self.evict(spared);
+        }
         let later = self.clock.load(Relaxed) + 1;
         // Bounded, because busy threads can keep outdating the bounds.
-        for _ in (0..2 * SHARDS).filter(|_| spared.is_none()) {
+        for _ in 0..2 * SHARDS {
             let bounds = self.oldest.iter().zip(self.shards());
             let (bound, shard) = bounds.min_by_key(|(bound, _)| bound.load(Relaxed))?;
             let mut shard = shard.lock();
             let Some(turn) = shard.oldest(None) else {
                 // If it stays empty, it is the least again only once all the others are.
-                if bound.swap(later, Relaxed) == later { break } else { continue }
+                let was_seen_empty = bound.swap(later, Relaxed) == later;
+                if was_seen_empty { break } else { continue }
             };
-            if bound.swap(turn.0, Relaxed) >= turn.0 {
+            let was_bound_up_to_date = bound.swap(turn.0, Relaxed) >= turn.0;
+            if was_bound_up_to_date {
                 let victim = shard.remove(turn);
-                shard.oldest(None).inspect(|next| bound.store(next.0, Relaxed));
+                if let Some((time, _)) = shard.oldest(None) {
+                    bound.store(time, Relaxed);
+                }
                 return victim;
             }
         }
-        self.evict(spared)
+        self.evict(None)
     }
 
     /// How many objects are idle. It is exact when the pool is quiet.

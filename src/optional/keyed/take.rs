@@ -1,35 +1,29 @@
 //! A take that its thread's front could not serve.
 
 use super::core::{self, Core, Evict, Grant, Key, Object, Permit, Refusal, State};
-use super::item::{Hashed, Item};
-use super::shard::Record;
+use super::item::{Hashed, Hashes, Item};
+use super::shard::{Record, Shard};
 use crate::common::error::TakeError;
 use crate::common::stats::Counts;
 use crate::common::unwind::Deferred;
-use crate::raw::wait::{Queue, Supply};
+use crate::raw::erased::Erased;
+use crate::raw::wait::{self, Caller, Queue, Supply, Ticket};
 use crate::sync::{Arc, AtomicUsize, MutexGuard};
-use std::borrow::Borrow;
-use std::hash::Hash;
-
-pub(super) fn named<K: Borrow<Q>, Q: Eq + ?Sized, T>(name: &Q) -> impl Fn(&Key<K, T>) -> bool {
-    move |key| key.name.borrow() == name
-}
+use std::future::poll_fn;
+use std::time::Duration;
 
 /// Runs the checks and hooks of a take. If the object fails them, it is destroyed, and its permit is the error.
 #[inline(always)]
-pub(super) fn check_out<K, T>(
-    core: &Core<K, T>,
-    object: Object<K, T>,
-) -> Result<Object<K, T>, Permit<K, T>> {
+pub(super) fn check_out(core: &Core, object: Object) -> Result<Object, Permit> {
     #[inline(never)]
-    fn out_of_line<K, T>(object: Object<K, T>) -> Result<Object<K, T>, Permit<K, T>> {
+    fn out_of_line(object: Object) -> Result<Object, Permit> {
         if object.permit().is_removed() {
             Err(object.destroy_for_permit(None))
         } else {
             object.check_out()
         }
     }
-    if core.objects.has_checks || object.permit().is_removed() {
+    if core.objects.has_checks() || object.permit().is_removed() {
         out_of_line(object)
     } else {
         Ok(object)
@@ -38,17 +32,17 @@ pub(super) fn check_out<K, T>(
 
 /// Whether neither a waiter nor a `remove` has a prior claim to the object.
 #[inline]
-fn is_free<K, T>(core: &Core<K, T>, record: &Record<Key<K, T>>, object: &Object<K, T>) -> bool {
+fn is_free(core: &Core, record: &Record<Key>, object: &Object) -> bool {
     !record.is_wanted && !core.is_wanted() && !object.permit().is_removed()
 }
 
 /// Keeps its key in its shard, so that it can be asked for again without its name.
-pub(super) struct Take<K, T>(Arc<Key<K, T>>);
+pub(super) struct Take(Arc<Key>);
 
 /// How the first look at a key's shard came out.
-pub(super) enum Look<K, T> {
-    Idle(Object<K, T>),
-    Missed(Take<K, T>),
+pub(super) enum Look {
+    Idle(Object),
+    Missed(Take),
 }
 
 /// Whether a look may take an idle object.
@@ -58,54 +52,73 @@ pub(super) enum Purpose {
     Add,
 }
 
-/// `None` if the key is unknown, and `own` does not give its name.
+/// Looks for the key with this strong hash that passes `is_key`. If there is none, `new_key` may give its name and
+/// its quick hash, and otherwise this gives `None`.
 #[inline]
-pub(super) fn look<K: Borrow<Q>, Q: Hash + Eq + ?Sized, T>(
-    core: &Arc<Core<K, T>>,
-    (name, own): (&Q, impl FnOnce(&Q) -> Option<K>),
+pub(super) fn look(
+    core: &Arc<Core>,
     purpose: Purpose,
-) -> Option<Look<K, T>> {
-    let hash = core.store.strong_hash(name);
+    hash: u64,
+    is_key: impl Fn(&Key) -> bool,
+    new_key: impl FnOnce() -> Option<(Erased, u64)>,
+) -> Option<Look> {
     let mut shard = core.store.lock(hash);
-    // A stale object comes after any in a front, so that the load uses no more than it needs.
     let allow = |record: &_, object: &_, is_stale| {
-        purpose == Purpose::Take
-            && is_free(core, record, object)
-            && !(is_stale && core.store.has_fronts())
+        // A stale object comes after any in a front, so that the load uses no more than it needs.
+        let must_wait_its_turn = is_stale && core.store.has_fronts();
+        purpose == Purpose::Take && is_free(core, record, object) && !must_wait_its_turn
     };
-    let record = match shard.take(hash, named(name), allow) {
+    let record = match shard.take(hash, is_key, allow) {
         Ok(object) => return Some(Look::Idle(object)),
         Err(Some(record)) => record,
-        Err(None) => shard.add(Arc::new(Key {
-            name: own(name)?,
-            core: Arc::clone(core),
-            generation: AtomicUsize::new(0),
-            hashes: core.store.hashes(hash, name),
-            counts: Counts::new(),
-        })),
+        Err(None) => {
+            let (name, quick) = new_key()?;
+            add_key(core, &mut shard, name, Hashes { strong: hash, quick })
+        }
     };
     record.takes += 1;
     Some(Look::Missed(Take(Arc::clone(&record.key))))
 }
 
-impl<K, T> Take<K, T> {
-    pub(super) fn id(&self) -> usize {
-        self.0.id()
+fn add_key<'a>(
+    core: &Arc<Core>,
+    shard: &'a mut Shard<Object>,
+    name: Erased,
+    hashes: Hashes,
+) -> &'a mut Record<Key> {
+    let (core, generation) = (Arc::clone(core), AtomicUsize::new(0));
+    shard.add(Arc::new(Key { core, generation, hashes, name, counts: Counts::new() }))
+}
+
+impl Take {
+    /// Waits for an object or a permit. With no timeout, it does not wait at all.
+    pub(super) fn wait(&self, timeout: Option<Duration>) -> Result<Grant, TakeError> {
+        let mut ticket = Ticket::new(self, self.0.id());
+        match timeout {
+            Some(timeout) => wait::block_on(timeout, |caller| ticket.poll(caller)),
+            None => wait::try_now(|caller| ticket.poll(caller)),
+        }
+    }
+
+    /// Like `wait`, as a task.
+    pub(super) async fn wait_async(&self) -> Result<Grant, TakeError> {
+        let mut ticket = Ticket::new(self, self.0.id());
+        poll_fn(|context| ticket.poll(Caller::Task(context.waker()))).await
     }
 
     /// An idle object from anywhere, unless a waiter has a prior claim. No check has run.
-    pub(super) fn find_object(&self) -> Option<Object<K, T>> {
+    pub(super) fn find_object(&self) -> Option<Object> {
         let (key, core) = (&*self.0, &*self.0.core);
         if core.store.has_fronts() && key.shard().of(key).size > 0 {
             core.store.steal(key);
         }
         // The flag may have been set only for another take's look, which the lock outwaits.
-        let _state = core.is_wanted().then(|| core.lock());
+        let _state = if core.is_wanted() { Some(core.lock()) } else { None };
         key.shard().take_of(key, |record, object| is_free(core, record, object))
     }
 
     /// A permit for an object that could be idle now.
-    pub(super) fn reserve_idle(&self, evict: Evict) -> Result<Permit<K, T>, Refusal> {
+    pub(super) fn reserve_idle(&self, evict: Evict) -> Result<Permit, Refusal> {
         let (key, core) = (&self.0, &*self.0.core);
         let (mut state, mut shard) = (core.lock(), key.shard());
         if core.is_closed() {
@@ -126,10 +139,7 @@ impl<K, T> Take<K, T> {
 /// An object that has passed its checks, or else a permit to make one. The take keeps its place under the caps
 /// throughout, so it never has to wait again.
 #[inline]
-pub(super) fn finish<K, T>(
-    core: &Core<K, T>,
-    grant: Grant<K, T>,
-) -> Result<Object<K, T>, Permit<K, T>> {
+pub(super) fn finish(core: &Core, grant: Grant) -> Result<Object, Permit> {
     let mut object = match grant {
         Grant::Object(object) => object,
         Grant::Permit(permit, victim) => return Err(permit.prepare(victim)),
@@ -137,60 +147,63 @@ pub(super) fn finish<K, T>(
     loop {
         match check_out(core, object) {
             Ok(object) => return Ok(object),
-            Err(permit) => object = permit.trade().map_err(|permit| permit.prepare(None))?,
+            Err(permit) => match permit.trade() {
+                Ok(another) => object = another,
+                Err(permit) => return Err(permit.prepare(None)),
+            },
         }
     }
 }
 
-impl<K, T> Supply for Take<K, T> {
+impl Supply for Take {
     type Ask = usize;
-    type Grant = Grant<K, T>;
-    type State = State<K, T>;
+    type Grant = Grant;
+    type State = State;
 
-    fn lock(&self) -> MutexGuard<'_, State<K, T>> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.core.lock()
     }
 
-    fn queue(state: &mut State<K, T>) -> &mut Queue<usize, Grant<K, T>> {
+    fn queue(state: &mut State) -> &mut Queue<usize, Grant> {
         &mut state.takers
     }
 
-    fn unlock(&self, state: MutexGuard<'_, State<K, T>>) {
+    fn unlock(&self, state: MutexGuard<'_, State>) {
         self.0.core.unlock(state, &self.0);
     }
 
-    fn find(&self, _: usize) -> Option<Grant<K, T>> {
-        self.0.core.store.has_fronts().then(|| self.find_object().map(Grant::Object))?
+    fn find(&self, _: usize) -> Option<Grant> {
+        if self.0.core.store.has_fronts() { self.find_object().map(Grant::Object) } else { None }
     }
 
-    fn claim(
-        &self,
-        state: &mut State<K, T>,
-        _: usize,
-        _: bool,
-    ) -> Result<Option<Grant<K, T>>, TakeError> {
+    fn claim(&self, state: &mut State, _: usize, _: bool) -> Result<Option<Grant>, TakeError> {
         let (key, core) = (&self.0, &*self.0.core);
         if core.is_closed() {
             return Err(TakeError::Closed);
         }
-        Ok(Core::is_next(state, key).then(|| core.supply(state, key).ok()).flatten())
+        if !Core::is_next(state, key) {
+            return Ok(None);
+        }
+        Ok(core.supply(state, key).ok())
     }
 
-    fn will_do(key: usize, grant: &Grant<K, T>) -> bool {
+    fn will_do(key: usize, grant: &Grant) -> bool {
         match grant {
             Grant::Object(object) => object.key().id() == key,
-            Grant::Permit(permit, _) => permit.key.id() == key,
+            Grant::Permit(permit, _) => permit.key().id() == key,
         }
     }
 
-    fn give_back(&self, grant: Grant<K, T>) {
+    fn give_back(&self, grant: Grant) {
         let (permit, object) = match grant {
             Grant::Object(object) => (None, Some(object)),
             Grant::Permit(permit, victim) => (Some(permit), victim),
         };
         Deferred::scope(|panics| {
             panics.run(|| drop(permit));
-            panics.run(|| object.map(core::shelve_or_destroy));
+            if let Some(object) = object {
+                panics.run(|| core::shelve_or_destroy(object));
+            }
         });
     }
 
@@ -199,7 +212,7 @@ impl<K, T> Supply for Take<K, T> {
     }
 }
 
-impl<K, T> Drop for Take<K, T> {
+impl Drop for Take {
     fn drop(&mut self) {
         self.0.shard().release(&self.0, |record| &mut record.takes);
     }

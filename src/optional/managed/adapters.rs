@@ -86,7 +86,8 @@ impl<D: deadpool::managed::Manager + 'static> Manager for Deadpool<D> {
             recycle_count: history.checks,
         };
         let is_sound = self.0.recycle(object, &metrics).await.is_ok();
-        (history.checked, history.checks) = (Some(std::time::Instant::now()), history.checks + 1);
+        history.checked = Some(std::time::Instant::now());
+        history.checks += 1;
         is_sound
     }
 }

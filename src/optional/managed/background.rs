@@ -9,15 +9,13 @@
 //! This lock is taken before the pacer's and the core's. No user code runs under it, so a job is taken out of its
 //! entry to be polled or dropped.
 
-use super::check::Slot;
 use super::job::{Job, Polled};
-use super::manager::Manager;
 use super::pacer::Pacer;
 use super::ration::Ration;
 use super::summons::Summons;
 use super::supplier::{SLOW, Settings};
 use crate::common::unwind;
-use crate::pool::Core;
+use crate::raw::core::Core;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Relaxed};
 use crate::upkeep::{HAS_TIMERS, Moment, Timer, earlier};
 use std::collections::BTreeMap;
@@ -33,23 +31,23 @@ pub(super) struct Key {
 }
 
 /// An entry is empty while someone has its job out to poll it.
-type Jobs<M> = BTreeMap<Key, Option<Job<M>>>;
+type Jobs = BTreeMap<Key, Option<Job>>;
 
-pub(super) struct Background<M: Manager> {
-    state: Mutex<State<M>>,
+pub(super) struct Background {
+    state: Mutex<State>,
     /// It spares takes the lock. It is written under that, before a summons is raised, and so is ordered as that is.
     has_jobs: AtomicBool,
-    pub(super) summons: Arc<Summons<Key, Slot<M>>>,
+    pub(super) summons: Arc<Summons<Key>>,
     /// Raises the summons when a job may have to be ended.
     timer: Timer,
-    core: Core<Slot<M>>,
+    core: Core,
     pacer: Arc<Pacer>,
     settings: Settings,
 }
 
-struct State<M: Manager> {
-    connects: Jobs<M>,
-    checks: Jobs<M>,
+struct State {
+    connects: Jobs,
+    checks: Jobs,
     /// How many jobs there have been.
     added: u64,
     ration: Ration,
@@ -57,23 +55,23 @@ struct State<M: Manager> {
     gave_way_at: Option<Moment>,
 }
 
-impl<M: Manager> State<M> {
-    fn list_of(&mut self, key: Key) -> &mut Jobs<M> {
+impl State {
+    fn list_of(&mut self, key: Key) -> &mut Jobs {
         if key.is_connect { &mut self.connects } else { &mut self.checks }
     }
 
-    fn remove(&mut self, key: Key) -> Option<Job<M>> {
+    fn remove(&mut self, key: Key) -> Option<Job> {
         self.list_of(key).remove(&key).flatten()
     }
 }
 
 /// The keys of those that no one is polling, oldest first.
-fn at_rest<M: Manager>(jobs: &Jobs<M>) -> impl DoubleEndedIterator<Item = Key> {
+fn at_rest(jobs: &Jobs) -> impl DoubleEndedIterator<Item = Key> {
     jobs.iter().filter(|(_, job)| job.is_some()).map(|(key, _)| *key)
 }
 
-impl<M: Manager> Background<M> {
-    pub(super) fn new(core: &Core<Slot<M>>, pacer: &Arc<Pacer>, settings: Settings) -> Self {
+impl Background {
+    pub(super) fn new(core: &Core, pacer: &Arc<Pacer>, settings: Settings) -> Self {
         let summons = Summons::new(core);
         let timed = Arc::clone(&summons);
         let timer = Timer::new(move || {
@@ -107,13 +105,13 @@ impl<M: Manager> Background<M> {
         self.state.lock().connects.len()
     }
 
-    fn update_flag_and_unlock(&self, state: MutexGuard<'_, State<M>>) {
+    fn update_flag_and_unlock(&self, state: MutexGuard<'_, State>) {
         self.has_jobs.store(!state.connects.is_empty() || !state.checks.is_empty(), Relaxed);
     }
 
     /// It never panics, since its callers are destructors.
     #[cold]
-    pub(super) fn add(&self, mut job: Job<M>) {
+    pub(super) fn add(&self, mut job: Job) {
         let (began, is_connect) = match &mut job {
             Job::Connect(connect) => (connect.began(), true),
             Job::Check(check) => (check.start_clock(), false),
@@ -128,7 +126,7 @@ impl<M: Manager> Background<M> {
     }
 
     /// Puts a job in its entry, or ends it if the pool does not want it.
-    fn put(&self, mut state: MutexGuard<'_, State<M>>, key: Key, job: Job<M>) {
+    fn put(&self, mut state: MutexGuard<'_, State>, key: Key, job: Job) {
         // Under the lock, so that `end_unwanted` misses none.
         if job.is_wanted() {
             state.list_of(key).insert(key, Some(job));
@@ -163,7 +161,8 @@ impl<M: Manager> Background<M> {
         let mut made = 0;
         // The polls come first, since an answer may have come in time.
         for key in self.summons.answer() {
-            made += usize::from(self.poll(key));
+            let has_made_one = self.poll(key);
+            made += usize::from(has_made_one);
         }
         if HAS_TIMERS {
             self.end_overdue();
@@ -209,7 +208,8 @@ impl<M: Manager> Background<M> {
             if state.list_of(key)[&key].is_none() {
                 return;
             }
-            if !key.is_connect && !state.ration.spend(self.max_size(), now) {
+            let may_end = key.is_connect || state.ration.spend(self.max_size(), now);
+            if !may_end {
                 return;
             }
             let job = state.remove(key).expect("no one has it out");
@@ -220,7 +220,7 @@ impl<M: Manager> Background<M> {
     }
 
     /// The next job that `end_overdue` will end, and when.
-    fn next_overdue(&self, state: &State<M>, now: Moment) -> Option<(Moment, Key)> {
+    fn next_overdue(&self, state: &State, now: Moment) -> Option<(Moment, Key)> {
         let connect = state.connects.keys().next().and_then(|&key| {
             let limit = key.began.plus(self.settings.create_timeout)?;
             Some((limit, key))
@@ -266,7 +266,7 @@ impl<M: Manager> Background<M> {
     }
 
     /// When a connect may next give way. The oldest never does, so that a server which is only slow is reached.
-    fn give_way_at(&self, state: &State<M>) -> Option<Moment> {
+    fn give_way_at(&self, state: &State) -> Option<Moment> {
         let second_oldest = at_rest(&state.connects).nth(1)?;
         // If one has just begun, the server is being tried afresh. If one has just succeeded, the others may be about to.
         let last_try = state.gave_way_at.max(self.pacer.progress_at());
@@ -279,9 +279,9 @@ impl<M: Manager> Background<M> {
         // With no take to give way to there is nothing to wait for, since the next to join the queue tends.
         let give_way_at = self.give_way_at(&state).filter(|_| self.core.is_place_awaited());
         drop(state);
-        if let Some(at) = earlier(limit, give_way_at)
-            && !self.timer.book(at.since(now))
-        {
+        let Some(at) = earlier(limit, give_way_at) else { return };
+        let has_timer = self.timer.book(at.since(now));
+        if !has_timer {
             // With no timer thread, only polls can find that the time has come.
             self.core.wake_one();
         }
@@ -291,10 +291,13 @@ impl<M: Manager> Background<M> {
     pub(super) fn end_unwanted(&self) {
         let mut state = self.state.lock();
         state.ration.forgive();
-        let is_unwanted = |job: &Option<Job<M>>| job.as_ref().is_some_and(|job| !job.is_wanted());
+        let is_unwanted = |job: &Option<Job>| job.as_ref().is_some_and(|job| !job.is_wanted());
         let all = state.connects.iter().chain(&state.checks);
         let keys: Vec<_> = all.filter(|(_, job)| is_unwanted(job)).map(|(key, _)| *key).collect();
-        let jobs: Vec<_> = keys.into_iter().map(|key| state.remove(key)).collect();
+        let mut jobs = Vec::new();
+        for key in keys {
+            jobs.push(state.remove(key));
+        }
         self.update_flag_and_unlock(state);
         for job in jobs {
             unwind::ignore(|| drop(job));

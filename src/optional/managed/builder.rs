@@ -1,19 +1,29 @@
-//! A managed pool's settings.
+//! Making a [`ManagedPool`]: its settings.
 
+use super::calls;
 use super::check::Slot;
+use super::connect::Create;
 use super::holders::Holders;
 use super::manager::Manager;
 use super::run::notice_runtime;
 use super::shared::Shared;
 use super::supplier::{OnError, Settings, Supplier};
 use super::{ManagedPool, Owner};
-use crate::common::error::{BuildError, NoFactory, TakeError};
-use crate::pool::{Pool, PoolBuilder};
+use crate::common::error::{BuildError, TakeError};
+use crate::raw::core::{Limits, Permit};
 use crate::sync;
+use crate::typed::{HooksBuilder, TypedCore};
 use crate::upkeep::HAS_TIMERS;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+
+impl<M: Manager> ManagedPool<M> {
+    /// Gives a [`ManagedPoolBuilder`] for a pool of the manager's objects.
+    pub fn builder(manager: M) -> ManagedPoolBuilder<M> {
+        ManagedPoolBuilder { manager, plan: Plan::new() }
+    }
+}
 
 /// Sets the cap, timeouts and expiry of a [`ManagedPool`]. Get one from [`ManagedPool::builder`].
 ///
@@ -43,37 +53,14 @@ use std::time::Duration;
 #[must_use]
 pub struct ManagedPoolBuilder<M: Manager> {
     manager: M,
-    pool: PoolBuilder<Slot<M>, NoFactory>,
-    max_size: Option<usize>,
-    settings: Settings,
-    on_create_error: Option<OnError<M>>,
-    tracks_holders: bool,
+    plan: Plan,
 }
 
 impl<M: Manager> ManagedPoolBuilder<M> {
-    pub(super) fn new(manager: M) -> Self {
-        let pool = Pool::manual_builder(|_| ()).for_connections();
-        let settings = Settings {
-            min_idle: 0,
-            wait_timeout: Duration::from_secs(30),
-            create_timeout: Duration::from_secs(30),
-            check_timeout: Duration::from_secs(5),
-            expiry: pool.limits.expiry,
-        };
-        Self {
-            manager,
-            pool,
-            max_size: None,
-            settings,
-            on_create_error: None,
-            tracks_holders: false,
-        }
-    }
-
     /// Caps the objects that exist: idle, in use, being made, checked or destroyed. Takes at the cap
     /// are served in arrival order. `usize::MAX` is no cap.
     pub fn max_size(mut self, objects: usize) -> Self {
-        self.max_size = Some(objects);
+        self.plan.max_size = Some(objects);
         self
     }
 
@@ -83,21 +70,21 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// It is [`run`](ManagedPool::run) that makes them, so turn on the feature `tokio` or spawn
     /// that yourself. [`maintain`](ManagedPool::maintain) makes them once.
     pub fn min_idle(mut self, objects: usize) -> Self {
-        self.settings.min_idle = objects;
+        self.plan.settings.min_idle = objects;
         self
     }
 
     /// Limits a whole [`take`](ManagedPool::take): its wait, its checks and its connects. A take can
     /// overrun it by a few percent.
     pub fn wait_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.wait_timeout = timeout;
+        self.plan.settings.wait_timeout = timeout;
         self
     }
 
     /// Ends a [`create`](Manager::create) that has lasted this long. It counts as a failure, with the error
     /// [`TimedOut`](TakeError::TimedOut).
     pub fn create_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.create_timeout = timeout;
+        self.plan.settings.create_timeout = timeout;
         self
     }
 
@@ -108,7 +95,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// pool ends at most `max_size` at once (or 8, if that is more), and then one in each six of
     /// these timeouts. The others keep their places until their turn, and their takes move on.
     pub fn check_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.check_timeout = timeout;
+        self.plan.settings.check_timeout = timeout;
         self
     }
 
@@ -116,14 +103,14 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// do not go together. A take that meets one destroys it unchecked, and so does a sweep if it is idle.
     /// Each take then reads the clock before its check, and again if that check has had to wait.
     pub fn max_lifetime(mut self, age: Duration) -> Self {
-        self.pool.limits.lifetime_spread = age / 10;
-        Self { pool: self.pool.max_lifetime(age), ..self }
+        self.plan.max_lifetime = Some(age);
+        self
     }
 
     /// Destroys the objects that have not been needed for this long, as in
     /// [a `Pool`](crate::PoolBuilder::idle_timeout).
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.expiry.set_timeout(timeout);
+        self.plan.settings.expiry.set_timeout(timeout);
         self
     }
 
@@ -131,7 +118,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// in your calls of [`run`](ManagedPool::run), [`maintain`](ManagedPool::maintain) and
     /// [`sweep`](ManagedPool::sweep).
     pub fn manual_sweep(mut self) -> Self {
-        self.settings.expiry.is_manual = true;
+        self.plan.settings.expiry.is_manual = true;
         self
     }
 
@@ -152,14 +139,14 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         mut self,
         hook: impl Fn(&TakeError<M::Error>) + Send + Sync + 'static,
     ) -> Self {
-        self.on_create_error = Some(Box::new(hook));
+        self.plan.on_create_error = Some(calls::on_error(hook));
         self
     }
 
     /// Has the pool note where and when each guard was taken, for [`holders`](ManagedPool::holders). Each take
     /// and return then locks a list, and each take reads the clock.
     pub fn track_holders(mut self) -> Self {
-        self.tracks_holders = true;
+        self.plan.tracks_holders = true;
         self
     }
 
@@ -169,35 +156,9 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     ///
     /// If `max_size`, `create_timeout` or `check_timeout` is zero, or `min_idle` is above `max_size`.
     pub fn try_build(self) -> Result<ManagedPool<M>, BuildError> {
-        let Self { manager, mut pool, max_size, mut settings, on_create_error, .. } = self;
-        let Settings { min_idle, wait_timeout, create_timeout, check_timeout, expiry } =
-            &mut settings;
-        let max_size = max_size.or(pool.limits.max_size.max(Some(*min_idle)));
-        BuildError::check_cap("max_size", max_size)?;
-        BuildError::check_cap("create_timeout", create_timeout.is_zero().then_some(0))?;
-        BuildError::check_cap("check_timeout", check_timeout.is_zero().then_some(0))?;
-        BuildError::check_fits(("min_idle", *min_idle), ("max_size", max_size))?;
-        if !HAS_TIMERS {
-            [*wait_timeout, *create_timeout, *check_timeout] = [Duration::MAX; 3];
-        }
-
-        (pool.limits.max_size, pool.limits.expiry) = (max_size, *expiry);
-        pool.hooks.test_instead_of_reset(Slot::on_return);
-        let is_timed =
-            pool.limits.is_timed() || *create_timeout.min(check_timeout) != Duration::MAX;
-        let pool = pool.keep_at_least(*min_idle).on_destroy(|mut slot| slot.on_remove()).assemble();
-        let holders = self.tracks_holders.then(Holders::new);
-        let supplier = Supplier::new(manager, settings, on_create_error);
-        let shared = Arc::new(Shared::new(&pool.core, supplier, holders));
-        if is_timed {
-            pool.core.upkeep().start(
-                &shared,
-                |shared, clock, limit| shared.sweep(clock, limit),
-                |shared| shared.next_sweep(),
-            );
-        }
-        notice_runtime(&shared);
-        Ok(ManagedPool(sync::Arc::new(Owner { pool, shared })))
+        let manager = Arc::new(self.manager);
+        let shared = self.plan.build(calls::hooks::<M>(), calls::create(Arc::clone(&manager)))?;
+        Ok(ManagedPool(sync::Arc::new(Owner { shared, manager })))
     }
 
     /// Builds the pool.
@@ -214,9 +175,81 @@ impl<M: Manager> ManagedPoolBuilder<M> {
 impl<M: Manager> fmt::Debug for ManagedPoolBuilder<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ManagedPoolBuilder")
-            .field("max_size", &self.max_size)
-            .field("max_lifetime", &self.pool.limits.max_lifetime)
-            .field("settings", &self.settings)
+            .field("max_size", &self.plan.max_size)
+            .field("max_lifetime", &self.plan.max_lifetime)
+            .field("settings", &self.plan.settings)
             .finish_non_exhaustive()
+    }
+}
+
+/// A builder without its manager.
+struct Plan {
+    max_size: Option<usize>,
+    max_lifetime: Option<Duration>,
+    settings: Settings,
+    on_create_error: Option<OnError>,
+    tracks_holders: bool,
+}
+
+impl Plan {
+    fn new() -> Self {
+        let settings = Settings {
+            min_idle: 0,
+            wait_timeout: Duration::from_secs(30),
+            create_timeout: Duration::from_secs(30),
+            check_timeout: Duration::from_secs(5),
+            expiry: Limits::for_connections().expiry,
+        };
+        Self {
+            max_size: None,
+            max_lifetime: None,
+            settings,
+            on_create_error: None,
+            tracks_holders: false,
+        }
+    }
+
+    fn build(
+        self,
+        hooks: HooksBuilder<Slot, Permit>,
+        create: Create,
+    ) -> Result<Arc<Shared>, BuildError> {
+        let Self { max_size, max_lifetime, mut settings, on_create_error, tracks_holders } = self;
+        let default_max_size = Limits::for_connections().max_size.max(Some(settings.min_idle));
+        let max_size = max_size.or(default_max_size);
+        BuildError::check_cap("max_size", max_size)?;
+        BuildError::check_cap("create_timeout", settings.create_timeout.is_zero().then_some(0))?;
+        BuildError::check_cap("check_timeout", settings.check_timeout.is_zero().then_some(0))?;
+        BuildError::check_fits(("min_idle", settings.min_idle), ("max_size", max_size))?;
+        if !HAS_TIMERS {
+            settings.wait_timeout = Duration::MAX;
+            settings.create_timeout = Duration::MAX;
+            settings.check_timeout = Duration::MAX;
+        }
+
+        let limits = Limits {
+            max_size,
+            max_lifetime,
+            lifetime_spread: max_lifetime.unwrap_or_default() / 10,
+            keep_at_least: settings.min_idle,
+            expiry: settings.expiry,
+            ..Limits::default()
+        };
+        let core = TypedCore::new(hooks, limits, true);
+        let supplier = Supplier::new(settings, on_create_error);
+        let holders = if tracks_holders { Some(Holders::new()) } else { None };
+        let shared = Arc::new(Shared::new(&core, supplier, create, holders));
+
+        let calls_can_time_out =
+            settings.create_timeout.min(settings.check_timeout) != Duration::MAX;
+        if limits.is_timed() || calls_can_time_out {
+            core.upkeep().start(
+                &shared,
+                |shared, clock, limit| shared.sweep(clock, limit),
+                |shared| shared.next_sweep(),
+            );
+        }
+        notice_runtime(&shared);
+        Ok(shared)
     }
 }

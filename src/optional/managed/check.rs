@@ -8,46 +8,47 @@
 //! with no poll, and the pool can tell a check that hangs from one that only lacks someone to poll it.
 
 use super::alarm::Alarm;
+use super::any_object::AnyObject;
 use super::holders::Entry;
-use super::manager::{History, Manager};
+use super::manager::History;
 use super::supplier::Supplier;
-use crate::pool::{self, Core};
+use crate::raw::core::{self, Permit};
 use crate::raw::object::Permit as _;
 use crate::sync::Relaxed;
+use crate::typed::{Typed, TypedCore};
 use crate::upkeep::{HAS_TIMERS, Moment};
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::thread;
 
-pub(super) type Node<M> = pool::Node<Slot<M>>;
-pub(super) type Permit<M> = pool::Permit<Slot<M>>;
+pub(super) type Node = Typed<Slot, core::Node>;
 
-pub(super) struct Slot<M: Manager> {
-    pub(super) object: M::Object,
+pub(super) struct Slot {
+    pub(super) object: AnyObject,
     pub(super) holder: Option<Entry>,
-    /// A reference for each object, so that neither a check nor a return has to count one.
-    supplier: Arc<Supplier<M>>,
+    /// A reference for each object, so that a return need not count one.
+    supplier: Arc<Supplier>,
     generation: u64,
-    history: History,
+    pub(super) history: History,
     /// How the `Check` tells its future to give the object back. Both are in the same hands, so it orders nothing.
-    must_end: Arc<AtomicBool>,
+    pub(super) must_end: Arc<AtomicBool>,
     /// Empty during a check. The mutex is never locked: it only keeps guards `Sync`.
-    check: Mutex<Option<Box<Check<M>>>>,
+    check: Mutex<Option<Box<Check>>>,
 }
 
-impl<M: Manager> Slot<M> {
+impl Slot {
     pub(super) fn new(
-        object: M::Object,
-        core: &Core<Self>,
-        supplier: &Arc<Supplier<M>>,
+        object: AnyObject,
+        check_future: Box<dyn CheckFuture>,
+        core: &TypedCore<Self>,
+        supplier: &Arc<Supplier>,
         generation: u64,
     ) -> Self {
         let must_end = Arc::new(AtomicBool::new(false));
         let check = Check {
-            future: Box::new(Reused { future: Box::pin(None), make: run_check }),
+            future: check_future,
             alarm: Alarm::new(&supplier.alarms),
             age: Age::New,
             must_end: Arc::clone(&must_end),
@@ -67,7 +68,7 @@ impl<M: Manager> Slot<M> {
     }
 
     #[inline]
-    fn stored_check(&mut self) -> &mut Option<Box<Check<M>>> {
+    fn stored_check(&mut self) -> &mut Option<Box<Check>> {
         self.check.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -76,41 +77,30 @@ impl<M: Manager> Slot<M> {
         self.generation != self.supplier.generation()
     }
 
-    /// The hook of a return. False destroys the object.
+    /// The hook of a return, with the manager's test. False destroys the object.
     #[inline]
-    pub(super) fn on_return(&mut self) -> bool {
+    pub(super) fn on_return(&mut self, keep: impl FnOnce(&mut AnyObject) -> bool) -> bool {
         self.holder = None;
         // A holder that panics may be in the middle of an exchange or a transaction.
-        !thread::panicking()
-            && self.supplier.manager.on_return(&mut self.object)
-            && !self.is_retired()
-    }
-
-    pub(super) fn on_remove(&mut self) {
-        self.supplier.manager.on_remove(&mut self.object);
+        if thread::panicking() {
+            return false;
+        }
+        keep(&mut self.object) && !self.is_retired()
     }
 }
 
-/// Gives the object back, and says whether it is sound.
-async fn run_check<M: Manager>(mut node: Node<M>) -> (Node<M>, bool) {
-    let Slot { object, supplier, history, must_end, .. } = &mut node.value;
-    let is_sound = {
-        let mut call = pin!(supplier.manager.check_with_history(object, history));
-        let unless_ended = |context: &mut Context<'_>| {
-            if must_end.load(Relaxed) { Poll::Ready(false) } else { call.as_mut().poll(context) }
-        };
-        poll_fn(unless_ended).await
-    };
-    (node, is_sound)
+/// Destroys the object, and gives its place.
+pub(super) fn destroy(node: Node) -> Permit {
+    node.into_untyped().destroy_for_permit(None)
 }
 
-pub(super) struct Check<M: Manager> {
-    future: Box<dyn CheckFuture<M>>,
+pub(super) struct Check {
+    future: Box<dyn CheckFuture>,
     alarm: Alarm,
     age: Age,
     must_end: Arc<AtomicBool>,
-    core: Core<Slot<M>>,
-    supplier: Arc<Supplier<M>>,
+    core: TypedCore<Slot>,
+    supplier: Arc<Supplier>,
     generation: u64,
 }
 
@@ -124,21 +114,21 @@ enum Age {
 }
 
 /// What has come of polling a check. It is the warm path's, and so fits in two registers.
-pub(super) enum Checked<M: Manager> {
-    Passed(Node<M>),
+pub(super) enum Checked {
+    Passed(Node),
     /// Call `listen` next.
-    Pending(Box<Check<M>>),
+    Pending(Box<Check>),
     /// The object has been destroyed, and this is its place.
-    Failed(Permit<M>),
+    Failed(Permit),
 }
 
-impl<M: Manager> Check<M> {
+impl Check {
     /// Begins to check an idle object.
     #[inline(always)]
-    pub(super) fn begin(mut node: Node<M>) -> Checked<M> {
-        let mut check = node.value.stored_check().take().expect("an idle object has its check");
+    pub(super) fn begin(mut node: Node) -> Checked {
+        let mut check = node.stored_check().take().expect("an idle object has its check");
         if !check.is_wanted() {
-            return Checked::Failed(node.destroy_for_permit(None));
+            return Checked::Failed(destroy(node));
         }
         match check.future.begin(node, &mut Context::from_waker(check.alarm.waker())) {
             Poll::Ready((node, is_sound)) => check.finish(node, is_sound),
@@ -151,7 +141,7 @@ impl<M: Manager> Check<M> {
 
     /// A panic drops the check, and so destroys the object.
     #[inline]
-    pub(super) fn poll(mut self: Box<Self>) -> Checked<M> {
+    pub(super) fn poll(mut self: Box<Self>) -> Checked {
         self.alarm.reset();
         if !self.is_wanted() {
             return Checked::Failed(self.end());
@@ -160,25 +150,25 @@ impl<M: Manager> Check<M> {
         let Poll::Ready((node, is_sound)) = self.future.poll(context) else {
             return Checked::Pending(self);
         };
-        match self.finish(node, is_sound) {
-            // It may have passed `max_lifetime` while the check was pending.
-            Checked::Passed(node) => node.check_out().map_or_else(Checked::Failed, Checked::Passed),
-            failed => failed,
+        let node = match self.finish(node, is_sound) {
+            Checked::Passed(node) => node,
+            failed => return failed,
+        };
+        // It may have passed `max_lifetime` while the check was pending.
+        match node.check_out() {
+            Ok(node) => Checked::Passed(node),
+            Err(place) => Checked::Failed(place),
         }
     }
 
     #[inline(always)]
-    fn finish(self: Box<Self>, mut node: Node<M>, is_sound: bool) -> Checked<M> {
+    fn finish(self: Box<Self>, mut node: Node, is_sound: bool) -> Checked {
         if !is_sound {
-            node.permit().count(|counts| &counts.check_failures);
+            node.untyped().permit().count(|counts| &counts.check_failures);
         }
         let is_usable = is_sound && self.is_wanted();
-        *node.value.stored_check() = Some(self);
-        if is_usable {
-            Checked::Passed(node)
-        } else {
-            Checked::Failed(node.destroy_for_permit(None))
-        }
+        *node.stored_check() = Some(self);
+        if is_usable { Checked::Passed(node) } else { Checked::Failed(destroy(node)) }
     }
 
     /// Has the task woken when the check needs a poll. Until `began` gives a time, that is within a tick.
@@ -189,7 +179,11 @@ impl<M: Manager> Check<M> {
             Age::New if HAS_TIMERS => {
                 self.age = Age::UnderATick;
                 // A booking that an earlier check has left is for less than a tick from now.
-                if !self.alarm.is_booked() && !self.alarm.book(self.supplier.tick()) {
+                if self.alarm.is_booked() {
+                    return;
+                }
+                let has_timer = self.alarm.book(self.supplier.tick());
+                if !has_timer {
                     self.start_clock();
                 }
             }
@@ -224,46 +218,56 @@ impl<M: Manager> Check<M> {
     }
 
     /// Like `end`, for a check that has hung.
-    pub(super) fn time_out(self) -> Permit<M> {
+    pub(super) fn time_out(self) -> Permit {
         self.core.objects().counts.check_failures.fetch_add(1, Relaxed);
         self.end()
     }
 
     /// Destroys the object, and gives its place. It does not poll the manager's future, which could need a runtime.
     #[cold]
-    fn end(mut self) -> Permit<M> {
+    fn end(mut self) -> Permit {
         self.must_end.store(true, Relaxed);
         let Poll::Ready((node, _)) = self.future.poll(&mut Context::from_waker(Waker::noop()))
         else {
             unreachable!("it was told to end")
         };
-        node.destroy_for_permit(None)
+        destroy(node)
     }
 }
 
-/// Room for one future of `run_check` after another. The trait hides their type, which has no name.
-trait CheckFuture<M: Manager>: Send {
-    fn begin(&mut self, node: Node<M>, context: &mut Context<'_>) -> Poll<(Node<M>, bool)>;
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node<M>, bool)>;
+/// Room for the future of one check after another. The trait hides their type, which has no name.
+pub(super) trait CheckFuture: Send {
+    fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)>;
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node, bool)>;
 }
 
-struct Reused<F, Make> {
+pub(super) struct Reused<F, Make> {
     future: Pin<Box<Option<F>>>,
     make: Make,
 }
 
-impl<M: Manager, F, Make> CheckFuture<M> for Reused<F, Make>
+impl<F, Make> Reused<F, Make> {
+    /// Each future that `make` makes gives the object back, and says whether it is sound.
+    pub(super) fn boxed(make: Make) -> Box<Self>
+    where
+        Make: Fn(Node) -> F,
+    {
+        Box::new(Self { future: Box::pin(None), make })
+    }
+}
+
+impl<F, Make> CheckFuture for Reused<F, Make>
 where
-    F: Future<Output = (Node<M>, bool)> + Send,
-    Make: Fn(Node<M>) -> F + Send,
+    F: Future<Output = (Node, bool)> + Send,
+    Make: Fn(Node) -> F + Send,
 {
-    fn begin(&mut self, node: Node<M>, context: &mut Context<'_>) -> Poll<(Node<M>, bool)> {
+    fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)> {
         self.future.set(Some((self.make)(node)));
         self.poll(context)
     }
 
     #[inline]
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node<M>, bool)> {
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node, bool)> {
         self.future.as_mut().as_pin_mut().expect("a check has begun").poll(context)
     }
 }

@@ -4,60 +4,75 @@
 //! To drop it ends the call and frees the place.
 
 use super::alarm::Alarm;
-use super::check::{Node, Permit, Slot};
-use super::manager::Manager;
+use super::any_object::AnyObject;
+use super::check::{self, CheckFuture, Node, Slot};
 use super::pacer::{Attempt, Outcome};
-use super::supplier::{Error, Supplier};
+use super::supplier::{AnyError, Error, Supplier};
 use crate::common::error::TakeError;
-use crate::raw::object::Permit as _;
+use crate::raw::core::Permit;
+use crate::raw::object::{Origin, Permit as _};
+use crate::typed::TypedCore;
 use crate::upkeep::Moment;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-type Create<M> = dyn Future<Output = Result<<M as Manager>::Object, <M as Manager>::Error>> + Send;
+/// What a connect yields.
+pub(super) struct Made {
+    pub(super) object: AnyObject,
+    pub(super) check_future: Box<dyn CheckFuture>,
+}
+
+type Creating = Pin<Box<dyn Future<Output = Result<Made, AnyError>> + Send>>;
+pub(super) type Create = Box<dyn Fn() -> Creating + Send + Sync>;
+
+/// What it takes to begin a connect, and to put its object into the pool.
+pub(super) struct Factory {
+    pub(super) create: Create,
+    pub(super) core: TypedCore<Slot>,
+    pub(super) supplier: Arc<Supplier>,
+}
 
 // In this order, so that the server has lost the connection, and any pause has begun, before the place is free.
-pub(super) struct Connect<M: Manager> {
-    future: Pin<Box<Create<M>>>,
+pub(super) struct Connect {
+    future: Creating,
     attempt: Attempt,
-    place: Permit<M>,
+    place: Permit,
     alarm: Alarm,
-    supplier: Arc<Supplier<M>>,
+    factory: Arc<Factory>,
     generation: u64,
 }
 
 /// What has come of polling a connect.
-pub(super) enum Connected<M: Manager> {
-    Made(Node<M>),
-    Pending(Connect<M>),
+pub(super) enum Connected {
+    Made(Node),
+    Pending(Connect),
     /// There is no error if the pool has closed, or has retired the connect.
-    Failed(Permit<M>, Option<Error<M>>),
+    Failed(Permit, Option<Error>),
 }
 
-impl<M: Manager> Connect<M> {
+impl Connect {
     /// The manager is called at the first poll.
-    pub(super) fn new(supplier: &Arc<Supplier<M>>, place: Permit<M>, attempt: Attempt) -> Self {
-        let owner = Arc::clone(supplier);
+    pub(super) fn new(factory: &Arc<Factory>, place: Permit, attempt: Attempt) -> Self {
         Self {
-            future: Box::pin(async move { owner.manager.create().await }),
+            future: (factory.create)(),
             attempt,
             place,
-            alarm: Alarm::new(&supplier.alarms),
-            supplier: Arc::clone(supplier),
-            generation: supplier.generation(),
+            alarm: Alarm::new(&factory.supplier.alarms),
+            factory: Arc::clone(factory),
+            generation: factory.supplier.generation(),
         }
     }
 
     /// Polls the call, and ends it if it has reached `create_timeout`. If it is pending, the task is woken when it
     /// needs a poll, but the caller must see to a poll at `limit`. A panic drops the connect.
-    pub(super) fn poll(mut self, waker: &Waker) -> Connected<M> {
+    pub(super) fn poll(mut self, waker: &Waker) -> Connected {
         self.alarm.reset();
         if !self.is_wanted() {
             return Connected::Failed(self.end(), None);
         }
         match self.future.as_mut().poll(&mut Context::from_waker(self.alarm.waker())) {
-            Poll::Ready(Ok(object)) => self.succeed(object),
+            Poll::Ready(Ok(made)) => self.succeed(made),
             Poll::Ready(Err(error)) => self.fail(TakeError::Create(error)),
             Poll::Pending if self.limit().is_some_and(Moment::has_come) => self.time_out(),
             Poll::Pending => {
@@ -67,35 +82,36 @@ impl<M: Manager> Connect<M> {
         }
     }
 
-    fn succeed(self, object: M::Object) -> Connected<M> {
+    fn succeed(self, made: Made) -> Connected {
         let is_wanted = self.is_wanted();
-        let slot = Slot::new(object, self.place.core(), &self.supplier, self.generation);
-        let node = self.place.create(slot);
+        let Factory { core, supplier, .. } = &*self.factory;
+        let slot = Slot::new(made.object, made.check_future, core, supplier, self.generation);
+        let node = core.give_type(core.create(self.place, slot, Origin::Created));
         drop(self.future);
         self.attempt.end(Outcome::Success);
         if is_wanted {
             Connected::Made(node)
         } else {
-            Connected::Failed(node.destroy_for_permit(None), None)
+            Connected::Failed(check::destroy(node), None)
         }
     }
 
-    fn fail(self, error: Error<M>) -> Connected<M> {
+    fn fail(self, mut error: Error) -> Connected {
         drop(self.future);
         self.attempt.end(Outcome::Failure);
         self.place.count(|counts| &counts.create_failures);
-        if let Some(hook) = &self.supplier.on_create_error {
-            hook(&error);
+        if let Some(hook) = &self.factory.supplier.on_create_error {
+            error = hook(error);
         }
         Connected::Failed(self.place, Some(error))
     }
 
     /// Ends a call that has hung, as a failure.
-    pub(super) fn time_out(self) -> Connected<M> {
+    pub(super) fn time_out(self) -> Connected {
         self.fail(TakeError::TimedOut)
     }
 
-    fn end(self) -> Permit<M> {
+    fn end(self) -> Permit {
         drop(self.future);
         self.place
     }
@@ -106,7 +122,7 @@ impl<M: Manager> Connect<M> {
 
     /// `None` if it never comes.
     pub(super) fn limit(&self) -> Option<Moment> {
-        self.began().plus(self.supplier.settings.create_timeout)
+        self.began().plus(self.factory.supplier.settings.create_timeout)
     }
 
     pub(super) fn alarm(&self) -> &Alarm {
@@ -114,6 +130,6 @@ impl<M: Manager> Connect<M> {
     }
 
     pub(super) fn is_wanted(&self) -> bool {
-        self.generation == self.supplier.generation() && !self.place.core().is_closed()
+        self.generation == self.factory.supplier.generation() && !self.place.core().is_closed()
     }
 }

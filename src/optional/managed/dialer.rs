@@ -1,33 +1,33 @@
 //! A take's tries to fill a place with a new object: one connect after another, as the pacer allows.
 
 use super::alarm::Alarm;
-use super::check::{Node, Permit};
+use super::check::Node;
 use super::connect::{Connect, Connected};
 use super::job::Job;
-use super::manager::Manager;
 use super::pacer::Outlook;
 use super::shared::Shared;
 use super::supplier::{Error, SLOW};
+use crate::raw::core::Permit;
 use crate::upkeep::{HAS_TIMERS, Moment};
 use std::task::Waker;
 use std::time::Duration;
 
 /// Dropping it leaves its connect to the background.
-pub(super) struct Dialer<'a, M: Manager> {
-    shared: &'a Shared<M>,
-    stage: Stage<M>,
+pub(super) struct Dialer<'a> {
+    shared: &'a Shared,
+    stage: Stage,
     /// From its last connect that failed.
-    error: Option<Error<M>>,
+    error: Option<Error>,
 }
 
-enum Stage<M: Manager> {
+enum Stage {
     NoPlace,
     /// It connects as soon as any pause allows. The alarm is its turn among those who wait for that.
-    Ready(Permit<M>, Option<Alarm>),
-    Connecting(Connect<M>),
+    Ready(Permit, Option<Alarm>),
+    Connecting(Connect),
     /// In a pool that has never connected, it waits here to see whether another connect succeeds. A server at its
     /// limit refuses one login sooner than it completes the others.
-    Failed(Permit<M>, Failure),
+    Failed(Permit, Failure),
 }
 
 struct Failure {
@@ -38,22 +38,22 @@ struct Failure {
 }
 
 /// What has come of polling a dialer.
-pub(super) enum Dialed<M: Manager> {
-    Made(Node<M>),
+pub(super) enum Dialed {
+    Made(Node),
     Pending,
     /// The pool has shrunk or closed, so this place may not be filled.
-    Surplus(Permit<M>),
+    Surplus(Permit),
     /// The take must fail with this.
-    Refused(Error<M>),
+    Refused(Error),
 }
 
-impl<'a, M: Manager> Dialer<'a, M> {
-    pub(super) fn new(shared: &'a Shared<M>) -> Self {
+impl<'a> Dialer<'a> {
+    pub(super) fn new(shared: &'a Shared) -> Self {
         Self { shared, stage: Stage::NoPlace, error: None }
     }
 
     /// Keeps the place, unless it has one.
-    pub(super) fn accept(&mut self, place: Permit<M>) {
+    pub(super) fn accept(&mut self, place: Permit) {
         if !self.has_place() {
             self.stage = Stage::Ready(place, None);
         }
@@ -67,8 +67,8 @@ impl<'a, M: Manager> Dialer<'a, M> {
     }
 
     /// Goes through its stages until it has to wait. The caller must see to a poll at `poll_at`.
-    pub(super) fn poll(&mut self, waker: &Waker) -> Dialed<M> {
-        let Shared { core, pacer, supplier, .. } = self.shared;
+    pub(super) fn poll(&mut self, waker: &Waker) -> Dialed {
+        let Shared { core, pacer, factory, .. } = self.shared;
         loop {
             // The stage is out during each step, so that a panic drops it.
             match std::mem::replace(&mut self.stage, Stage::NoPlace) {
@@ -81,7 +81,7 @@ impl<'a, M: Manager> Dialer<'a, M> {
                         self.stage = Stage::Ready(place, turn);
                         return Dialed::Pending;
                     };
-                    self.stage = Stage::Connecting(Connect::new(supplier, place, attempt));
+                    self.stage = Stage::Connecting(Connect::new(factory, place, attempt));
                 }
                 Stage::Connecting(connect) => match connect.poll(waker) {
                     Connected::Made(node) => return Dialed::Made(node),
@@ -103,12 +103,7 @@ impl<'a, M: Manager> Dialer<'a, M> {
     }
 
     /// With no timers, nothing could pace the next try or end a wait, so a failure always ends the take.
-    fn follow_failure(
-        &mut self,
-        place: Permit<M>,
-        mut failure: Failure,
-        waker: &Waker,
-    ) -> Dialed<M> {
+    fn follow_failure(&mut self, place: Permit, mut failure: Failure, waker: &Waker) -> Dialed {
         let Shared { core, pacer, .. } = self.shared;
         match pacer.outlook(&mut failure.news, waker) {
             Outlook::Retry if HAS_TIMERS => {
@@ -154,12 +149,12 @@ impl<'a, M: Manager> Dialer<'a, M> {
         if let Stage::Connecting(connect) = &self.stage { Some(connect.began()) } else { None }
     }
 
-    pub(super) fn take_error(&mut self) -> Option<Error<M>> {
+    pub(super) fn take_error(&mut self) -> Option<Error> {
         self.error.take()
     }
 }
 
-impl<M: Manager> Drop for Dialer<'_, M> {
+impl Drop for Dialer<'_> {
     fn drop(&mut self) {
         if let Stage::Connecting(connect) = std::mem::replace(&mut self.stage, Stage::NoPlace) {
             self.shared.background.add(Job::Connect(connect));

@@ -1,9 +1,12 @@
 //! The guard that lends a managed pool's objects.
 
-use super::check::Slot;
+use super::calls::Connection;
+use super::check::{Node, Slot};
 use super::manager::Manager;
 use crate::common::forward::forward;
-use crate::pool::OwnedPooled;
+use crate::raw::core::loan::OwnedLoan;
+use crate::typed::Typed;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 /// The guard that a [`ManagedPool`](crate::ManagedPool) gives you. It derefs to the connection, and
@@ -24,21 +27,30 @@ use std::ops::{Deref, DerefMut};
 /// # Ok(()) }
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
-pub struct Managed<M: Manager>(pub(super) OwnedPooled<Slot<M>>);
+pub struct Managed<M: Manager> {
+    slot: Typed<Slot, OwnedLoan>,
+    /// It is `Sync` only if the object is.
+    bounds: PhantomData<Box<M::Object>>,
+}
 
 impl<M: Manager> Managed<M> {
+    #[inline(always)]
+    pub(super) fn new(node: Node) -> Self {
+        Self { slot: node.into_owned_loan(), bounds: PhantomData }
+    }
+
     /// Removes the object from the pool for good, and gives it to you. That frees its place under
     /// `max_size`.
     pub fn detach(this: Self) -> M::Object {
-        let mut slot = OwnedPooled::detach(this.0);
-        slot.on_remove();
-        slot.object
+        let mut connection = this.slot.into_node().detach().object.into_box::<Connection<M>>();
+        connection.on_remove();
+        connection.object
     }
 
     /// Destroys the object in place of returning it, as when you know that it is broken. That frees
     /// its place under `max_size`.
     pub fn discard(this: Self) {
-        OwnedPooled::discard(this.0);
+        this.slot.into_node().into_untyped().destroy();
     }
 }
 
@@ -47,14 +59,15 @@ impl<M: Manager> Deref for Managed<M> {
 
     #[inline]
     fn deref(&self) -> &M::Object {
-        &self.0.object
+        // SAFETY: the guard is `Sync` only if the object is, and a manager always is.
+        &unsafe { self.slot.object.get::<Connection<M>>() }.object
     }
 }
 
 impl<M: Manager> DerefMut for Managed<M> {
     #[inline]
     fn deref_mut(&mut self) -> &mut M::Object {
-        &mut self.0.object
+        &mut self.slot.object.get_mut::<Connection<M>>().object
     }
 }
 

@@ -3,25 +3,24 @@
 use super::alarm::Alarm;
 use super::check::{Check, Checked, Node};
 use super::connect::{Connect, Connected};
-use super::manager::Manager;
 use crate::raw::cache::Destination;
 use std::task::Waker;
 
-pub(super) enum Job<M: Manager> {
-    Connect(Connect<M>),
-    Check(Box<Check<M>>),
+pub(super) enum Job {
+    Connect(Connect),
+    Check(Box<Check>),
 }
 
 /// What has come of polling a job.
-pub(super) enum Polled<M: Manager> {
-    Pending(Job<M>),
+pub(super) enum Polled {
+    Pending(Job),
     /// It has added an object to the pool.
     Made,
     Ended,
 }
 
-impl<M: Manager> Job<M> {
-    pub(super) fn poll(self, waker: &Waker) -> Polled<M> {
+impl Job {
+    pub(super) fn poll(self, waker: &Waker) -> Polled {
         match self {
             Self::Connect(connect) => match connect.poll(waker) {
                 Connected::Pending(connect) => Polled::Pending(Self::Connect(connect)),
@@ -70,7 +69,8 @@ impl<M: Manager> Job<M> {
 }
 
 /// Gives the object to the oldest waiter, or else to the depot, where every thread finds it.
-pub(super) fn make_idle<M: Manager>(node: Node<M>) {
+pub(super) fn make_idle(node: Node) {
+    let node = node.into_untyped();
     let core = node.permit().core().clone();
-    core.store(node, Destination::Depot).unwrap_or_else(Node::destroy);
+    core.store_or_destroy(node, Destination::Depot);
 }

@@ -3,7 +3,6 @@
 use super::alarm::Alarm;
 use super::connect::{Connect, Connected};
 use super::job::{Job, make_idle};
-use super::manager::Manager;
 use super::orders::Order;
 use super::run::notice_runtime;
 use super::shared::Shared;
@@ -15,7 +14,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-pub(super) async fn maintain<M: Manager>(shared: &Arc<Shared<M>>) -> Result<usize, Error<M>> {
+pub(super) async fn maintain(shared: &Arc<Shared>) -> Result<usize, Error> {
     let mut call = Maintain::new(shared);
     notice_runtime(shared);
     // Before the sweep, which would end a job whose answer had come in time.
@@ -25,21 +24,21 @@ pub(super) async fn maintain<M: Manager>(shared: &Arc<Shared<M>>) -> Result<usiz
     poll_fn(|context| call.poll(context.waker())).await
 }
 
-struct Maintain<'a, M: Manager> {
-    shared: &'a Shared<M>,
+struct Maintain<'a> {
+    shared: &'a Shared,
     alarm: Alarm,
     /// Its place among those who wait for a pause to end.
     turn: Option<Alarm>,
     /// Oldest first.
-    connects: VecDeque<(Connect<M>, Order<'a>)>,
+    connects: VecDeque<(Connect, Order<'a>)>,
     made: usize,
     /// Set at the start, so that it does not chase takes.
     most: usize,
-    error: Option<Error<M>>,
+    error: Option<Error>,
 }
 
-impl<'a, M: Manager> Maintain<'a, M> {
-    fn new(shared: &'a Shared<M>) -> Self {
+impl<'a> Maintain<'a> {
+    fn new(shared: &'a Shared) -> Self {
         shared.orders.maintain_begins();
         Self {
             shared,
@@ -52,7 +51,7 @@ impl<'a, M: Manager> Maintain<'a, M> {
         }
     }
 
-    fn poll(&mut self, waker: &Waker) -> Poll<Result<usize, Error<M>>> {
+    fn poll(&mut self, waker: &Waker) -> Poll<Result<usize, Error>> {
         let shared = self.shared;
         self.alarm.reset();
         self.made += shared.background.tend();
@@ -88,12 +87,12 @@ impl<'a, M: Manager> Maintain<'a, M> {
             let Some(attempt) = shared.pacer.start(&mut self.turn, waker) else {
                 return Poll::Pending;
             };
-            self.poll_connect(Connect::new(&shared.supplier, place, attempt), order, waker);
+            self.poll_connect(Connect::new(&shared.factory, place, attempt), order, waker);
         }
         Poll::Ready(())
     }
 
-    fn poll_connect(&mut self, connect: Connect<M>, order: Order<'a>, waker: &Waker) {
+    fn poll_connect(&mut self, connect: Connect, order: Order<'a>, waker: &Waker) {
         match connect.poll(waker) {
             Connected::Pending(connect) => self.connects.push_back((connect, order)),
             Connected::Made(node) => {
@@ -113,7 +112,7 @@ impl<'a, M: Manager> Maintain<'a, M> {
     }
 }
 
-impl<M: Manager> Drop for Maintain<'_, M> {
+impl Drop for Maintain<'_> {
     fn drop(&mut self) {
         for (connect, order) in self.connects.drain(..) {
             self.shared.background.add(Job::Connect(connect));

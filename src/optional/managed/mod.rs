@@ -1,4 +1,4 @@
-//! [`ManagedPool`]: a manual pool, and a manager that fills it.
+//! [`ManagedPool`]: a core with no factory, and a manager that fills it.
 //!
 //! The core keeps the objects, the cap and the queue. What this adds is that making and checking an object take
 //! time, and can fail or hang. Three ideas keep one take's trouble from becoming another's:
@@ -7,11 +7,15 @@
 //! - If it leaves first, the `background` finishes them, and what they yield is an ordinary idle object.
 //! - The `pacer` and the `ration` spare a server that is in trouble.
 //!
+//! Only `calls`, the guard, the builder and the pool itself know the manager's type, so the rest is compiled once.
+//!
 //! The modules are listed from the bottom up, and each imports only from those before it.
 //!
 //! `example.md` is the hidden start of the examples here, which gives them a manager.
 
 mod alarm;
+#[allow(unsafe_code)]
+mod any_object;
 mod holders;
 mod manager;
 mod orders;
@@ -27,11 +31,13 @@ mod supplier;
 mod check;
 
 mod connect;
-mod guard;
 
+mod calls;
 mod job;
 
 mod background;
+#[allow(unsafe_code)]
+mod guard;
 
 mod shared;
 
@@ -52,12 +58,12 @@ pub use guard::Managed;
 pub use holders::Holder;
 pub use manager::Manager;
 
-use crate::common::error::{NoFactory, ResizeError, TakeError};
+use crate::common::error::{ResizeError, TakeError};
 use crate::common::stats::Stats;
-use crate::pool::Pool;
+use crate::raw::core::sweep;
 use crate::sync;
 use crate::upkeep::Clock;
-use check::Slot;
+use calls::{Connection, typed_error};
 use run::Run;
 use shared::Shared;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
@@ -106,26 +112,17 @@ pub struct ManagedPool<M: Manager>(sync::Arc<Owner<M>>);
 
 /// What the clones share. Nothing else holds it, so nothing else keeps the pool open.
 struct Owner<M: Manager> {
-    pool: Pool<Slot<M>, NoFactory>,
-    shared: Arc<Shared<M>>,
+    shared: Arc<Shared>,
+    manager: Arc<M>,
 }
 
 impl<M: Manager> Drop for Owner<M> {
     fn drop(&mut self) {
-        // The threads are joined before the close, which runs destructors that may panic.
-        self.pool.core.upkeep().leave();
-        self.shared.end_timers();
-        self.shared.queue_timer.join_thread();
-        self.shared.close();
+        self.shared.leave_and_close();
     }
 }
 
 impl<M: Manager> ManagedPool<M> {
-    /// Gives a [`ManagedPoolBuilder`] for a pool of the manager's objects.
-    pub fn builder(manager: M) -> ManagedPoolBuilder<M> {
-        ManagedPoolBuilder::new(manager)
-    }
-
     /// Takes an idle object that passes its [check](Manager::check), or connects to make one. If
     /// the pool is at `max_size`, it waits until one returns.
     ///
@@ -212,7 +209,7 @@ impl<M: Manager> ManagedPool<M> {
     /// [`Closed`](TakeError::Closed), or the error of the first connect that fails, once the others have ended.
     /// The objects that those made stay.
     pub async fn maintain(&self) -> Result<usize, TakeError<M::Error>> {
-        maintain::maintain(&self.0.shared).await
+        maintain::maintain(&self.0.shared).await.map_err(typed_error)
     }
 
     /// The pool's background task, which runs until the pool closes. With the feature `tokio`, a
@@ -269,50 +266,55 @@ impl<M: Manager> ManagedPool<M> {
     /// The manager that the pool was built with.
     #[inline]
     pub fn manager(&self) -> &M {
-        &self.0.shared.supplier.manager
+        &self.0.manager
     }
 
     /// The cap on objects, if the pool has one.
     pub fn max_size(&self) -> Option<usize> {
-        self.0.pool.max_size().filter(|&objects| objects != usize::MAX)
+        self.0.shared.core.max_size().filter(|&objects| objects != usize::MAX)
     }
 
-    /// Changes the cap while the pool is in use, as [`Pool::set_max_size`] does. A cap below
+    /// Changes the cap while the pool is in use, as [`Pool::set_max_size`](crate::Pool::set_max_size) does. A cap below
     /// `min_idle` wins over it.
     ///
     /// # Errors
     ///
     /// If `objects` is zero.
     pub fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
-        self.0.pool.set_max_size(objects)
+        self.0.shared.core.set_max_size(objects)
     }
 
     /// Destroys the idle objects for which `keep` says false, and says how many. The test does not
     /// count as a use, so it delays no expiry.
+    #[allow(unsafe_code)]
     pub fn retain(&self, mut keep: impl FnMut(&M::Object) -> bool) -> usize {
-        self.0.pool.retain(|slot| keep(&slot.object))
+        // SAFETY: an idle object is out of the cache during its test, so no other thread can read it.
+        self.0
+            .shared
+            .core
+            .retain(|slot| keep(&unsafe { slot.object.get::<Connection<M>>() }.object))
     }
 
     /// Destroys idle objects until `keep` are left, and says how many it destroyed. `min_idle` does not apply,
     /// but [`run`](Self::run) makes it up again.
     pub fn trim(&self, keep: usize) -> usize {
-        self.0.pool.trim(keep)
+        sweep::trim(&self.0.shared.core, keep)
     }
 
-    /// Destroys the idle objects that have expired, and says how many. It works as [`Pool::sweep`]
+    /// Destroys the idle objects that have expired, and says how many. It works as [`Pool::sweep`](crate::Pool::sweep)
     /// does: if you have set `idle_timeout`, the pool then no longer sweeps itself. With the default
     /// timeout, it goes on doing so.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
 
-    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in [`Pool::sweep_at`].
+    /// Like [`sweep`](Self::sweep), but by a clock of your own, as in [`Pool::sweep_at`](crate::Pool::sweep_at).
     pub fn sweep_at(&self, now: Instant) -> usize {
         self.sweep_by(Clock::At(now))
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.0.shared.sweep(clock, self.0.pool.core.upkeep().take_over())
+        self.0.shared.sweep(clock, self.0.shared.core.upkeep().take_over())
     }
 
     /// Closes the pool for every clone. Idle objects are destroyed now, and the others as they return.
@@ -324,13 +326,13 @@ impl<M: Manager> ManagedPool<M> {
     /// Whether [`close`](Self::close) has been called.
     #[inline]
     pub fn is_closed(&self) -> bool {
-        self.0.pool.is_closed()
+        self.0.shared.core.is_closed()
     }
 
     /// Waits until the pool has been [closed](Self::close), and its last object has been destroyed
     /// or detached. It does not close the pool itself.
     pub async fn drained(&self) {
-        self.0.pool.drained().await;
+        self.0.shared.core.drained().await;
     }
 
     /// How many objects are idle and in use, and the totals so far.
@@ -338,7 +340,7 @@ impl<M: Manager> ManagedPool<M> {
     /// An object that is being made or checked counts as in use, even if its take has been
     /// cancelled. A take that is connecting counts as waiting.
     pub fn stats(&self) -> Stats {
-        self.0.pool.stats()
+        self.0.shared.core.stats()
     }
 }
 

@@ -3,7 +3,6 @@
 use super::alarm::Alarm;
 use super::connect::Connect;
 use super::job::Job;
-use super::manager::Manager;
 use super::shared::Shared;
 use crate::common::unwind;
 use crate::upkeep::{Clock, HAS_TIMERS, Moment, earlier};
@@ -19,23 +18,23 @@ const SHORTEST_REST: Duration = Duration::from_millis(100);
 
 /// Has the pool remember the caller's tokio runtime, if there is one, and spawn a `run` there if it lacks one.
 #[cold]
-pub(super) fn notice_runtime<M: Manager>(shared: &Arc<Shared<M>>) {
+pub(super) fn notice_runtime(shared: &Arc<Shared>) {
     if !shared.core.is_closed() {
         shared.runtime.notice(|| Run::new(shared, false));
     }
 }
 
 /// It owns no job, so nothing is lost if it is dropped or no longer polled.
-pub(super) struct Run<M: Manager> {
-    shared: Arc<Shared<M>>,
+pub(super) struct Run {
+    shared: Arc<Shared>,
     alarm: Alarm,
     /// The user's own also sweeps, since a pool with `manual_sweep` may rely on that.
     sweeps: bool,
     sweep_at: Option<Moment>,
 }
 
-impl<M: Manager> Run<M> {
-    pub(super) fn new(shared: &Arc<Shared<M>>, sweeps: bool) -> Self {
+impl Run {
+    pub(super) fn new(shared: &Arc<Shared>, sweeps: bool) -> Self {
         shared.runtime.run_begins();
         let alarm = Alarm::new(&shared.background.summons.helpers);
         Self { shared: Arc::clone(shared), alarm, sweeps, sweep_at: None }
@@ -73,14 +72,14 @@ impl<M: Manager> Run<M> {
                 Ok(attempt) => attempt,
                 Err(wait) => return Moment::now().plus(wait),
             };
-            shared.background.add(Job::Connect(Connect::new(&shared.supplier, place, attempt)));
+            shared.background.add(Job::Connect(Connect::new(&shared.factory, place, attempt)));
             drop(order);
         }
         Moment::now().plus(LONGEST_REST)
     }
 }
 
-impl<M: Manager> Future for Run<M> {
+impl Future for Run {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
@@ -101,7 +100,7 @@ impl<M: Manager> Future for Run<M> {
     }
 }
 
-impl<M: Manager> Drop for Run<M> {
+impl Drop for Run {
     fn drop(&mut self) {
         self.shared.runtime.run_ends();
     }

@@ -51,7 +51,7 @@ impl Runtime {
         let mut last_seen = self.last_seen.lock();
         let earlier = last_seen.replace(runtime.clone());
         // Under the lock, so that of two callers only one finds it lacking.
-        let run = self.lacks_run().then(run);
+        let run = if self.lacks_run() { Some(run()) } else { None };
         drop(last_seen);
         drop(earlier);
         if let Some(run) = run {

@@ -1,36 +1,40 @@
 //! The parts of a managed pool, joined up, and what acts on all of them: a sweep, `retire_all` and a close.
 
 use super::background::Background;
-use super::check::{Permit, Slot};
+use super::check::Slot;
+use super::connect::{Create, Factory};
 use super::holders::Holders;
-use super::manager::Manager;
 use super::orders::{Order, Orders};
 use super::pacer::Pacer;
 use super::runtime::Runtime;
 use super::supplier::{Supplier, TICKS};
 use crate::common::unwind::Deferred;
-use crate::pool::{self, Core};
+use crate::raw::core::Permit;
+use crate::raw::core::sweep;
+use crate::typed::TypedCore;
 use crate::upkeep::{Clock, HAS_TIMERS, Timer, earlier};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The pool's clones hold this, and so do `run` and the upkeep thread.
-pub(super) struct Shared<M: Manager> {
-    pub(super) core: Core<Slot<M>>,
+pub(super) struct Shared {
+    pub(super) core: TypedCore<Slot>,
     pub(super) holders: Option<Holders>,
     pub(super) runtime: Runtime,
-    pub(super) supplier: Arc<Supplier<M>>,
+    pub(super) supplier: Arc<Supplier>,
+    pub(super) factory: Arc<Factory>,
     pub(super) pacer: Arc<Pacer>,
-    pub(super) background: Background<M>,
+    pub(super) background: Background,
     pub(super) orders: Orders,
     /// Wakes the takes that have been in the queue for `wait_timeout`, so that they need no timer each.
     pub(super) queue_timer: Timer,
 }
 
-impl<M: Manager> Shared<M> {
+impl Shared {
     pub(super) fn new(
-        core: &Core<Slot<M>>,
-        supplier: Arc<Supplier<M>>,
+        core: &TypedCore<Slot>,
+        supplier: Arc<Supplier>,
+        create: Create,
         holders: Option<Holders>,
     ) -> Self {
         let (settings, pacer) = (supplier.settings, Pacer::new());
@@ -40,6 +44,11 @@ impl<M: Manager> Shared<M> {
             core: core.clone(),
             holders,
             runtime: Runtime::new(!settings.expiry.is_manual),
+            factory: Arc::new(Factory {
+                create,
+                core: core.clone(),
+                supplier: Arc::clone(&supplier),
+            }),
             supplier,
             background: Background::new(core, &pacer, settings),
             pacer,
@@ -49,7 +58,7 @@ impl<M: Manager> Shared<M> {
     }
 
     /// A place for one more object, if `min_idle` calls for that and `max_size` allows it.
-    pub(super) fn order_one(&self) -> Option<(Order<'_>, Permit<M>)> {
+    pub(super) fn order_one(&self) -> Option<(Order<'_>, Permit)> {
         let missing = || {
             // In this order, since a job's object is idle before its entry goes.
             let coming = self.background.connects();
@@ -65,7 +74,7 @@ impl<M: Manager> Shared<M> {
             if HAS_TIMERS && self.background.has_jobs() {
                 self.background.end_overdue();
             }
-            pool::sweep(&self.core, clock, limit)
+            sweep::sweep(&self.core, clock, limit)
         });
         if expired > 0 {
             // The pool may have fallen below `min_idle`.
@@ -76,16 +85,16 @@ impl<M: Manager> Shared<M> {
 
     /// How long it is until a sweep may have work.
     pub(super) fn next_sweep(&self) -> Option<Duration> {
-        earlier(self.background.next_limit(), pool::next_sweep(&self.core))
+        earlier(self.background.next_limit(), sweep::next_sweep(&self.core))
     }
 
     pub(super) fn retire_all(&self) {
         self.supplier.begin_generation();
-        self.end_calls_after(|| _ = pool::retain(&self.core, |slot| !slot.is_retired()));
+        self.end_calls_after(|| _ = self.core.retain(|slot| !slot.is_retired()));
     }
 
     /// For a pool that closes. A future that is no longer polled would otherwise keep the timer thread.
-    pub(super) fn end_timers(&self) {
+    fn end_timers(&self) {
         self.queue_timer.end();
         self.pacer.end_timer();
         self.supplier.alarms.end_timers();
@@ -95,6 +104,15 @@ impl<M: Manager> Shared<M> {
     pub(super) fn close(&self) {
         self.end_timers();
         self.queue_timer.dismiss_thread();
+        self.end_calls_after(|| self.core.close());
+    }
+
+    /// For a pool that drops: like `close`, and it first waits for the background threads to be done with the pool.
+    pub(super) fn leave_and_close(&self) {
+        // The threads are joined before the close, which runs destructors that may panic.
+        self.core.upkeep().leave();
+        self.end_timers();
+        self.queue_timer.join_thread();
         self.end_calls_after(|| self.core.close());
     }
 

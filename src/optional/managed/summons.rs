@@ -8,23 +8,23 @@
 //! - A take that ends passes on a summons that is still raised, in case it was the one that was woken.
 
 use super::alarm::Group;
-use crate::pool::Core;
+use crate::raw::core::Core;
 use crate::sync::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-/// `K` names a job, and `T` is what the core holds.
-pub(super) struct Summons<K, T> {
+/// `K` names a job.
+pub(super) struct Summons<K> {
     /// The jobs that need a poll, each once however often it was woken. `None` unless the summons is raised.
     woken: Mutex<Option<BTreeSet<K>>>,
     /// The alarms of each `run` and `maintain`.
     pub(super) helpers: Arc<Group>,
-    core: Core<T>,
+    core: Core,
 }
 
-impl<K: Copy + Ord + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
-    pub(super) fn new(core: &Core<T>) -> Arc<Self> {
+impl<K: Copy + Ord + Send + Sync + 'static> Summons<K> {
+    pub(super) fn new(core: &Core) -> Arc<Self> {
         Arc::new(Self { woken: Mutex::new(None), helpers: Group::new(), core: core.clone() })
     }
 
@@ -56,12 +56,12 @@ impl<K: Copy + Ord + Send + Sync + 'static, T: Send + 'static> Summons<K, T> {
     }
 }
 
-struct JobWaker<K, T> {
-    summons: Arc<Summons<K, T>>,
+struct JobWaker<K> {
+    summons: Arc<Summons<K>>,
     job: K,
 }
 
-impl<K: Copy + Ord + Send + Sync + 'static, T: Send + 'static> Wake for JobWaker<K, T> {
+impl<K: Copy + Ord + Send + Sync + 'static> Wake for JobWaker<K> {
     fn wake(self: Arc<Self>) {
         self.summons.raise(Some(self.job));
     }

@@ -1,15 +1,18 @@
-//! What every connect and check needs: the manager, the settings, and a way to learn that it must end.
+//! What every connect and check needs: the settings, and a way to learn that it must end.
 
 use super::alarm::Group;
-use super::manager::Manager;
 use crate::common::error::TakeError;
 use crate::sync::{AtomicU64, Relaxed};
 use crate::upkeep::Expiry;
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) type Error<M> = TakeError<<M as Manager>::Error>;
-pub(super) type OnError<M> = Box<dyn Fn(&Error<M>) + Send + Sync>;
+/// An error of the manager's.
+pub(super) type AnyError = Box<dyn Any + Send>;
+pub(super) type Error = TakeError<AnyError>;
+/// Shows an error to the user's hook, and gives it back.
+pub(super) type OnError = Box<dyn Fn(Error) -> Error + Send + Sync>;
 
 /// A connect or a check that has lasted this long is *slow*, and may have hung. A healthy server answers many times
 /// sooner, even from another continent, and most clients wait longer.
@@ -28,24 +31,19 @@ pub(super) struct Settings {
     pub(super) expiry: Expiry,
 }
 
-pub(super) struct Supplier<M: Manager> {
-    pub(super) manager: M,
+pub(super) struct Supplier {
     pub(super) settings: Settings,
-    pub(super) on_create_error: Option<OnError<M>>,
+    pub(super) on_create_error: Option<OnError>,
     /// The alarms of connects, checks and takes, which ring at a close or `retire_all`.
     pub(super) alarms: Arc<Group>,
     /// Counts the calls of `retire_all`. It publishes nothing: those who wait are told through locks.
     generation: AtomicU64,
 }
 
-impl<M: Manager> Supplier<M> {
-    pub(super) fn new(
-        manager: M,
-        settings: Settings,
-        on_create_error: Option<OnError<M>>,
-    ) -> Arc<Self> {
+impl Supplier {
+    pub(super) fn new(settings: Settings, on_create_error: Option<OnError>) -> Arc<Self> {
         let (alarms, generation) = (Group::new(), AtomicU64::new(0));
-        Arc::new(Self { manager, settings, on_create_error, alarms, generation })
+        Arc::new(Self { settings, on_create_error, alarms, generation })
     }
 
     /// An object is retired unless its connect began in the present generation.

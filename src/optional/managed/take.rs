@@ -8,7 +8,8 @@
 //! silent too. So the take keeps that check going, and becomes *wary*: it connects if it can, and turns to another
 //! object only if there is no place or the connect is slow too.
 
-use super::check::{Check, Checked, Node, Permit, Slot};
+use super::calls::typed_error;
+use super::check::{Check, Checked, Node};
 use super::deadline::Deadline;
 use super::dialer::{Dialed, Dialer};
 use super::guard::Managed;
@@ -18,13 +19,15 @@ use super::run::notice_runtime;
 use super::shared::Shared;
 use super::supplier::{Error, SLOW};
 use crate::common::error::TakeError;
-use crate::pool::{Grant, OwnedPooled, Pooled, Request, Wants};
+use crate::raw::core::Permit;
+use crate::raw::core::request::Request;
+use crate::raw::core::{Grant, Wants};
 use crate::raw::wait::Caller;
 use crate::upkeep::Moment;
 use std::future::poll_fn;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::Location;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -34,57 +37,70 @@ use std::time::Duration;
 const MOST_CHECKS: usize = 2;
 
 /// With `has_limit`, `wait_timeout` covers the whole take. The timer is for its wait alone.
+///
+/// This is the only part that is compiled for each manager. A second future around it would make every take slower.
 // Few values live across the await, since a task is as large as its largest future.
 #[inline]
 pub(super) async fn take<M: Manager>(
-    shared: &Arc<Shared<M>>,
+    shared: &Arc<Shared>,
     has_limit: bool,
     timer: impl Future,
     location: &'static Location<'static>,
-) -> Result<Managed<M>, Error<M>> {
+) -> Result<Managed<M>, TakeError<M::Error>> {
     if shared.runtime.lacks_run() {
         notice_runtime(shared);
     }
-    let mut first = match Pooled::take_warm(&shared.core).map(Pooled::into_node).map(Check::begin) {
+    let mut first = match shared.core.take_warm().map(|loan| Check::begin(loan.into_node())) {
         Some(Checked::Passed(node)) => return Ok(lend(shared, node, location)),
         first => first,
     };
     let mut take = Take::new(shared, has_limit);
     let mut timer = pin!(timer);
-    let node = poll_fn(|context| take.poll(first.take(), timer.as_mut(), context)).await?;
-    Ok(lend(take.shared, node, location))
+    let poll = |context: &mut Context<'_>| {
+        let poll = take.poll(first.take(), context.waker());
+        // The timer never cuts short the take's own connect or check.
+        let only_waits = poll.is_pending() && !take.has_own_call();
+        if only_waits && timer.as_mut().poll(context).is_ready() {
+            return Poll::Ready(Err(take.time_out()));
+        }
+        poll
+    };
+    match poll_fn(poll).await {
+        Ok(node) => Ok(lend(take.shared, node, location)),
+        Err(error) => Err(typed_error(error)),
+    }
 }
 
 #[inline(always)]
 fn lend<M: Manager>(
-    shared: &Shared<M>,
-    mut node: Node<M>,
+    shared: &Shared,
+    mut node: Node,
     location: &'static Location<'static>,
 ) -> Managed<M> {
     if let Some(holders) = &shared.holders {
-        node.value.holder = Some(holders.add(location));
+        node.holder = Some(holders.add(location));
     }
-    Managed(OwnedPooled::new(node))
+    Managed::new(node)
 }
 
 /// Each step of a take either ends it, with an object or an error, or lets it go on.
-type Step<M, Next = ()> = ControlFlow<Result<Node<M>, Error<M>>, Next>;
+type Step<Next = ()> = ControlFlow<Result<Node, Error>, Next>;
 
-struct Take<'a, M: Manager> {
-    shared: &'a Arc<Shared<M>>,
-    request: Request<'a, Slot<M>>,
-    checks: [Option<Box<Check<M>>>; MOST_CHECKS],
+struct Take<'a> {
+    shared: &'a Arc<Shared>,
+    request: Request<'a>,
+    checks: [Option<Box<Check>>; MOST_CHECKS],
     /// Boxed, since most takes that wait need none.
-    dialer: Option<Box<Dialer<'a, M>>>,
+    dialer: Option<Box<Dialer<'a>>>,
     deadline: Deadline<'a>,
     /// The pacer's count when it began.
     turnings_away: u64,
     is_wary: bool,
 }
 
-impl<'a, M: Manager> Take<'a, M> {
+impl<'a> Take<'a> {
     #[inline]
-    fn new(shared: &'a Arc<Shared<M>>, has_limit: bool) -> Self {
+    fn new(shared: &'a Arc<Shared>, has_limit: bool) -> Self {
         let limit = if has_limit { &shared.supplier.settings.wait_timeout } else { &Duration::MAX };
         Self {
             shared,
@@ -98,25 +114,14 @@ impl<'a, M: Manager> Take<'a, M> {
     }
 
     /// `first` is what has come of checking an object from the thread's magazine.
-    #[inline]
-    fn poll(
-        &mut self,
-        first: Option<Checked<M>>,
-        timer: Pin<&mut impl Future>,
-        context: &mut Context<'_>,
-    ) -> Poll<Result<Node<M>, Error<M>>> {
-        if let Break(result) = self.advance(first, context.waker()) {
-            self.request.ticket().withdraw();
-            return Poll::Ready(result);
-        }
-        if !self.has_own_call() && timer.poll(context).is_ready() {
-            return Poll::Ready(Err(self.time_out()));
-        }
-        Poll::Pending
+    fn poll(&mut self, first: Option<Checked>, waker: &Waker) -> Poll<Result<Node, Error>> {
+        let Break(result) = self.advance(first, waker) else { return Poll::Pending };
+        self.request.ticket().withdraw();
+        Poll::Ready(result)
     }
 
     #[inline]
-    fn advance(&mut self, first: Option<Checked<M>>, waker: &Waker) -> Step<M> {
+    fn advance(&mut self, first: Option<Checked>, waker: &Waker) -> Step {
         // First, since that may yield an object and spare a connect.
         self.shared.background.tend_if_summoned();
         if let Some(checked) = first {
@@ -143,7 +148,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Goes on from the poll of a check.
     #[inline]
-    fn follow_check(&mut self, checked: Checked<M>, waker: &Waker) -> Step<M> {
+    fn follow_check(&mut self, checked: Checked, waker: &Waker) -> Step {
         match checked {
             Checked::Passed(node) => Break(Ok(node)),
             Checked::Pending(check) => self.keep_check(check, waker),
@@ -153,7 +158,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Keeps a pending check, unless it has reached `check_timeout`.
     #[inline]
-    fn keep_check(&mut self, mut check: Box<Check<M>>, waker: &Waker) -> Step<M> {
+    fn keep_check(&mut self, mut check: Box<Check>, waker: &Waker) -> Step {
         check.listen(waker);
         if let Some(began) = check.began() {
             let age = began.elapsed();
@@ -173,7 +178,7 @@ impl<'a, M: Manager> Take<'a, M> {
     }
 
     #[cold]
-    fn give_up(&mut self, check: Box<Check<M>>) {
+    fn give_up(&mut self, check: Box<Check>) {
         if self.shared.background.allow_ending_a_check() {
             let place = check.time_out();
             self.dialer().accept(place);
@@ -184,7 +189,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Follows a failed check: tries the other idle objects, and then keeps the last one's place for a connect.
     #[cold]
-    fn replace_object(&mut self, mut place: Permit<M>, waker: &Waker) -> Step<M> {
+    fn replace_object(&mut self, mut place: Permit, waker: &Waker) -> Step {
         self.keep_turn();
         loop {
             // Many checks that each fail within a tick must not add up to more than the limit.
@@ -197,7 +202,7 @@ impl<'a, M: Manager> Take<'a, M> {
                 return Continue(());
             };
             drop(place);
-            match Check::begin(node) {
+            match Check::begin(self.shared.core.give_type(node)) {
                 Checked::Failed(next_place) => place = next_place,
                 checked => return self.follow_check(checked, waker),
             }
@@ -212,7 +217,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Connects, and asks the core for an object or a place, until it can only wait.
     #[inline]
-    fn seek(&mut self, waker: &Waker) -> Step<M> {
+    fn seek(&mut self, waker: &Waker) -> Step {
         if self.is_queued() {
             self.ask(waker)?;
         }
@@ -237,7 +242,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Joins the queue, or collects what it has been served there.
     #[inline]
-    fn ask(&mut self, waker: &Waker) -> Step<M> {
+    fn ask(&mut self, waker: &Waker) -> Step {
         match self.request.poll(Caller::Task(waker)) {
             Poll::Pending => Continue(()),
             Poll::Ready(Err(error)) => Break(Err(error.widen())),
@@ -249,14 +254,14 @@ impl<'a, M: Manager> Take<'a, M> {
                 if let Some(dialer) = &mut self.dialer {
                     dialer.release_unused_place();
                 }
-                self.follow_check(Check::begin(node), waker)
+                self.follow_check(Check::begin(self.shared.core.give_type(node)), waker)
             }
         }
     }
 
     /// Polls its connect, or begins one. Gives a place that may not be filled.
     #[cold]
-    fn dial(&mut self, waker: &Waker) -> Step<M, Option<Permit<M>>> {
+    fn dial(&mut self, waker: &Waker) -> Step<Option<Permit>> {
         self.end_if_turned_away()?;
         // The queue would give it an idle object first.
         if self.is_wary
@@ -273,7 +278,7 @@ impl<'a, M: Manager> Take<'a, M> {
         }
     }
 
-    fn dialer(&mut self) -> &mut Dialer<'a, M> {
+    fn dialer(&mut self) -> &mut Dialer<'a> {
         let shared = self.shared;
         self.dialer.get_or_insert_with(|| {
             // An object may need the runtime in which it was made.
@@ -329,7 +334,7 @@ impl<'a, M: Manager> Take<'a, M> {
     }
 
     #[inline]
-    fn end_if_turned_away(&self) -> Step<M> {
+    fn end_if_turned_away(&self) -> Step {
         let has_own_outcome = self.dialer.as_ref().is_some_and(|dialer| dialer.has_own_outcome());
         if !has_own_outcome && self.shared.pacer.has_turned_away(self.turnings_away) {
             return Break(Err(TakeError::Unavailable));
@@ -339,7 +344,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Ends a take that is late. Otherwise it has the task woken at the next time that matters.
     #[inline]
-    fn watch_the_time(&mut self, waker: &Waker) -> Step<M> {
+    fn watch_the_time(&mut self, waker: &Waker) -> Step {
         let queued_at = self.request.ticket().queued_at();
         if self.deadline.is_reached(queued_at) {
             return Break(Err(self.time_out()));
@@ -375,7 +380,7 @@ impl<'a, M: Manager> Take<'a, M> {
 
     /// Counts the take as timed out, and gives the error that says most about why.
     #[cold]
-    fn time_out(&mut self) -> Error<M> {
+    fn time_out(&mut self) -> Error {
         self.request.ticket().time_out();
         match self.dialer.as_mut().and_then(|dialer| dialer.take_error()) {
             Some(own) => own,
@@ -385,8 +390,7 @@ impl<'a, M: Manager> Take<'a, M> {
     }
 }
 
-impl<M: Manager> Drop for Take<'_, M> {
-    #[inline]
+impl Drop for Take<'_> {
     fn drop(&mut self) {
         // First, so that each summons goes to a take that is staying.
         self.request.ticket().cancel();

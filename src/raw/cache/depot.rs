@@ -7,8 +7,9 @@
 //! For expiry there are two generations of all that. Objects arrive in the *fresh* one. At the end of
 //! a period the two change places, so what is in the *stale* one has not been used since.
 
-use super::magazine::{Batch, Pointer};
+use super::magazine::Batch;
 use crate::common::steps::step;
+use crate::raw::pointer::Pointer;
 use crate::sync::{ArrayQueue, AtomicUsize, Mutex, OnceBox, Relaxed, SegQueue, capacity};
 
 /// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 1 KiB of queue.
@@ -75,18 +76,22 @@ impl<N: Pointer> Depot<N> {
     pub(super) fn pop(&self, age: Age) -> Option<N> {
         let generation = self.generation(age)?;
         loop {
-            match generation.pop() {
-                None if generation.break_batch() => {}
-                found => return found,
+            if let Some(single) = generation.pop() {
+                return Some(single);
+            }
+            let has_broken_one = generation.break_batch();
+            if !has_broken_one {
+                return None;
             }
         }
     }
 
     pub(super) fn free_spares(&self) {
-        let generations = self.generations.iter().filter_map(OnceBox::get);
-        generations
-            .filter_map(|it| it.spares.try_lock())
-            .for_each(|mut spares| *spares = Vec::new());
+        for generation in self.generations.iter().filter_map(OnceBox::get) {
+            if let Some(mut spares) = generation.spares.try_lock() {
+                *spares = Vec::new();
+            }
+        }
     }
 }
 
@@ -120,7 +125,9 @@ impl<N: Pointer> Generation<N> {
         let len = batch.len();
         if len > 0 {
             self.batched.fetch_add(len, Relaxed);
-            self.batches.push(batch).unwrap_or_else(|batch| self.overflow.push(batch));
+            if let Err(batch) = self.batches.push(batch) {
+                self.overflow.push(batch);
+            }
         }
         len
     }
@@ -138,13 +145,16 @@ impl<N: Pointer> Generation<N> {
 
     /// Turns one batch into singles. False if there is none.
     pub(super) fn break_batch(&self) -> bool {
+        // A pop that fails costs a fence.
+        if !self.has_batch() {
+            return false;
+        }
         let empty = |batch: &mut Batch<N>| {
             while let Some(single) = batch.pop() {
                 step();
                 self.push(single);
             }
         };
-        // A pop that fails costs a fence.
-        self.has_batch() && self.pop_batch(empty).is_some()
+        self.pop_batch(empty).is_some()
     }
 }

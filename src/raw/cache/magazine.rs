@@ -30,17 +30,19 @@
 //! handshake with ordinary fences. The visitor zeroes `limit` and then steals; the owner pushes and
 //! then reads `limit`. Either the visitor gets the object, or the owner takes it back.
 //!
-//! The types from `threads` say who is calling: `Local` is the owner, `Member` anyone with the lock, and
-//! `Alone` the owner with the lock.
+//! A type says who is calling, and has what that caller may do: [`Owner`], [`LockedOwner`] for the owner with the
+//! lock, and [`Visitor`] for anyone with the lock.
 //!
 //! Dropping a magazine or a batch leaks what is in it.
 
 use crate::common::steps::step;
-use crate::raw::threads::{Alone, Entry, Local, Member};
+use crate::raw::pointer::Pointer;
+use crate::raw::threads::{Entry, Local, Member, Roster, Thread};
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Barrier, HeavyFence, MODEL};
 use crate::sync::{Relaxed, Release, SeqCst, capacity, check_exclusive, fence, load_own};
 use crate::sync::{unlikely, update, wait_until};
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::{array, iter, mem, ptr};
 
 /// Enough for most of what a thread holds at once, in 1.5 KiB.
@@ -53,6 +55,11 @@ pub(super) const BATCH: usize = capacity(96, 2);
 /// So many objects must arrive with no visit before a magazine turns private. A heavy fence takes
 /// microseconds, and so do this many swaps, so visits cost at most a few times what private mode saves.
 const QUIET_RETURNS: usize = capacity(1024, 2);
+
+// A mode must not overlap `CHECKED`, nor two modes be equal.
+const _: () =
+    assert!(PRIVATE < SHARED && SHARED < LEAVING_PRIVATE && LEAVING_PRIVATE < OUT_OF_REACH);
+const _: () = assert!(OUT_OF_REACH < CHECKED && CHECKED.is_power_of_two());
 
 // The modes. They change only under the cache's lock.
 const PRIVATE: usize = 0;
@@ -68,34 +75,6 @@ const CHECKED: usize = 4;
 
 /// A model marks the pointers that plain loads leave behind, to check that no steal meets one.
 const GARBAGE: *mut () = ptr::dangling_mut();
-
-/// An owning pointer of one word, which can wait in an atomic.
-///
-/// # Safety
-///
-/// `into_raw` never gives null, runs no other code, and leaves the object where it is.
-pub(crate) unsafe trait Pointer {
-    fn into_raw(self) -> *mut ();
-
-    /// # Safety
-    ///
-    /// The pointer is from `into_raw`, and only one copy of it is turned back.
-    unsafe fn from_raw(pointer: *mut ()) -> Self;
-}
-
-// SAFETY: a box is never null.
-unsafe impl<V> Pointer for Box<V> {
-    #[inline(always)]
-    fn into_raw(self) -> *mut () {
-        Box::into_raw(self).cast()
-    }
-
-    #[inline(always)]
-    unsafe fn from_raw(pointer: *mut ()) -> Self {
-        // SAFETY: as the caller promises.
-        unsafe { Box::from_raw(pointer.cast()) }
-    }
-}
 
 // In this order, so that a thread with few objects touches one cache line.
 #[repr(C)]
@@ -113,7 +92,7 @@ pub(crate) struct Magazine<N> {
     /// The last visit emptied every slot. Used under the lock.
     emptied: AtomicBool,
     /// The owner has an exit job for the case that this is out of reach. Used under the lock.
-    watched: AtomicBool,
+    has_exit_job: AtomicBool,
     /// See `push_last`.
     pushing: AtomicBool,
     /// Whether `push` fences in shared mode. If not, a revocation can miss its object.
@@ -136,7 +115,7 @@ impl<N> Magazine<N> {
             countdown: AtomicUsize::new(QUIET_RETURNS),
             visited: AtomicBool::new(false),
             emptied: AtomicBool::new(false),
-            watched: AtomicBool::new(false),
+            has_exit_job: AtomicBool::new(false),
             pushing: AtomicBool::new(false),
             fences,
             barrier: Barrier::new(),
@@ -155,7 +134,10 @@ impl<N> Magazine<N> {
         self.state.load(Relaxed) & !CHECKED
     }
 
-    fn set_mode(&self, mode: usize) {
+    /// # Safety
+    ///
+    /// The caller has the lock. Only the owner sets `PRIVATE`. Anyone else sets `SHARED` only after a heavy fence.
+    unsafe fn set_mode(&self, mode: usize) {
         self.state.store(self.state.load(Relaxed) & CHECKED | mode, Relaxed);
     }
 
@@ -187,8 +169,15 @@ impl<N> Drop for Magazine<N> {
     }
 }
 
-/// What the owner may do. All of it is wait-free.
-impl<N: Pointer> Local<'_, Magazine<N>> {
+/// The calling thread's own magazine. All that it does is wait-free.
+pub(super) struct Owner<'a, N>(Local<'a, Magazine<N>>);
+
+impl<'a, N: Pointer> Owner<'a, N> {
+    #[inline(always)]
+    pub(super) fn new(own: Local<'a, Magazine<N>>) -> Self {
+        Self(own)
+    }
+
     /// The slots in use, including those that visitors have emptied.
     #[inline(always)]
     pub(super) fn height(self) -> usize {
@@ -197,8 +186,12 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
 
     /// The owner's half of the handshake. It gives the state. If that is private, no visit has begun, and
     /// any later one will see this `len`.
+    ///
+    /// # Safety
+    ///
+    /// `len` is at most `SLOTS`, and each slot below it is null or owns an object.
     #[inline(always)]
-    fn set_len(self, len: usize) -> usize {
+    unsafe fn set_len(self, len: usize) -> usize {
         // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
         // that a visitor never mistakes their old garbage for an object.
         self.len.store(len, Release);
@@ -212,19 +205,20 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
     #[inline(always)]
     pub(super) fn pop(self) -> Option<(N, bool)> {
         if let Some(top) = self.height().checked_sub(1) {
-            // SAFETY: `len` is never above `SLOTS`.
-            let slot = unsafe { self.slots.get_unchecked(top) };
-            let state = self.set_len(top);
+            // SAFETY: `top` is below `len`, which is never above `SLOTS`.
+            let (slot, state) = unsafe { (self.slots.get_unchecked(top), self.set_len(top)) };
             let (pointer, is_checked) = if state == PRIVATE {
-                (load_plainly(slot), false)
+                // SAFETY: the magazine is private, so any visitor will see a `len` without this slot.
+                (unsafe { load_plainly(slot) }, false)
             } else {
                 if Barrier::POSSIBLE {
                     unlikely();
                 }
                 let pointer = match state & !CHECKED {
-                    PRIVATE => load_plainly(slot),
+                    // SAFETY: as above.
+                    PRIVATE => unsafe { load_plainly(slot) },
                     OUT_OF_REACH if Barrier::POSSIBLE => {
-                        // Leave it to the slow path, which answers the visitor.
+                        // Leave it to the slow path, which brings the magazine back into reach.
                         self.len.store(top + 1, Relaxed);
                         return None;
                     }
@@ -247,7 +241,8 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
     pub(super) fn skip_stolen(self) {
         let stolen = self.peek().take_while(|is_filled| !is_filled).count();
         if stolen > 0 {
-            self.set_len(self.height() - stolen);
+            // SAFETY: it only lowers `len`.
+            unsafe { self.set_len(self.height() - stolen) };
         }
     }
 
@@ -265,125 +260,197 @@ impl<N: Pointer> Local<'_, Magazine<N>> {
             unlikely();
             return Err(object);
         }
-        // SAFETY: `limit` is never above `SLOTS`.
-        fill(unsafe { self.slots.get_unchecked(len) }, object.into_raw());
-        match self.set_len(len + 1) & !CHECKED {
-            PRIVATE => Ok(()),
-            // Beside a private mode, the check would make a return too large to inline.
-            mode if Barrier::POSSIBLE => self.check_shared_push_out_of_line(mode, fences()),
-            mode => self.check_shared_push(mode, fences()),
+        // SAFETY: `len` is below `limit`, which is never above `SLOTS`. The new top slot owns the object.
+        let state = unsafe {
+            fill(self.slots.get_unchecked(len), object.into_raw());
+            self.set_len(len + 1)
+        };
+        // SAFETY: this has just pushed.
+        unsafe {
+            match state & !CHECKED {
+                PRIVATE => Ok(()),
+                // Beside a private mode, the check would make a return too large to inline.
+                mode if Barrier::POSSIBLE => self.check_shared_push_out_of_line(mode, fences()),
+                mode => self.check_shared_push(mode, fences()),
+            }
         }
     }
 
+    /// # Safety
+    ///
+    /// As for `check_shared_push`.
     #[cold]
     #[inline(never)]
-    fn check_shared_push_out_of_line(self, mode: usize, fences: bool) -> Result<(), N> {
-        self.check_shared_push(mode, fences)
+    unsafe fn check_shared_push_out_of_line(self, mode: usize, fences: bool) -> Result<(), N> {
+        // SAFETY: as the caller promises.
+        unsafe { self.check_shared_push(mode, fences) }
     }
 
     /// Takes the pushed object back, unless a visitor has it already, in three cases: the limit has been
-    /// revoked, a visitor waits for an answer, or it is time to turn private. Each needs the cache, and
+    /// revoked, the magazine is out of reach, or it is time to turn private. Each needs the cache, and
     /// a return that holds its object can be sure that the cache is still there.
+    ///
+    /// # Safety
+    ///
+    /// It follows a push, so `len` is not zero.
     #[inline(always)]
-    fn check_shared_push(self, mode: usize, fences: bool) -> Result<(), N> {
+    unsafe fn check_shared_push(self, mode: usize, fences: bool) -> Result<(), N> {
         if !fences {
             return Ok(());
         }
         // SeqCst: pairs with the fence in `Visit::revoke`.
         fence(SeqCst);
-        let needs_answer = Barrier::POSSIBLE && mode == OUT_OF_REACH;
-        if self.height() <= self.limit() && !needs_answer && !self.count_down(1) {
-            return Ok(());
+        let is_out_of_reach = Barrier::POSSIBLE && mode == OUT_OF_REACH;
+        let may_stay = self.height() <= self.limit() && !is_out_of_reach;
+        if may_stay {
+            let is_time_to_turn_private = self.count_down(1);
+            if !is_time_to_turn_private {
+                return Ok(());
+            }
         }
         unlikely();
         let top = self.height() - 1;
-        self.set_len(top);
-        // SAFETY: `len` is never above `SLOTS`.
-        let pointer = unsafe { self.slots.get_unchecked(top) }.swap(ptr::null_mut(), Relaxed);
+        // SAFETY: `top` is below `len`, which is never above `SLOTS`.
+        let pointer = unsafe {
+            self.set_len(top);
+            self.slots.get_unchecked(top).swap(ptr::null_mut(), Relaxed)
+        };
+        if pointer.is_null() {
+            return Ok(());
+        }
         // SAFETY: the slot owned the object, and the swap took it from there.
-        (!pointer.is_null()).then(|| unsafe { N::from_raw(pointer) }).map_or(Ok(()), Err)
+        Err(unsafe { N::from_raw(pointer) })
     }
 
-    /// Pushes into a slot that the caller knows to be there, and checks nothing afterwards.
-    pub(super) fn push_unchecked(self, object: N) {
-        fill(&self.slots[self.height()], object.into_raw());
-        self.set_len(self.height() + 1);
+    /// The slow path's push. Its caller has made room, and afterwards asks whether the cache has been suspended.
+    pub(super) fn place(self, object: N) {
+        let len = self.height();
+        let slot = &self.slots[len];
+        // SAFETY: the slot exists, and owns the object.
+        unsafe {
+            fill(slot, object.into_raw());
+            self.set_len(len + 1);
+        }
     }
 
-    /// Like `push_unchecked`, for all of a batch.
-    pub(super) fn push_batch(self, batch: &mut Batch<N>) {
+    /// Like `place`, for all of a batch.
+    pub(super) fn place_batch(self, batch: &mut Batch<N>) {
         let (len, count) = (self.height(), mem::take(&mut batch.len));
         let (slots, pointers) = (&self.slots[len..][..count], &mut batch.pointers[..count]);
-        pair_up(slots, pointers, |slot, pointer| fill(slot, *pointer));
-        self.set_len(len + count);
+        // SAFETY: the slots exist, and each gets an object that the batch has given up.
+        unsafe {
+            pair_up(slots, pointers, |slot, pointer| fill(slot, *pointer));
+            self.set_len(len + count);
+        }
         self.count_down(count);
     }
 
     /// Moves the top `BATCH` slots, which there must be, into an empty batch. With the lock, that
     /// takes no swaps.
-    pub(super) fn pop_batch(self, alone: Option<Alone<'_, Magazine<N>>>, batch: &mut Batch<N>) {
+    pub(super) fn pop_batch(self, locked: Option<LockedOwner<'_, N>>, batch: &mut Batch<N>) {
         let base = self.height() - BATCH;
         let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
-        // Each pointer becomes the batch's, for the reasons given in `pop`.
-        if self.set_len(base) & !CHECKED == PRIVATE
-            || alone.is_some_and(|alone| ptr::eq(alone.get(), self.get()))
-        {
-            pair_up(slots, to, |slot, to| *to = load_plainly(slot));
+        // SAFETY: it only lowers `len`.
+        let is_private = unsafe { self.set_len(base) } & !CHECKED == PRIVATE;
+        let has_lock = locked.is_some_and(|locked| ptr::eq(locked.0.0.get(), self.0.get()));
+        if is_private || has_lock {
+            // SAFETY: no visitor is present, and a later one will see a `len` without these slots.
+            pair_up(slots, to, |slot, to| *to = unsafe { load_plainly(slot) });
         } else {
             pair_up(slots, to, |slot, to| *to = slot.swap(ptr::null_mut(), Relaxed));
         }
-        batch.close_gaps();
+        // SAFETY: each pointer that is not null has become the batch's, for the reasons given in `pop`.
+        unsafe { batch.close_gaps() };
     }
 
-    /// Whether it is time for `Alone::review_mode`. If so, this starts another countdown.
+    /// Whether it is time for `LockedOwner::review_mode`. If so, this starts another countdown.
     pub(super) fn restart_countdown(self) -> bool {
         let is_due = self.count_down(0) && !self.is_private();
-        is_due.then(|| self.countdown.store(QUIET_RETURNS, Relaxed)).is_some()
+        if is_due {
+            self.countdown.store(QUIET_RETURNS, Relaxed);
+        }
+        is_due
     }
 
     /// Counts objects that have arrived. True once the countdown has run out.
     #[inline(always)]
     pub(super) fn count_down(self, objects: usize) -> bool {
-        Barrier::POSSIBLE && {
-            let left = load_own(&self.countdown).saturating_sub(objects);
-            self.countdown.store(left, Relaxed);
-            left == 0
+        if !Barrier::POSSIBLE {
+            return false;
         }
+        let left = load_own(&self.countdown).saturating_sub(objects);
+        self.countdown.store(left, Relaxed);
+        left == 0
     }
 }
 
-/// Like `push`, where the object may be all that keeps its magazine alive.
+impl<N> Clone for Owner<'_, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<N> Copy for Owner<'_, N> {}
+
+impl<N> Deref for Owner<'_, N> {
+    type Target = Magazine<N>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Magazine<N> {
+        self.0.get()
+    }
+}
+
+/// Like `Owner::push`, where the object may be all that keeps its magazine alive.
 ///
 /// Once the object is in its slot, another thread can steal it, destroy it and drop the cache, while the
 /// owner has yet to read `state` and `limit`. So the owner sets `pushing` first. Whoever gets the object
 /// sees that flag too, and so does the cache's drop, which calls `wait_for_owner`.
 ///
 /// In shared mode it fences whatever `fences` says, because an object that a revocation missed might never be looked for again.
+///
+/// # Safety
+///
+/// The entry is of a cache that the object keeps alive wherever it moves, and whose drop calls `wait_for_owner`.
 #[inline(always)]
-pub(super) fn push_last<N: Pointer>(
+pub(super) unsafe fn push_last<N: Pointer>(
     object: N,
-    entry_of: impl FnOnce(&N) -> &Entry<Magazine<N>>,
+    entry: *const Entry<Magazine<N>>,
 ) -> Result<(), N> {
-    let entry = ptr::from_ref(entry_of(&object));
     // SAFETY: the object holds the cache, and so the entry and the magazine, until it is pushed. From then
     // on `pushing` holds them, and clearing that is their last use.
     let Some(own) = unsafe { &*entry }.local() else { return Err(object) };
     let pushing = &own.get().pushing;
     // Relaxed: the push publishes it.
     pushing.store(true, Relaxed);
-    let pushed = own.push_fencing_if(|| true, object);
+    let pushed = Owner(own).push_fencing_if(|| true, object);
     // Release: pairs with the Acquire in `wait_for_owner`; this is done with the magazine.
     pushing.store(false, Release);
     pushed
 }
 
-/// What the owner may do under the lock.
-impl<N: Pointer> Alone<'_, Magazine<N>> {
+/// The calling thread's own magazine, while it holds the lock. So there is no visitor.
+pub(super) struct LockedOwner<'a, N>(Owner<'a, N>);
+
+impl<'a, N: Pointer> LockedOwner<'a, N> {
+    /// `None` if the thread has no magazine.
+    pub(super) fn new(roster: &'a Roster<'_, Magazine<N>>) -> Option<Self> {
+        roster.local().map(|own| Self(Owner(own)))
+    }
+
     /// Moves the objects down over the slots that visitors have emptied.
     pub(super) fn close_gaps(&self) {
-        let pointers = self.slots[..self.height()].iter().map(|slot| slot.load(Relaxed));
-        let objects = pointers.filter(|pointer| !pointer.is_null()).zip(&self.slots);
-        self.set_len(objects.map(|(pointer, slot)| fill(slot, pointer)).count());
+        let mut len = 0;
+        for slot in &self.slots[..self.height()] {
+            let pointer = slot.load(Relaxed);
+            if !pointer.is_null() {
+                // SAFETY: the object only moves, and its old slot is overwritten or left above `len`.
+                unsafe { fill(&self.slots[len], pointer) };
+                len += 1;
+            }
+        }
+        // SAFETY: the first `len` slots have the objects, each once.
+        unsafe { self.set_len(len) };
     }
 
     pub(super) fn set_limit(&self, slots: usize) {
@@ -393,28 +460,46 @@ impl<N: Pointer> Alone<'_, Magazine<N>> {
 
     /// Turns private if there has been no visit since the last call.
     pub(super) fn review_mode(&self, heavy_fence: Option<HeavyFence>) {
-        let is_quiet = !self.visited.swap(false, Relaxed) && self.mode() == SHARED;
+        let was_visited = self.visited.swap(false, Relaxed);
+        let is_quiet = !was_visited && self.mode() == SHARED;
         if is_quiet && heavy_fence.is_some_and(HeavyFence::still_works) {
-            self.set_mode(PRIVATE);
+            // SAFETY: this is the owner, with the lock.
+            unsafe { self.set_mode(PRIVATE) };
         }
     }
 
     /// Lets visitors in. The lock orders the owner's plain loads before them, so it needs no fence.
     pub(super) fn share(&self) {
-        self.set_mode(SHARED);
+        // SAFETY: this is the owner, with the lock.
+        unsafe { self.set_mode(SHARED) };
     }
 }
 
+impl<'a, N> Deref for LockedOwner<'a, N> {
+    type Target = Owner<'a, N>;
+
+    fn deref(&self) -> &Owner<'a, N> {
+        &self.0
+    }
+}
+
+/// # Safety
+///
+/// The caller is the magazine's owner, and gives the slot an object that no other slot will have.
 #[inline(always)]
-fn fill(slot: &AtomicPtr<()>, pointer: *mut ()) {
-    // Release: pairs with the Acquire on the slot in `Visit::steal`; publishes the object to a
+unsafe fn fill(slot: &AtomicPtr<()>, pointer: *mut ()) {
+    // Release: pairs with the Acquire in `Stolen::next`; publishes the object to a
     // visitor whose `len` dates from before this slot was last emptied.
     slot.store(pointer, Release);
 }
 
-/// For a slot that is above `len` before any visitor looks.
+/// Gives a slot's pointer, and leaves garbage there.
+///
+/// # Safety
+///
+/// The slot is above `len` before any visitor looks.
 #[inline(always)]
-fn load_plainly(slot: &AtomicPtr<()>) -> *mut () {
+unsafe fn load_plainly(slot: &AtomicPtr<()>) -> *mut () {
     let pointer = slot.load(Relaxed);
     if MODEL {
         slot.store(GARBAGE, Relaxed);
@@ -425,65 +510,120 @@ fn load_plainly(slot: &AtomicPtr<()>) -> *mut () {
 /// Zips two slices of one length, unrolled: the compiler does not unroll loops over atomics.
 #[inline(always)]
 fn pair_up<A, B>(left: &[A], right: &mut [B], f: impl Fn(&A, &mut B)) {
-    let ((left, left_rest), (right, right_rest)) =
-        (left.as_chunks::<8>(), right.as_chunks_mut::<8>());
-    for (left, right) in left.iter().zip(right) {
-        left.iter().zip(right).for_each(|(a, b)| f(a, b));
+    let (left_eights, left_rest) = left.as_chunks::<8>();
+    let (right_eights, right_rest) = right.as_chunks_mut::<8>();
+    for (left, right) in left_eights.iter().zip(right_eights) {
+        for (a, b) in left.iter().zip(right) {
+            f(a, b);
+        }
     }
-    left_rest.iter().zip(right_rest).for_each(|(a, b)| f(a, b));
+    for (a, b) in left_rest.iter().zip(right_rest) {
+        f(a, b);
+    }
 }
 
 /// The visitor's half of the handshake, for those of the magazines that are `wanted`. They share one
 /// heavy fence, and need none unless one is private.
 pub(super) fn end_private<'a, N: 'a>(
-    magazines: impl Iterator<Item = Member<'a, Magazine<N>>> + Clone,
-    wanted: impl Fn(&Member<'a, Magazine<N>>) -> bool,
+    magazines: impl Iterator<Item = Visitor<'a, N>> + Clone,
+    wanted: impl Fn(Visitor<'a, N>) -> bool,
 ) {
     if !Barrier::POSSIBLE {
         return;
     }
-    let in_mode = |mode| magazines.clone().filter(move |it| it.mode() == mode);
-    let private = in_mode(PRIVATE).filter(|it| wanted(it) && it.may_be_in_use());
-    if private.map(|it| it.set_mode(LEAVING_PRIVATE)).count() > 0 {
-        // Pairs with the light fence in `set_len`.
-        let is_fenced = Barrier::heavy(in_mode(LEAVING_PRIVATE).map(|it| &it.get().barrier));
-        let mode = if is_fenced { SHARED } else { OUT_OF_REACH };
-        in_mode(LEAVING_PRIVATE).for_each(|it| it.set_mode(mode));
+    let mut needs_fence = false;
+    for magazine in magazines.clone() {
+        let may_load_plainly = magazine.is_private() && magazine.0.may_be_in_use();
+        if may_load_plainly && wanted(magazine) {
+            // SAFETY: a visitor has the lock, and this mode lets no one in.
+            unsafe { magazine.set_mode(LEAVING_PRIVATE) };
+            needs_fence = true;
+        }
+    }
+    if !needs_fence {
+        return;
+    }
+    let leaving = magazines.filter(|magazine| magazine.mode() == LEAVING_PRIVATE);
+    // Pairs with the light fence in `set_len`.
+    let is_fenced = Barrier::heavy(leaving.clone().map(|magazine| &magazine.0.get().barrier));
+    for magazine in leaving {
+        // SAFETY: a visitor has the lock, and sets `SHARED` only after the fence.
+        unsafe { magazine.set_mode(if is_fenced { SHARED } else { OUT_OF_REACH }) };
     }
 }
 
-/// What anyone may do under the lock.
-impl<'a, N> Member<'a, Magazine<N>> {
-    /// Exact if the magazine is quiet.
-    pub(super) fn count(&self) -> usize {
-        self.objects().count()
+/// Any thread's magazine, while the calling thread holds the lock.
+pub(super) struct Visitor<'a, N>(Member<'a, Magazine<N>>);
+
+impl<'a, N> Visitor<'a, N> {
+    pub(super) fn new(magazine: Member<'a, Magazine<N>>) -> Self {
+        Self(magazine)
     }
 
     /// Exact if the magazine is quiet.
-    pub(super) fn is_empty(&self) -> bool {
-        self.objects().next().is_none()
+    pub(super) fn count(self) -> usize {
+        self.count_up_to(SLOTS)
     }
 
-    /// A visitor cannot lower `len`, so a parked thread's magazine can be all nulls for good. If the last
-    /// visit emptied it, whatever has come since lies on top, and a null there ends the search.
-    fn objects(&self) -> impl Iterator<Item = bool> {
+    /// Exact if the magazine is quiet.
+    pub(super) fn is_empty(self) -> bool {
+        self.count_up_to(1) == 0
+    }
+
+    fn count_up_to(self, most: usize) -> usize {
+        // A visitor cannot lower `len`, so a parked thread's magazine can be all nulls for good. If the last
+        // visit emptied it, whatever has come since lies on top, and a null there ends the search.
         let was_emptied = self.emptied.load(Relaxed);
-        let slots = self.get().peek().inspect(|_| step());
-        slots.take_while(move |&is_filled| is_filled || !was_emptied).filter(|&is_filled| is_filled)
-    }
-
-    /// `None` if the owner may be using plain loads. `end_private` ends that, unless a sandbox forbids.
-    pub(super) fn visit(&self) -> Option<Visit<'a, N>> {
-        let is_shared = self.mode() == SHARED;
-        if is_shared {
-            self.visited.store(true, Relaxed);
+        let mut count = 0;
+        for is_filled in self.peek() {
+            step();
+            count += usize::from(is_filled);
+            if count == most || (was_emptied && !is_filled) {
+                break;
+            }
         }
-        (is_shared || !self.may_be_in_use()).then(|| Visit(self.get(), PhantomData))
+        count
     }
 
-    /// True the first time that it is called on a magazine that is out of reach.
-    pub(super) fn needs_watching(&self) -> bool {
-        self.is_out_of_reach() && !self.watched.swap(true, Relaxed)
+    /// Ends private mode if need be, and begins a visit. `None` if the magazine is out of reach.
+    ///
+    /// # Safety
+    ///
+    /// If the magazine is the caller's own, the caller pops nothing from it during the visit.
+    pub(super) unsafe fn visit(self) -> Option<Visit<'a, N>> {
+        end_private(iter::once(self), |_| true);
+        if self.mode() == SHARED {
+            self.visited.store(true, Relaxed);
+        } else if self.0.may_be_in_use() {
+            return None;
+        }
+        Some(Visit(self.0.get(), PhantomData))
+    }
+
+    /// The owner, if the magazine is out of reach and this has not given it before. The caller must give it a job
+    /// for its exit, since it may never use the pool again.
+    pub(super) fn owner_in_need_of_exit_job(self) -> Option<&'a Thread> {
+        if !self.is_out_of_reach() {
+            return None;
+        }
+        let has_one = self.has_exit_job.swap(true, Relaxed);
+        if has_one { None } else { Some(self.0.thread()) }
+    }
+}
+
+impl<N> Clone for Visitor<'_, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<N> Copy for Visitor<'_, N> {}
+
+impl<N> Deref for Visitor<'_, N> {
+    type Target = Magazine<N>;
+
+    fn deref(&self) -> &Magazine<N> {
+        self.0.get()
     }
 }
 
@@ -491,24 +631,13 @@ impl<'a, N> Member<'a, Magazine<N>> {
 /// only by swaps, or cannot be using the magazine.
 pub(super) struct Visit<'a, N>(&'a Magazine<N>, PhantomData<*const ()>);
 
-impl<N: Pointer> Visit<'_, N> {
-    /// Removes objects one at a time, from the top.
-    pub(super) fn steal(&self) -> impl Iterator<Item = N> {
+impl<N> Visit<'_, N> {
+    /// Removes objects one at a time, from the top, for as long as the caller iterates.
+    pub(super) fn steal(&self) -> Stolen<'_, N> {
         // Acquire: pairs with the Release in `set_len`; receives the slots below `len`.
-        let slots = self.0.slots[..self.0.len.load(Acquire)].iter().rev();
+        let len = self.0.len.load(Acquire);
         self.0.emptied.store(false, Relaxed);
-        let objects = slots.filter_map(|slot| {
-            let empty = |pointer: *mut ()| {
-                assert!(!MODEL || pointer != GARBAGE);
-                (!pointer.is_null()).then(ptr::null_mut)
-            };
-            // Acquire: pairs with the Release in `fill`; receives the object.
-            let pointer = update!(slot, Acquire, empty)?;
-            // SAFETY: the slot was below `len` during this visit, and the owner has left no garbage
-            // since. The exchange took the object from it.
-            Some(unsafe { N::from_raw(pointer) })
-        });
-        objects.chain(iter::from_fn(|| (self.0.emptied.store(true, Relaxed), None).1))
+        Stolen { visit: self, slots: &self.0.slots[..len] }
     }
 
     /// Makes the limit zero, and gives what it was. Steal afterwards.
@@ -518,6 +647,33 @@ impl<N: Pointer> Visit<'_, N> {
         // SeqCst: pairs with the fence in `check_shared_push`.
         fence(SeqCst);
         limit
+    }
+}
+
+pub(super) struct Stolen<'a, N> {
+    visit: &'a Visit<'a, N>,
+    /// Those that it has yet to look at.
+    slots: &'a [AtomicPtr<()>],
+}
+
+impl<N: Pointer> Iterator for Stolen<'_, N> {
+    type Item = N;
+
+    fn next(&mut self) -> Option<N> {
+        let null_unless_empty = |pointer: *mut ()| {
+            assert!(!MODEL || pointer != GARBAGE);
+            if pointer.is_null() { None } else { Some(ptr::null_mut()) }
+        };
+        while let Some(slot) = self.slots.split_off_last() {
+            // Acquire: pairs with the Release in `fill`; receives the object.
+            if let Some(pointer) = update!(slot, Acquire, null_unless_empty) {
+                // SAFETY: the slot was below `len` during this visit, and the owner has left no garbage
+                // since. The exchange took the object from it.
+                return Some(unsafe { N::from_raw(pointer) });
+            }
+        }
+        self.visit.0.emptied.store(true, Relaxed);
+        None
     }
 }
 
@@ -538,8 +694,12 @@ impl<N: Pointer> Batch<N> {
     }
 
     /// Takes over a freshly written array, in which nulls stand for stolen objects.
+    ///
+    /// # Safety
+    ///
+    /// Each pointer that is not null is an object that no one else owns.
     #[inline]
-    fn close_gaps(&mut self) {
+    unsafe fn close_gaps(&mut self) {
         self.len = BATCH;
         // A fold has no early exit, and so vectorizes.
         if self.pointers.iter().fold(false, |gap, pointer| gap | pointer.is_null()) {

@@ -5,9 +5,11 @@
 //! *depot*, which all threads share, and an empty one refills from there. Their magazines are their
 //! owners' alone. Ours can be stolen from, so that caps, trims and expiry reach every object.
 //!
+//! The `N` of a cache is a pointer to a node or to a buffer, and never the user's type.
+//!
 //! # The lock
 //!
-//! One lock covers all that concerns other threads' magazines: the list of them, steals, and changes to
+//! One lock covers all that concerns other threads' magazines: the *roster*, which lists them, steals, and changes to
 //! their limits. A spill or refill can do without it, but then hides a batch from other threads for a
 //! moment, and one of them may make an object that it did not need. A pool with a cap cannot allow that,
 //! so its cache is *exact*: there, objects move under the lock too.
@@ -23,21 +25,20 @@
 //! `was_suspended_meanwhile`, and if so, suspends the cache again to collect them.
 
 mod depot;
-#[allow(unsafe_code)]
 mod magazine;
 mod room;
 
 pub(crate) use depot::Age;
-pub(crate) use magazine::Pointer;
 pub(crate) use room::{Quota, Room};
 
 use crate::common::steps::step;
 use crate::common::unwind;
-use crate::raw::threads::{self, ExitJob, Local, Member, PerThread};
+use crate::raw::pointer::Pointer;
+use crate::raw::threads::{self, ExitJob, PerThread};
 use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
 use depot::{Depot, Generation};
-use magazine::{BATCH, Magazine, SLOTS, Visit};
-use std::iter;
+use magazine::{BATCH, LockedOwner, Magazine, Owner, SLOTS, Visitor};
+use std::ops::ControlFlow;
 
 /// Below this many, moving objects along with a stolen one would only make their owner steal them back.
 const WORTH_MOVING: usize = capacity(2, 1);
@@ -86,6 +87,15 @@ pub(crate) enum Effort {
     Utmost,
 }
 
+/// What a test in [`Cache::sift`] runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tester {
+    /// The test runs under the lock, so no take misses its object.
+    Crate,
+    /// The test runs under no lock, as all user code does.
+    User,
+}
+
 /// The way to the magazine that an object was taken from, which spares its return the lookup.
 pub(crate) struct Shortcut<'a, N>(&'a threads::Entry<Magazine<N>>);
 
@@ -93,17 +103,21 @@ impl<N: Pointer> Shortcut<'_, N> {
     /// The warm take: an object, and whether it has checks to pass. `None` if it takes more than a pop.
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<(N, bool)> {
-        self.0.local()?.pop()
+        Owner::new(self.0.local()?).pop()
     }
 
     /// The warm return. Gives the object back if it takes more than a push, or if this is another thread.
     #[inline(always)]
     pub(crate) fn push(&self, object: N) -> Result<(), N> {
         match self.0.local() {
-            Some(own) => own.push(object),
+            Some(own) => Owner::new(own).push(object),
             None => Err(object),
         }
     }
+}
+
+fn visitors<'a, N>(roster: &'a Roster<'_, N>) -> impl Iterator<Item = Visitor<'a, N>> + Clone {
+    roster.iter().map(Visitor::new)
 }
 
 impl<N: Pointer> Cache<N> {
@@ -131,21 +145,42 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// The warm return for an object that may be all that keeps its cache alive.
+    ///
+    /// # Safety
+    ///
+    /// The object keeps that cache alive, wherever the object moves.
     #[inline(always)]
-    pub(crate) fn push_last(object: N, cache_of: impl FnOnce(&N) -> &Self) -> Result<(), N> {
-        magazine::push_last(object, |object| cache_of(object).magazines.entry())
+    pub(crate) unsafe fn push_last(cache: *const Self, object: N) -> Result<(), N> {
+        // SAFETY: as the caller promises, and a cache's drop calls `wait_for_owner`.
+        unsafe { magazine::push_last(object, (*cache).magazines.entry()) }
     }
 
-    /// The slow part of a take: like `take`, unless the cache is suspended. `settle` is called if that
-    /// cache may have been left with objects, and suspends it again.
-    pub(crate) fn find(&self, settle: impl Fn()) -> Option<N> {
-        if self.answer_visitor() {
-            settle();
+    fn own(&self) -> Option<Owner<'_, N>> {
+        self.magazines.local().map(Owner::new)
+    }
+
+    /// `None` late in the thread's exit.
+    fn own_or_new<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Owner<'a, N>> {
+        let new = || Magazine::new(self.returns_fence, self.is_checked);
+        roster.local_or(new, |gone| self.unload_and_revoke(Visitor::new(gone))).map(Owner::new)
+    }
+
+    // Taking.
+
+    /// The slow part of a take: like `take`, unless the cache is suspended. If a suspended cache may have been
+    /// left with objects, it calls `suspend_again`.
+    pub(crate) fn take_unless_suspended(&self, suspend_again: impl Fn()) -> Option<N> {
+        let was_out_of_reach = self.bring_own_into_reach();
+        if was_out_of_reach {
+            suspend_again();
         }
-        let object = (!self.is_suspended()).then(|| self.take())??;
+        if self.is_suspended() {
+            return None;
+        }
+        let object = self.take()?;
         if self.was_suspended_meanwhile() {
             // Another object's hook or another take's waker must not cost this take its object.
-            unwind::ignore(settle);
+            unwind::ignore(suspend_again);
         }
         Some(object)
     }
@@ -153,13 +188,20 @@ impl<N: Pointer> Cache<N> {
     /// An object from the caller's magazine, or else the depot, or else another magazine. Unless the
     /// cache is exact, it can miss one that is on the move.
     pub(crate) fn take(&self) -> Option<N> {
-        let without_lock = || (!self.is_exact).then(|| self.take_fresh(None))?;
-        self.take_local().or_else(without_lock).or_else(|| self.take_locked())
+        if let Some(object) = self.take_from_own() {
+            return Some(object);
+        }
+        if !self.is_exact
+            && let Some(object) = self.take_from_depot(None)
+        {
+            return Some(object);
+        }
+        self.search_under_lock()
     }
 
     /// An object from the caller's magazine, whatever has been stolen above it.
-    fn take_local(&self) -> Option<N> {
-        let own = self.magazines.local()?;
+    fn take_from_own(&self) -> Option<N> {
+        let own = self.own()?;
         self.review_mode(own);
         while own.height() > 0 && !own.is_out_of_reach() {
             if let Some((object, _)) = own.pop() {
@@ -170,203 +212,301 @@ impl<N: Pointer> Cache<N> {
         None
     }
 
-    fn take_locked(&self) -> Option<N> {
+    /// A fresh object from the depot. If it is from a batch, the rest refills the caller's magazine, which must
+    /// be empty. `roster` is the lock, if the caller has it.
+    fn take_from_depot(&self, roster: Option<&Roster<'_, N>>) -> Option<N> {
+        let fresh = self.depot.generation(Age::Fresh)?;
+        if !fresh.has_batch() {
+            return self.pop_one(Age::Fresh);
+        }
+        let own = self.own().filter(|own| own.height() == 0)?;
+        fresh.pop_batch(|batch| {
+            if self.room.is_limited()
+                && let Some(roster) = roster
+            {
+                // The batch's room comes with it.
+                self.raise_limit(roster, batch.len());
+            }
+            let object = batch.pop();
+            own.place_batch(batch);
+            object
+        })?
+    }
+
+    fn search_under_lock(&self) -> Option<N> {
         let mut roster = self.magazines.lock();
         if self.is_suspended() {
             return None;
         }
         if self.depot.generation(Age::Fresh).is_some_and(Generation::has_batch) {
-            self.local_or_new(&mut roster);
+            // The rest of the batch needs somewhere to go.
+            self.own_or_new(&mut roster);
         }
-        // The second look at the depot finds what has come during the steal. Stale objects come last and
-        // one at a time, so that the load uses no more of them than it needs.
-        (self.take_fresh(Some(&roster)))
-            .or_else(|| self.steal(&mut roster))
-            .or_else(|| self.pop(Age::Fresh))
-            .or_else(|| self.pop(Age::Stale))
+        if let Some(object) = self.take_from_depot(Some(&roster)) {
+            return Some(object);
+        }
+        if let Some(object) = self.steal(&mut roster) {
+            return Some(object);
+        }
+        // This second look at the depot finds what has come during the steal.
+        if let Some(object) = self.pop_one(Age::Fresh) {
+            return Some(object);
+        }
+        // Stale objects come last and one at a time, so that the load uses no more of them than it needs.
+        self.pop_one(Age::Stale)
     }
 
-    /// A fresh object from the depot. If it is from a batch, the rest refills the caller's magazine.
-    fn take_fresh(&self, roster: Option<&Roster<'_, N>>) -> Option<N> {
-        let fresh = self.depot.generation(Age::Fresh)?;
-        if !fresh.has_batch() {
-            return self.pop(Age::Fresh);
-        }
-        let own = self.magazines.local().filter(|own| own.height() == 0)?;
-        fresh.pop_batch(|batch| {
-            if let Some(roster) = roster.filter(|_| self.room.is_limited()) {
-                // The batch's room comes with it.
-                self.raise_limit(roster, batch.len());
-            }
-            (batch.pop(), own.push_batch(batch)).0
-        })?
-    }
-
-    /// Takes an object from another magazine. If that has several, half of the rest come along: a
-    /// thread that takes what another returns would otherwise pay for a visit each time.
+    /// Takes an object from the first magazine that has one.
     fn steal(&self, roster: &mut Roster<'_, N>) -> Option<N> {
         self.remove_exited(roster);
-        let (object, half) = roster.iter().find_map(|other| {
-            step();
-            let count = Some(other.count()).filter(|&count| count > 0)?;
-            let visit = visit(&other)?;
-            let mut objects = visit.steal();
-            let (object, half) = (objects.next()?, count / 2);
-            if let Some(own) =
-                roster.alone().filter(|own| half >= WORTH_MOVING && own.height() == 0)
-            {
-                while own.limit() < half && self.find_slots(roster) {}
-                let moved = objects.take(half.min(own.limit())).map(|it| own.push_unchecked(it));
-                own.count_down(moved.count());
-            }
-            Some((object, half))
-        })?;
+        let (object, half) = visitors(roster).find_map(|other| self.steal_from(other, roster))?;
         if half >= WORTH_MOVING {
-            // For next time.
-            self.local_or_new(roster);
+            // If the caller lacked a magazine to move them to, it will have one next time.
+            self.own_or_new(roster);
         }
         Some(object)
     }
 
+    /// Gives one object, and says how many are half of the magazine's. If that is several, it moves them to the
+    /// caller's: a thread that takes what another returns would otherwise pay for a visit each time.
+    fn steal_from(&self, other: Visitor<'_, N>, roster: &Roster<'_, N>) -> Option<(N, usize)> {
+        step();
+        let count = other.count();
+        if count == 0 {
+            return None;
+        }
+        // SAFETY: nothing here pops.
+        let visit = unsafe { other.visit() }?;
+        let mut stolen = visit.steal();
+        let object = stolen.next()?;
+
+        let half = count / 2;
+        let empty_own = LockedOwner::new(roster).filter(|own| own.height() == 0);
+        if half >= WORTH_MOVING
+            && let Some(own) = empty_own
+        {
+            while own.limit() < half {
+                if !self.reserve_slots(roster) {
+                    break;
+                }
+            }
+            for object in stolen.take(half.min(own.limit())) {
+                own.place(object);
+            }
+            own.count_down(own.height());
+        }
+        Some((object, half))
+    }
+
+    /// One object from the depot, which gives up its room.
+    fn pop_one(&self, age: Age) -> Option<N> {
+        let object = self.depot.pop(age)?;
+        self.room.free(1);
+        Some(object)
+    }
+
+    // Returning.
+
     /// Makes the object idle, or gives it back if `max_idle` leaves no room.
     pub(crate) fn put(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
         if to == Destination::Depot {
-            return self.put_locked(object, to, effort);
+            return self.put_under_lock(object, to, effort);
         }
-        let Some(own) = self.magazines.local() else {
-            return self.put_locked(object, to, effort);
+        let Some(own) = self.own() else {
+            return self.put_under_lock(object, to, effort);
         };
         self.review_mode(own);
         // A return that came here only for the review, or from a plugin, must not wait for the lock.
         let Err(object) = own.push(object) else { return Ok(()) };
         // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
         if self.is_exact || own.limit() != SLOTS {
-            return self.put_locked(object, to, effort);
+            return self.put_under_lock(object, to, effort);
         }
         own.skip_stolen();
         if own.height() == SLOTS {
             // The lock only saves swaps, which a private magazine does not make anyway.
-            let roster = (!own.is_private()).then(|| self.magazines.try_lock()).flatten();
+            let roster = if own.is_private() { None } else { self.magazines.try_lock() };
             self.spill(own, roster.as_ref());
         }
-        own.push_unchecked(object);
+        own.place(object);
         Ok(())
     }
 
-    fn put_locked(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
+    fn put_under_lock(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
         let mut roster = self.magazines.lock();
         let to_magazine = to == Destination::Magazine && !self.is_suspended();
-        let own = to_magazine.then(|| self.local_or_new(&mut roster)).flatten();
-        let find_room = || match own {
-            Some(own) => {
-                match roster.alone().filter(|_| self.room.is_limited()) {
-                    // Stolen slots would otherwise use up the limit, and more and more room.
-                    Some(own) => own.close_gaps(),
-                    None => own.skip_stolen(),
-                }
-                if own.height() == SLOTS {
-                    self.spill(own, Some(&roster));
-                }
-                own.height() < own.limit() || self.find_slots(&roster)
-            }
+        let own = if to_magazine { self.own_or_new(&mut roster) } else { None };
+
+        let make_room = || match own {
+            Some(own) => self.make_room_in_own(own, &roster),
             None => self.room.reserve(1).is_some(),
         };
-        if !find_room() && !self.reclaim(&roster, effort, find_room) {
+        let mut has_room = make_room();
+        if !has_room {
+            has_room = self.reclaim_room(&roster, effort, make_room);
+        }
+        if !has_room {
             return Err(object);
         }
         match own {
-            Some(own) => own.push_unchecked(object),
+            Some(own) => own.place(object),
             None => self.depot.fresh().push(object),
         }
         Ok(())
     }
 
-    /// Moves the top half of the caller's full magazine to the depot.
-    fn spill(&self, own: Local<'_, Magazine<N>>, roster: Option<&Roster<'_, N>>) {
-        let moved = self
-            .depot
-            .fresh()
-            .push_batch(|batch| own.pop_batch(roster.and_then(Roster::alone), batch));
-        if let Some(own) = roster.filter(|_| self.room.is_limited()).and_then(Roster::alone) {
-            // The batch's room goes with it.
-            own.set_limit(SLOTS - BATCH);
+    /// Tries to give the caller's magazine a free slot within its limit, and says whether it has one.
+    fn make_room_in_own(&self, own: Owner<'_, N>, roster: &Roster<'_, N>) -> bool {
+        if self.room.is_limited() {
+            // Stolen slots would otherwise use up the limit, and more and more room.
+            locked_own(roster).close_gaps();
+        } else {
+            own.skip_stolen();
+        }
+        if own.height() == SLOTS {
+            self.spill(own, Some(roster));
+        }
+        if own.height() < own.limit() {
+            return true;
+        }
+        self.reserve_slots(roster)
+    }
+
+    /// Moves a batch from the top of the caller's full magazine to the depot. `roster` is the lock, if the caller
+    /// has it, as it always does where room is limited.
+    fn spill(&self, own: Owner<'_, N>, roster: Option<&Roster<'_, N>>) {
+        let fresh = self.depot.fresh();
+        let moved = fresh.push_batch(|batch| own.pop_batch(roster.map(locked_own), batch));
+        if self.room.is_limited()
+            && let Some(roster) = roster
+        {
+            // The room of these slots passes to the objects in the depot, so the quota does not change. Only
+            // the room of a slot that a visitor had emptied comes free.
+            locked_own(roster).set_limit(SLOTS - BATCH);
             self.room.free(BATCH - moved);
         }
     }
 
-    fn local_or_new<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Local<'a, Magazine<N>>> {
-        let new = || Magazine::new(self.returns_fence, self.is_checked);
-        roster.local_or(new, |gone| self.unload(&gone, true))
-    }
+    // The limits of magazines.
 
-    /// Raises the limit of the caller's magazine, if there is any room. Limited room comes in doublings, so
-    /// that a thread which needs one slot does not tie up many.
-    fn find_slots(&self, roster: &Roster<'_, N>) -> bool {
-        let limit = roster.alone().filter(|_| self.room.is_limited()).map(|own| own.limit());
-        self.room
-            .reserve(limit.map_or(SLOTS, |limit| limit.max(1)))
-            .inspect(|&slots| self.raise_limit(roster, slots))
-            .is_some()
+    /// Raises the limit of the caller's magazine, and says whether there was any room for that. Limited room
+    /// comes in doublings, so that a thread which needs one slot does not tie up many.
+    fn reserve_slots(&self, roster: &Roster<'_, N>) -> bool {
+        let wanted = if self.room.is_limited() { locked_own(roster).limit().max(1) } else { SLOTS };
+        let Some(slots) = self.room.reserve(wanted) else { return false };
+        self.raise_limit(roster, slots);
+        true
     }
 
     /// Gives the caller's magazine room that has been reserved, and frees what it cannot use.
     fn raise_limit(&self, roster: &Roster<'_, N>, slots: usize) {
-        let own = roster.alone().expect("the caller has a magazine");
+        let own = locked_own(roster);
         let wanted = own.limit() + slots;
         own.set_limit(wanted.min(SLOTS));
         self.room.free(wanted.saturating_sub(SLOTS));
     }
 
-    /// Lets the caller's magazine turn private, if it is time to and the lock is free.
-    fn review_mode(&self, own: Local<'_, Magazine<N>>) {
-        if own.restart_countdown()
-            && let Some(roster) = self.magazines.try_lock()
-            && let Some(own) = roster.alone()
-        {
-            own.review_mode(self.heavy_fence);
+    /// Takes back the magazines' room, one at a time, until that is `enough`. False if it never is.
+    fn reclaim_room(
+        &self,
+        roster: &Roster<'_, N>,
+        effort: Effort,
+        enough: impl Fn() -> bool,
+    ) -> bool {
+        let unfilled = visitors(roster).filter(|magazine| magazine.limit() > magazine.count());
+        let rest =
+            visitors(roster).filter(|magazine| effort == Effort::Utmost && magazine.limit() > 0);
+        for magazine in unfilled.chain(rest) {
+            self.unload_and_revoke(magazine);
+            if enough() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Like `reclaim_room`, for another cache that shares this one's quota.
+    pub(crate) fn give_up_room(&self, enough: impl Fn() -> bool) {
+        self.reclaim_room(&self.magazines.lock(), Effort::Usual, enough);
+    }
+
+    // Emptying magazines.
+
+    /// Moves a magazine's objects to the depot, unless it is out of reach.
+    fn unload(&self, magazine: Visitor<'_, N>) {
+        if self.room.is_limited() {
+            // The objects take their room along, so the magazine cannot keep its limit.
+            return self.unload_and_revoke(magazine);
+        }
+        // SAFETY: nothing here pops.
+        let Some(visit) = (unsafe { magazine.visit() }) else { return };
+        for object in visit.steal() {
+            self.depot.fresh().push(object);
         }
     }
 
-    /// Moves a magazine's objects to the depot, unless it is out of reach. With limited room its limit
-    /// is always revoked, since the objects take their room along.
-    fn unload(&self, magazine: &Member<'_, Magazine<N>>, revoke: bool) {
-        let Some(visit) = visit(magazine) else { return };
-        let limit = (revoke || self.room.is_limited()).then(|| visit.revoke());
-        // Beyond the limit there can only be an object that its owner is about to take back.
-        let room = limit.filter(|_| self.room.is_limited());
-        let objects = visit.steal().take(room.unwrap_or(SLOTS));
-        let moved = objects.map(|object| self.depot.fresh().push(object)).count();
-        self.room.free(room.map_or(0, |room| room - moved));
+    /// Like `unload`, and makes the magazine's limit zero.
+    fn unload_and_revoke(&self, magazine: Visitor<'_, N>) {
+        // SAFETY: nothing here pops.
+        let Some(visit) = (unsafe { magazine.visit() }) else { return };
+        let limit = visit.revoke();
+        // An object beyond the limit has no room to take along. Its owner is about to take it back.
+        let mut room_left = if self.room.is_limited() { limit } else { SLOTS };
+        for object in visit.steal().take(room_left) {
+            self.depot.fresh().push(object);
+            room_left -= 1;
+        }
+        self.room.free(room_left);
     }
 
-    /// Unloads the magazines that are `wanted`, with one heavy fence at most.
-    fn unload_all(
+    /// Calls `unload` on the magazines that are `wanted`, with one heavy fence at most.
+    fn unload_each(
         &self,
         roster: &Roster<'_, N>,
-        revoke: bool,
-        wanted: fn(&Member<'_, Magazine<N>>) -> bool,
+        wanted: fn(Visitor<'_, N>) -> bool,
+        unload: fn(&Self, Visitor<'_, N>),
     ) {
-        magazine::end_private(roster.iter(), wanted);
-        let all = roster.iter().inspect(|_| step());
-        all.filter(|magazine| wanted(magazine)).for_each(|magazine| self.unload(&magazine, revoke));
+        magazine::end_private(visitors(roster), wanted);
+        for magazine in visitors(roster) {
+            step();
+            if wanted(magazine) {
+                unload(self, magazine);
+            }
+        }
     }
 
     fn remove_exited(&self, roster: &mut Roster<'_, N>) {
-        roster.remove_exited(|gone| self.unload(&gone, true));
+        roster.remove_exited(|gone| self.unload_and_revoke(Visitor::new(gone)));
     }
 
-    /// Takes back the magazines' room, one at a time, until that is `enough`. False if it never is.
-    fn reclaim(&self, roster: &Roster<'_, N>, effort: Effort, enough: impl Fn() -> bool) -> bool {
-        let unfilled = roster.iter().filter(|magazine| magazine.limit() > magazine.count());
-        let rest =
-            roster.iter().filter(|magazine| effort == Effort::Utmost && magazine.limit() > 0);
-        unfilled.chain(rest).map(|magazine| self.unload(&magazine, true)).any(|()| enough())
+    /// Moves the objects of all magazines to the depot.
+    pub(crate) fn gather(&self) {
+        self.unload_each(&self.magazines.lock(), |magazine| !magazine.is_empty(), Self::unload);
     }
 
-    /// Like `reclaim`, for another cache that shares this one's quota.
-    pub(crate) fn give_up_room(&self, enough: impl Fn() -> bool) {
-        self.reclaim(&self.magazines.lock(), Effort::Usual, enough);
+    // Modes.
+
+    /// Lets the caller's magazine turn private, if it is time to and the lock is free.
+    fn review_mode(&self, own: Owner<'_, N>) {
+        let is_due = own.restart_countdown();
+        if is_due && let Some(roster) = self.magazines.try_lock() {
+            locked_own(&roster).review_mode(self.heavy_fence);
+        }
     }
+
+    /// Lets visitors into the caller's magazine again, if a sandbox has put it out of their reach. Slow paths
+    /// begin with this. If it says true and the cache is suspended, the caller suspends it again to collect
+    /// the objects.
+    #[inline]
+    pub(crate) fn bring_own_into_reach(&self) -> bool {
+        let is_out_of_reach = self.own().is_some_and(|own| own.is_out_of_reach());
+        if is_out_of_reach {
+            locked_own(&self.magazines.lock()).share();
+        }
+        is_out_of_reach
+    }
+
+    // Suspending.
 
     /// Moves all objects to the depot, and has the cache lend and keep no more until `resume`.
     ///
@@ -376,11 +516,14 @@ impl<N: Pointer> Cache<N> {
         self.suspended.store(true, Relaxed);
         // SeqCst: pairs with the fence in `was_suspended_meanwhile`, and for a close, in `Marks::mark_around`.
         fence(SeqCst);
-        self.unload_all(&roster, true, |magazine| magazine.limit() > 0 || !magazine.is_empty());
-        for magazine in roster.iter().filter(Member::needs_watching) {
-            magazine.thread().at_exit(at_exit());
-            // It may have exited too early for that.
-            self.unload(&magazine, true);
+        let is_open = |magazine: Visitor<'_, N>| magazine.limit() > 0 || !magazine.is_empty();
+        self.unload_each(&roster, is_open, Self::unload_and_revoke);
+        for magazine in visitors(&roster) {
+            if let Some(owner) = magazine.owner_in_need_of_exit_job() {
+                owner.at_exit(at_exit());
+                // It may have exited too early for that.
+                self.unload_and_revoke(magazine);
+            }
         }
     }
 
@@ -401,70 +544,42 @@ impl<N: Pointer> Cache<N> {
         self.is_suspended()
     }
 
-    /// Brings the caller's magazine back into reach, if it was not. Slow paths begin with this. If it
-    /// says true and the cache is suspended, the caller suspends it again to collect the objects.
-    #[inline]
-    pub(crate) fn answer_visitor(&self) -> bool {
-        let is_out_of_reach = self.magazines.local().is_some_and(|own| own.is_out_of_reach());
-        if !is_out_of_reach {
-            return false;
-        }
-        let roster = self.magazines.lock();
-        let Some(own) = roster.alone() else { return false };
-        own.share();
-        true
-    }
-
     /// If not, `suspend` can miss an object that returns at the same moment.
     pub(crate) fn returns_fence(&self) -> bool {
         self.returns_fence
     }
 
-    fn pop(&self, age: Age) -> Option<N> {
-        self.depot.pop(age).inspect(|_| self.room.free(1))
-    }
+    // Upkeep.
 
     /// Removes an object from the depot, trying these ages in turn.
     pub(crate) fn remove(&self, ages: &[Age]) -> Option<N> {
         let _roster = self.magazines.lock();
-        ages.iter().find_map(|&age| self.pop(age))
-    }
-
-    /// Moves the objects of all magazines to the depot.
-    pub(crate) fn gather(&self) {
-        self.unload_all(&self.magazines.lock(), false, |magazine| !magazine.is_empty());
+        ages.iter().find_map(|&age| self.pop_one(age))
     }
 
     /// Ends an expiry period. Fresh objects become stale, and stale ones that the sweep spared become fresh.
     pub(crate) fn begin_period(&self) {
         let roster = self.magazines.lock();
-        self.unload_all(&roster, false, |magazine| !magazine.is_empty());
+        self.unload_each(&roster, |magazine| !magazine.is_empty(), Self::unload);
         self.depot.swap_generations();
     }
 
     /// Tests up to `most` of the depot's objects of one age, each once if other threads are quiet. A later call
     /// carries on with the others. After each test, `done` gets the object if it failed, and says whether to go
     /// on. Neither may panic.
-    ///
-    /// A test that `is_user_code` runs under no lock. Any other has the lock, so no take misses its object.
     pub(crate) fn sift(
         &self,
-        (age, most): (Age, usize),
-        (mut keep, is_user_code): (impl FnMut(&N) -> bool, bool),
-        mut done: impl FnMut(Option<N>) -> bool,
+        age: Age,
+        most: usize,
+        tester: Tester,
+        mut keep: impl FnMut(&N) -> bool,
+        mut done: impl FnMut(Option<N>) -> ControlFlow<()>,
     ) {
         let Some(objects) = self.depot.generation(age) else { return };
-        let enough = objects.singles().saturating_add(most);
-        // Bounded, because other threads may keep adding batches and taking singles.
-        for _ in 0..objects.len().min(most) {
-            let _roster = self.magazines.lock();
-            if objects.singles() >= enough || !objects.break_batch() {
-                break;
-            }
-        }
+        self.break_batches(objects, most);
         for _ in 0..objects.singles().min(most) {
             step();
-            let roster = (!is_user_code).then(|| self.magazines.lock());
+            let roster = if tester == Tester::Crate { Some(self.magazines.lock()) } else { None };
             let Some(object) = objects.pop() else { break };
             let failed = if keep(&object) {
                 objects.push(object);
@@ -474,7 +589,23 @@ impl<N: Pointer> Cache<N> {
                 Some(object)
             };
             drop(roster);
-            if !done(failed) {
+            if done(failed).is_break() {
+                break;
+            }
+        }
+    }
+
+    /// Turns batches into singles, until there are so many more of those or no batch is left.
+    fn break_batches(&self, objects: &Generation<N>, more: usize) {
+        let enough = objects.singles().saturating_add(more);
+        // Bounded, because other threads may keep adding batches and taking singles.
+        for _ in 0..objects.len().min(more) {
+            let _roster = self.magazines.lock();
+            if objects.singles() >= enough {
+                break;
+            }
+            let has_broken_one = objects.break_batch();
+            if !has_broken_one {
                 break;
             }
         }
@@ -484,7 +615,12 @@ impl<N: Pointer> Cache<N> {
     pub(crate) fn len(&self) -> usize {
         let mut roster = self.magazines.lock();
         self.remove_exited(&mut roster);
-        self.depot.len() + roster.iter().inspect(|_| step()).map(|it| it.count()).sum::<usize>()
+        let mut len = self.depot.len();
+        for magazine in visitors(&roster) {
+            step();
+            len += magazine.count();
+        }
+        len
     }
 
     /// Like `len`, and quicker if the cache is suspended, since its magazines are then as good as empty.
@@ -494,7 +630,7 @@ impl<N: Pointer> Cache<N> {
 
     /// A guess at whether a take would have to steal.
     pub(crate) fn is_dry(&self) -> bool {
-        self.magazines.local().is_none_or(|own| own.height() == 0) && self.depot.len() == 0
+        self.own().is_none_or(|own| own.height() == 0) && self.depot.len() == 0
     }
 
     pub(crate) fn has_stale(&self) -> bool {
@@ -512,24 +648,26 @@ impl<N: Pointer> Cache<N> {
     }
 }
 
+fn locked_own<'a, N: Pointer>(roster: &'a Roster<'_, N>) -> LockedOwner<'a, N> {
+    LockedOwner::new(roster).expect("the caller has a magazine")
+}
+
 impl<N: Pointer> Drop for Cache<N> {
     fn drop(&mut self) {
         // A failed model has taken loom's objects with it.
-        if !(MODEL && std::thread::panicking()) {
-            self.magazines.lock().iter().for_each(|magazine| magazine.wait_for_owner());
+        if MODEL && std::thread::panicking() {
+            return;
+        }
+        for magazine in self.magazines.lock().iter() {
+            magazine.wait_for_owner();
         }
     }
-}
-
-/// Begins a visit to one magazine. `None` if it is out of reach.
-fn visit<'a, N>(magazine: &Member<'a, Magazine<N>>) -> Option<Visit<'a, N>> {
-    magazine::end_private(iter::once(*magazine), |_| true);
-    magazine.visit()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::iter;
     use std::sync::mpsc;
     use std::time::Duration;
 
@@ -540,12 +678,16 @@ mod tests {
         let cache = Cache::new(room, Demand::None, false);
         let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
         let steal = || cache.steal(&mut cache.magazines.lock()).unwrap();
-        (0..3).for_each(|number| put(Box::new(number)));
+        for number in 0..3 {
+            put(Box::new(number));
+        }
         // Each steal leaves a gap, which the next return covers.
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let stolen: Vec<_> = iter::repeat_with(steal).take(rng.usize(1..3)).collect();
-            stolen.into_iter().for_each(|object| cache.shortcut().push(object).unwrap_or_else(put));
+            for object in stolen {
+                cache.shortcut().push(object).unwrap_or_else(put);
+            }
         }
         assert!(quota.left() >= 990, "{} left", quota.left());
         assert_eq!(iter::from_fn(|| cache.take()).count(), 3);

@@ -33,9 +33,10 @@ impl Quota {
     /// Reserves `weight` for each of one to `most` objects, and says for how many.
     fn reserve_some(&self, most: usize, weight: usize) -> Option<usize> {
         let fit = |used: usize| (self.max - used) / weight;
-        let objects = |used| (fit(used) / SHARE).clamp(1, most);
-        let add = |used| (fit(used) > 0).then(|| used + objects(used) * weight);
-        update!(self.used, Relaxed, add).map(objects)
+        let granted = |used| (fit(used) / SHARE).clamp(1, most);
+        let add = |used| if fit(used) > 0 { Some(used + granted(used) * weight) } else { None };
+        let used_before = update!(self.used, Relaxed, add)?;
+        Some(granted(used_before))
     }
 
     fn free(&self, amount: usize) {
@@ -67,11 +68,16 @@ impl Room {
 
     /// Reserves room for one to `most` objects, and says for how many.
     pub(super) fn reserve(&self, most: usize) -> Option<usize> {
-        self.quota().map_or(Some(most), |(quota, weight)| quota.reserve_some(most, weight))
+        match self.quota() {
+            Some((quota, weight)) => quota.reserve_some(most, weight),
+            None => Some(most),
+        }
     }
 
     pub(super) fn free(&self, objects: usize) {
-        if let Some((quota, weight)) = self.quota().filter(|_| objects > 0) {
+        if objects > 0
+            && let Some((quota, weight)) = self.quota()
+        {
             quota.free(objects * weight);
         }
     }

@@ -4,6 +4,7 @@
 //! boxed one by one. They get *cells* in *chunks*, and a chunk is freed with its last cell. Chunks grow
 //! with the number of values, so the first few, like all large ones, have an allocation each.
 
+use super::cell::Shape;
 use crate::sync::capacity;
 use std::alloc::{self, Layout};
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,8 +17,8 @@ const MAX_CHUNK_BYTES: usize = 16 << 10;
 /// A new chunk has a cell for every so many values, which bounds the share of unused cells.
 const GROWTH: usize = capacity(8, 2);
 
-/// Each cell begins a cache line, so that two threads' values never share one.
-pub(super) const LINE: usize = 64;
+// A chunk's word has a bit for each cell.
+const _: () = assert!(MAX_CELLS <= u64::BITS as usize);
 
 /// Dropping it leaks the chunks whose cells have not all been freed.
 pub(super) struct Chunks {
@@ -39,12 +40,13 @@ struct Chunk {
 }
 
 impl Chunks {
-    /// For values of type `V`, which is not zero-sized.
-    pub(super) fn of<V>() -> Self {
-        const { assert!(size_of::<V>() > 0) };
-        let cell = Layout::new::<V>().align_to(LINE).expect("a type is far below the size limit");
-        let (chunks, with_space) = Default::default();
-        Self { cell: cell.pad_to_align(), cells_in_use: 0, chunks, with_space }
+    pub(super) fn new(cell: Shape) -> Self {
+        Self {
+            cell: cell.layout(),
+            cells_in_use: 0,
+            chunks: BTreeMap::new(),
+            with_space: BTreeSet::new(),
+        }
     }
 
     fn layout(&self, cells: usize) -> Layout {
@@ -86,6 +88,7 @@ impl Chunks {
     /// The cell is from this `allocate`, and is not used again.
     pub(super) unsafe fn free(&mut self, cell: NonNull<u8>) {
         self.cells_in_use -= 1;
+        // A cell that is in no chunk has an allocation of its own.
         let (mut start, mut cells) = (cell, 1);
         if let Some((&below, chunk)) = self.chunks.range_mut(..=cell).next_back()
             && let at = (cell.addr().get() - below.addr().get()) / self.cell.size()

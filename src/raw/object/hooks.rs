@@ -1,146 +1,163 @@
-//! The user's closures, fused so that a plain pool makes one indirect call per take and return.
+//! A pool's table of functions: all that the engine does to a value, whose type it does not know.
+//!
+//! The user's closures are fused, so that a plain pool makes one indirect call for a take and a return.
 
-use crate::common::unwind::{self, Payload};
-use std::ptr;
-
-pub(crate) type Action<T> = Box<dyn Fn(&mut T) + Send + Sync>;
-type Sink<T> = Box<dyn Fn(T) + Send + Sync>;
+use super::cell::Address;
+use crate::common::unwind::Payload;
+use crate::raw::erased::Erased;
+use std::alloc::Layout;
 
 /// An object has failed a check, perhaps by a panic. Boxed so that a verdict fits a register.
-pub(crate) struct Rejected(pub(super) Box<Option<Payload>>);
+pub(crate) struct Rejected(Box<Option<Payload>>);
 
-/// A test that never panics. Catching inside the closure costs nothing where the compiler can see that the
-/// user's code cannot panic, and leaves callers no unwinding to prepare for.
+impl Rejected {
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn new(panic: Option<Payload>) -> Self {
+        Self(Box::new(panic))
+    }
+
+    pub(super) fn into_panic(self) -> Option<Payload> {
+        *self.0
+    }
+}
+
+/// A test of one value, which may also change it. It never unwinds, so its callers need not prepare for that.
 ///
 /// It is a `Box<dyn Fn>` with the function's address at hand, which saves a warm return two of its loads.
-pub(super) struct Check<T> {
-    call: unsafe fn(&Self, &mut T) -> Option<Rejected>,
-    closure: Box<dyn Send + Sync>,
+pub(crate) struct Check {
+    call: unsafe fn(&Erased, Address) -> Option<Rejected>,
+    closure: Erased,
 }
 
-impl<T> Check<T> {
-    fn new<F: Fn(&mut T) -> Option<Rejected> + Send + Sync + 'static>(closure: F) -> Self {
-        // SAFETY: only `run` calls this, and with the check whose closure is this `F`.
-        let call = |this: &Self, value: &mut T| unsafe {
-            (*ptr::from_ref(&*this.closure).cast::<F>())(value)
-        };
-        Self { call, closure: Box::new(closure) }
+impl Check {
+    /// # Safety
+    ///
+    /// `call` never unwinds. Any thread may call it with this closure, on the terms of [`Check::run`].
+    #[inline]
+    pub(crate) unsafe fn new(
+        call: unsafe fn(&Erased, Address) -> Option<Rejected>,
+        closure: Erased,
+    ) -> Self {
+        Self { call, closure }
     }
 
+    fn that_always_passes() -> Self {
+        Self { call: |_, _| None, closure: Erased::new(()) }
+    }
+
+    /// # Safety
+    ///
+    /// The caller owns the node at that address, and its value has the type that the check was made for.
     #[inline(always)]
-    pub(super) fn run(&self, value: &mut T) -> Option<Rejected> {
-        // SAFETY: `new` made the two fields together.
-        unsafe { (self.call)(self, value) }
+    pub(super) unsafe fn run(&self, node: Address) -> Option<Rejected> {
+        // SAFETY: as the caller promises, and `new` got the two fields together.
+        unsafe { (self.call)(&self.closure, node) }
     }
 }
 
-fn check<T>(test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Check<T> {
-    Check::new(move |value| match unwind::catch(|| test(value)) {
-        Ok(true) => None,
-        failed => Some(Rejected(Box::new(failed.err()))),
-    })
-}
-
-/// Runs `last`, if there is one, when `first` passes.
-fn then<T: 'static>(first: Option<Check<T>>, last: Option<Check<T>>) -> Option<Check<T>> {
-    match (first, last) {
-        (Some(first), Some(last)) => {
-            Some(Check::new(move |value| first.run(value).or_else(|| last.run(value))))
+/// One check that runs `first` and, if that passes, `second`.
+fn in_turn(first: Option<Check>, second: Option<Check>) -> Option<Check> {
+    unsafe fn run_both(both: &Erased, node: Address) -> Option<Rejected> {
+        // SAFETY: the closure is the pair below, and the terms of `Check::run` hold for each.
+        unsafe {
+            let [first, second] = both.get::<[Check; 2]>();
+            first.run(node).or_else(|| second.run(node))
         }
-        (first, last) => first.or(last),
+    }
+    match (first, second) {
+        (Some(first), Some(second)) => {
+            Some(Check { call: run_both, closure: Erased::new([first, second]) })
+        }
+        (first, second) => first.or(second),
     }
 }
 
-fn passing<T>(action: impl Fn(&mut T)) -> impl Fn(&mut T) -> bool {
-    move |value| {
-        action(value);
-        true
+/// Drops a value where it lies, or moves it to the user's `on_destroy`. `P` is the kind of permit.
+pub(crate) struct Destructor<P> {
+    call: unsafe fn(&Erased, &P, Address),
+    closure: Erased,
+}
+
+impl<P> Destructor<P> {
+    /// # Safety
+    ///
+    /// Any thread may call `call` with this closure, on the terms of [`Destructor::run`].
+    #[inline]
+    pub(crate) unsafe fn new(call: unsafe fn(&Erased, &P, Address), closure: Erased) -> Self {
+        Self { call, closure }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Check::run`]. The permit is the node's, and the value is not used again, even after a panic.
+    pub(super) unsafe fn run(&self, permit: &P, node: Address) {
+        // SAFETY: as the caller promises, and `new` got the two fields together.
+        unsafe { (self.call)(&self.closure, permit, node) }
     }
 }
 
-/// The closures as a builder collects them. A check is made while the closure's type is known, so that
-/// running it is one indirect call.
-pub(crate) struct HooksBuilder<T> {
-    reset: Check<T>,
-    pub(crate) lazy: bool,
-    keep_if: Option<Check<T>>,
+/// The checks as a builder collects them.
+#[derive(Default)]
+pub(crate) struct Checks {
+    pub(crate) reset: Option<Check>,
+    pub(crate) is_reset_lazy: bool,
+    pub(crate) keep_if: Option<Check>,
     /// A driver's own test, which runs before the user's and which no setting replaces.
-    driver_validate: Option<Check<T>>,
-    validate: Option<Check<T>>,
-    on_return: Option<Check<T>>,
-    pub(crate) on_take: Option<Action<T>>,
-    pub(crate) on_destroy: Option<Sink<T>>,
+    pub(crate) driver_validate: Option<Check>,
+    pub(crate) validate: Option<Check>,
+    pub(crate) on_return: Option<Check>,
+    pub(crate) on_take: Option<Check>,
 }
 
+/// The checks as a pool runs them.
 // In this order, so that a return reads only the start.
 #[repr(C)]
-pub(crate) struct Hooks<T> {
+pub(super) struct Fused {
     /// `on_return`, `keep_if` and an eager reset.
-    pub(super) recycle: Check<T>,
-    pub(super) validate: Option<Check<T>>,
-    pub(super) lazy_reset: Option<Check<T>>,
-    pub(super) on_take: Option<Action<T>>,
-    pub(super) on_destroy: Option<Sink<T>>,
+    pub(super) at_return: Check,
+    pub(super) validate: Option<Check>,
+    pub(super) lazy_reset: Option<Check>,
+    pub(super) on_take: Option<Check>,
 }
 
-impl<T> Hooks<T> {
-    pub(super) fn run_at_take(&self) -> bool {
+impl Fused {
+    pub(super) fn any_at_take(&self) -> bool {
         self.validate.is_some() || self.lazy_reset.is_some() || self.on_take.is_some()
     }
 }
 
-impl<T: 'static> HooksBuilder<T> {
-    pub(crate) fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        Self {
-            reset: check(passing(reset)),
-            lazy: false,
-            keep_if: None,
-            driver_validate: None,
-            validate: None,
-            on_return: None,
-            on_take: None,
-            on_destroy: None,
-        }
+/// All that a pool knows of its type.
+pub(crate) struct Hooks<P> {
+    value: Layout,
+    checks: Checks,
+    destructor: Destructor<P>,
+}
+
+impl<P> Hooks<P> {
+    /// # Safety
+    ///
+    /// All three are for one type, which is `Send` and `'static`. That is the type of the pool's values.
+    #[inline]
+    pub(crate) unsafe fn new(value: Layout, checks: Checks, destructor: Destructor<P>) -> Self {
+        Self { value, checks, destructor }
     }
 
-    pub(crate) fn keep_if(&mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) {
-        self.keep_if = Some(check(move |value| test(value)));
+    pub(crate) fn value(&self) -> Layout {
+        self.value
     }
 
-    pub(crate) fn validate(&mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) {
-        self.validate = Some(check(test));
-    }
-
-    #[cfg(feature = "r2d2")]
-    pub(crate) fn driver_validate(
-        &mut self,
-        test: impl Fn(&mut T) -> bool + Send + Sync + 'static,
-    ) {
-        self.driver_validate = Some(check(test));
-    }
-
-    pub(crate) fn on_return(&mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) {
-        self.on_return = Some(check(passing(hook)));
-    }
-
-    /// Like `keep_if` with a reset that does nothing, in one indirect call.
-    pub(crate) fn test_instead_of_reset(
-        &mut self,
-        keep: impl Fn(&mut T) -> bool + Send + Sync + 'static,
-    ) {
-        self.reset = check(keep);
-    }
-
-    pub(crate) fn build(self) -> Hooks<T> {
-        let (eager, lazy) =
-            if self.lazy { (None, Some(self.reset)) } else { (Some(self.reset), None) };
-        let recycle = then(self.on_return, then(self.keep_if, eager));
-        Hooks {
-            recycle: recycle.unwrap_or_else(|| check(|_| true)),
-            validate: then(self.driver_validate, self.validate),
-            lazy_reset: lazy,
-            on_take: self.on_take,
-            on_destroy: self.on_destroy,
-        }
+    pub(super) fn fuse(self) -> (Fused, Destructor<P>) {
+        let Checks { reset, is_reset_lazy, keep_if, driver_validate, validate, on_return, on_take } =
+            self.checks;
+        let (eager_reset, lazy_reset) = if is_reset_lazy { (None, reset) } else { (reset, None) };
+        let at_return = in_turn(on_return, in_turn(keep_if, eager_reset));
+        let fused = Fused {
+            at_return: at_return.unwrap_or_else(Check::that_always_passes),
+            validate: in_turn(driver_validate, validate),
+            lazy_reset,
+            on_take,
+        };
+        (fused, self.destructor)
     }
 }

@@ -1,54 +1,66 @@
-//! The memory of an object, and each step of its life that runs user code.
-//!
-//! A function that holds a `T` by value needs a stack frame that large. So all such are kept out of
-//! line, where a take that only reuses an object never enters them.
+//! An object in its memory, and each step of its life that runs user code.
 
-use super::chunks::{self, Chunks};
-use super::hooks::{Hooks, Rejected};
+use super::cell::{Address, Shape};
+use super::chunks::Chunks;
+use super::hooks::{Destructor, Fused, Hooks, Rejected};
 use super::lifetime::{Birth, Lifetimes};
 use crate::common::stats::Counts;
 use crate::common::unwind::{self, Deferred, Payload};
-use crate::raw::cache::Pointer;
+use crate::raw::pointer::Pointer;
 use crate::sync::{AtomicU64, Mutex, Relaxed};
+use std::alloc::Layout;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
-use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
-/// What all of a pool's objects share.
+/// What all of a pool's objects share. `P` is the kind of permit: a `Pool`'s, or a `KeyedPool`'s.
 // In this order, so that the warm paths read only the start.
 #[repr(C)]
-pub(crate) struct Objects<T, P> {
-    /// Whether an idle object needs `check_out` before it is lent.
-    pub(crate) has_checks: bool,
-    hooks: Hooks<T>,
-    /// Whether there are any decides the layout of `chunks`.
+pub(crate) struct Objects<P> {
+    has_checks: bool,
+    checks: Fused,
+    destructor: Destructor<P>,
+    /// Whether there are any decides the `shape`.
     lifetimes: Option<Box<Lifetimes>>,
+    shape: Shape,
     pub(crate) counts: Counts,
     chunks: Mutex<Chunks>,
-    permits: PhantomData<fn(P) -> P>,
 }
 
-impl<T, P> Objects<T, P> {
-    pub(crate) fn new(hooks: Hooks<T>, lifetimes: Option<Lifetimes>) -> Self {
-        let chunks = match lifetimes {
-            Some(_) => Chunks::of::<Dated<T, P>>(),
-            None => Chunks::of::<Parts<T, P>>(),
+impl<P> Objects<P> {
+    pub(crate) fn new(hooks: Hooks<P>, lifetimes: Option<Lifetimes>) -> Self {
+        let header = match lifetimes {
+            Some(_) => Layout::new::<Dated<P>>(),
+            None => Layout::new::<Header<P>>(),
         };
+        let shape = Shape::new(hooks.value(), header);
+        let (checks, destructor) = hooks.fuse();
         Self {
-            has_checks: hooks.run_at_take() || lifetimes.is_some(),
-            hooks,
+            has_checks: checks.any_at_take() || lifetimes.is_some(),
+            checks,
+            destructor,
             lifetimes: lifetimes.map(Box::new),
+            shape,
             counts: Counts::new(),
-            chunks: Mutex::new(chunks),
-            permits: PhantomData,
+            chunks: Mutex::new(Chunks::new(shape)),
         }
     }
 
+    /// Whether an idle object needs `check_out` before it is lent.
+    #[inline(always)]
+    pub(crate) fn has_checks(&self) -> bool {
+        self.has_checks
+    }
+
+    #[inline]
     pub(crate) fn validates(&self) -> bool {
-        self.hooks.validate.is_some()
+        self.checks.validate.is_some()
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.shape
     }
 
     /// How long it is until any object is too old. `None` without `max_lifetime`.
@@ -63,19 +75,22 @@ impl<T, P> Objects<T, P> {
     }
 }
 
+/// Says which of the handle table's slots a node has: the index plus one.
+pub(crate) type Claim = NonZeroU32;
+
 /// One unit of a pool's size. It keeps the pool's `Objects` alive, so a guard can outlive
 /// its pool, and no take that reuses an object touches a reference count.
 ///
 /// # Safety
 ///
-/// `objects` always gives the same.
-pub(crate) unsafe trait Permit<T>: Sized {
-    fn objects(&self) -> &Objects<T, Self>;
+/// `objects` always gives the same, wherever the permit moves.
+pub(crate) unsafe trait Permit: Sized + Send + Sync {
+    fn objects(&self) -> &Objects<Self>;
 
     /// # Safety
     ///
-    /// The node at this address has had that handle slot, is not in it, and is about to end.
-    unsafe fn give_up_slot(&self, _slot: NonZeroU32, _node: *mut ()) {}
+    /// The node at this address has had that claim, is not in its slot, and is about to end.
+    unsafe fn give_up_slot(&self, _claim: Claim, _node: Address) {}
 
     /// Totals that its object is in besides the pool's.
     fn own_counts(&self) -> Option<&Counts> {
@@ -84,45 +99,38 @@ pub(crate) unsafe trait Permit<T>: Sized {
 
     /// Adds one to a total.
     fn count(&self, total: impl Fn(&Counts) -> &AtomicU64) {
-        count(self, |counts| total(counts).fetch_add(1, Relaxed));
-    }
-
-    fn on_destroy<'a>(&'a self) -> Option<impl FnOnce(T)>
-    where
-        T: 'a,
-    {
-        self.objects().hooks.on_destroy.as_ref()
+        for counts in all_counts(self) {
+            total(counts).fetch_add(1, Relaxed);
+        }
     }
 }
 
-fn count<T>(permit: &impl Permit<T>, change: impl Fn(&Counts) -> u64) {
-    change(&permit.objects().counts);
-    permit.own_counts().map(change);
+fn all_counts(permit: &impl Permit) -> impl Iterator<Item = &Counts> {
+    [&permit.objects().counts].into_iter().chain(permit.own_counts())
 }
 
-/// Owns an object and its permit, in a cell of its pool's chunks.
-pub(crate) struct Node<T, P: Permit<T>>(NonNull<()>, PhantomData<Box<Parts<T, P>>>);
+/// Owns a value and its permit, in a [cell](super::cell) of its pool's chunks.
+pub(crate) struct Node<P: Permit>(NonNull<Header<P>>, PhantomData<Box<P>>);
 
-// SAFETY: it owns its parts, as a `Box` does.
-unsafe impl<T: Send, P: Permit<T> + Send> Send for Node<T, P> {}
-// SAFETY: as above.
-unsafe impl<T: Sync, P: Permit<T> + Sync> Sync for Node<T, P> {}
+// SAFETY: it owns a permit, and a value that `Hooks::new` requires to be `Send`.
+unsafe impl<P: Permit> Send for Node<P> {}
+// SAFETY: `&Node` reaches only the header.
+unsafe impl<P: Permit> Sync for Node<P> {}
 
-/// An object of up to 48 bytes fits in one cache line with the rest.
+/// In a `Pool` it is 16 bytes, so a value of up to 48 shares its cache line.
 #[repr(C)]
-pub(crate) struct Parts<T, P> {
-    pub(crate) value: T,
+struct Header<P> {
     permit: P,
     /// Its place in the handle table, which it keeps between handles.
-    pub(crate) slot: Option<NonZeroU32>,
+    claim: Option<Claim>,
     /// Prewarmed and never taken, so in no need of a reset.
     is_unused: bool,
 }
 
-/// What a cell holds in a pool with `max_lifetime`.
+/// The header in a pool with `max_lifetime`.
 #[repr(C)]
-struct Dated<T, P> {
-    parts: Parts<T, P>,
+struct Dated<P> {
+    header: Header<P>,
     birth: Birth,
 }
 
@@ -135,58 +143,80 @@ pub(crate) enum Origin {
     Attached,
 }
 
-/// Frees a cell when it drops, so also if the object's destructor panics.
-struct FreeOnDrop<'a>(&'a Mutex<Chunks>, NonNull<u8>);
-
-impl Drop for FreeOnDrop<'_> {
-    fn drop(&mut self) {
-        // SAFETY: `Node::end` makes one of these for its own cell, which it does not use afterwards.
-        unsafe { self.0.lock().free(self.1) }
-    }
-}
-
-impl<T, P: Permit<T>> Node<T, P> {
-    /// How far apart the nodes of a chunk usually are.
-    pub(crate) const SPACING: usize = size_of::<Parts<T, P>>().next_multiple_of(chunks::LINE);
-
-    /// Runs no hook.
+impl<P: Permit> Node<P> {
+    /// Makes a node that lacks its value. Runs no hook.
+    ///
+    /// # Safety
+    ///
+    /// The caller writes a value of the pool's type to the cell, before anything else uses or drops the node.
     #[inline(never)]
-    pub(crate) fn new(permit: P, value: T, origin: Origin) -> Self {
-        let Objects { lifetimes, chunks, .. } = permit.objects();
-        permit.count(|it| if origin == Origin::Attached { &it.attached } else { &it.created });
-        let birth = lifetimes.as_ref().map(|all| all.begin());
-        let cell = chunks.lock().allocate();
-        // SAFETY: the cell is new. It has the layout that `Objects::new` chose.
-        unsafe {
-            if let Some(birth) = birth {
-                (&raw mut (*cell.cast::<Dated<T, P>>().as_ptr()).birth).write(birth);
-            }
-            let is_unused = origin == Origin::Prewarmed;
-            cell.cast().write(Parts { value, permit, slot: None, is_unused });
+    pub(crate) unsafe fn allocate(permit: P, origin: Origin) -> Self {
+        let Objects { lifetimes, chunks, shape, .. } = permit.objects();
+        match origin {
+            Origin::Attached => permit.count(|counts| &counts.attached),
+            Origin::Created | Origin::Prewarmed => permit.count(|counts| &counts.created),
         }
-        Self(cell.cast(), PhantomData)
+        let birth = lifetimes.as_ref().map(|lifetimes| lifetimes.begin());
+        let cell = chunks.lock().allocate();
+        // SAFETY: the cell is new. It has the shape that `Objects::new` chose, with room for a birth if there is one.
+        unsafe {
+            let address = cell.add(shape.header_offset());
+            let header = Header { permit, claim: None, is_unused: origin == Origin::Prewarmed };
+            match birth {
+                Some(birth) => address.cast().write(Dated { header, birth }),
+                None => address.cast().write(header),
+            }
+            Self(address.cast(), PhantomData)
+        }
+    }
+
+    #[inline(always)]
+    fn header(&self) -> &Header<P> {
+        // SAFETY: the node owns the header, which `allocate` wrote.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    fn header_mut(&mut self) -> &mut Header<P> {
+        // SAFETY: as in `header`.
+        unsafe { self.0.as_mut() }
     }
 
     #[inline(always)]
     pub(crate) fn permit(&self) -> &P {
-        &self.permit
+        &self.header().permit
     }
 
-    /// What `into_raw` would give. The object is at the same address, since it is the first field.
     #[inline(always)]
-    pub(crate) fn address(&self) -> *mut () {
-        self.0.as_ptr()
+    fn checks(&self) -> &Fused {
+        &self.permit().objects().checks
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self) -> Address {
+        self.0.cast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn claim(&self) -> Option<Claim> {
+        self.header().claim
+    }
+
+    /// # Safety
+    ///
+    /// Its pool's handle table has just given out the claim, for this node.
+    pub(crate) unsafe fn set_claim(&mut self, claim: Claim) {
+        self.header_mut().claim = Some(claim);
     }
 
     /// `None` without `max_lifetime`.
     #[inline]
     fn birth(&self) -> Option<(&Lifetimes, Birth)> {
-        let lifetimes = self.permit.objects().lifetimes.as_ref()?;
-        // SAFETY: with `lifetimes`, `new` wrote it.
-        Some((lifetimes, unsafe { (*self.0.cast::<Dated<T, P>>().as_ptr()).birth }))
+        let lifetimes = self.permit().objects().lifetimes.as_ref()?;
+        // SAFETY: with `lifetimes`, `allocate` wrote it.
+        Some((lifetimes, unsafe { self.0.cast::<Dated<P>>().as_ref() }.birth))
     }
 
-    #[inline(never)]
     pub(crate) fn is_too_old(&self, now: impl FnOnce() -> Instant) -> bool {
         self.birth().is_some_and(|(lifetimes, birth)| lifetimes.is_over(birth, now()))
     }
@@ -194,9 +224,9 @@ impl<T, P: Permit<T>> Node<T, P> {
     /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and its
     /// permit is the error.
     pub(crate) fn check_out(mut self) -> Result<Self, P> {
-        match self.run_checks() {
+        match self.run_take_checks() {
             None => Ok(self.run_on_take()),
-            Some(rejected) => Err(self.destroy_for_permit(*rejected.0)),
+            Some(rejected) => Err(self.destroy_for_permit(rejected.into_panic())),
         }
     }
 
@@ -205,39 +235,58 @@ impl<T, P: Permit<T>> Node<T, P> {
     pub(crate) fn check_out_or_destroy(self) -> Option<Self> {
         // The checks do not unwind. `ManuallyDrop` keeps out the code for that.
         let mut node = ManuallyDrop::new(self);
-        let (rejected, node) = (node.run_checks(), ManuallyDrop::into_inner(node));
+        let rejected = node.run_take_checks();
+        let node = ManuallyDrop::into_inner(node);
         let Some(rejected) = rejected else { return Some(node.run_on_take()) };
         node.reject(rejected);
         None
     }
 
     #[inline(always)]
-    fn run_checks(&mut self) -> Option<Rejected> {
-        if self.permit.objects().lifetimes.is_some() && self.is_too_old(Instant::now) {
-            self.permit.count(|counts| &counts.expired);
-            return Some(Rejected(Box::new(None)));
+    fn run_take_checks(&mut self) -> Option<Rejected> {
+        if self.permit().objects().lifetimes.is_some() && self.expire_if_too_old() {
+            return Some(Rejected::new(None));
         }
-        let Parts { value, permit, is_unused, .. } = &mut **self;
-        let Hooks { validate, lazy_reset, .. } = &permit.objects().hooks;
-        let mut reset = |value| lazy_reset.as_ref().filter(|_| !mem::take(is_unused))?.run(value);
-        let failed = validate.as_ref().and_then(|validate| validate.run(value));
-        failed.inspect(|_| permit.count(|counts| &counts.check_failures)).or_else(|| reset(value))
+        if let Some(validate) = &self.checks().validate
+            // SAFETY: this owns the node, and the check is its own pool's.
+            && let Some(rejected) = unsafe { validate.run(self.address()) }
+        {
+            self.permit().count(|counts| &counts.check_failures);
+            return Some(rejected);
+        }
+        if self.header().is_unused {
+            self.header_mut().is_unused = false;
+            return None;
+        }
+        // SAFETY: as above.
+        unsafe { self.checks().lazy_reset.as_ref()?.run(self.address()) }
+    }
+
+    /// Counts the object as expired if it is too old, and says whether it is.
+    #[inline(never)]
+    fn expire_if_too_old(&self) -> bool {
+        let is_too_old = self.is_too_old(Instant::now);
+        if is_too_old {
+            self.permit().count(|counts| &counts.expired);
+        }
+        is_too_old
     }
 
     /// A take has no other way to fail, so a panic here goes on even while the thread is unwinding.
     #[inline(always)]
     pub(crate) fn run_on_take(self) -> Self {
-        if self.permit.objects().hooks.on_take.is_some() { self.call_on_take() } else { self }
+        if self.checks().on_take.is_some() { self.call_on_take() } else { self }
     }
 
     #[inline(never)]
-    fn call_on_take(mut self) -> Self {
-        let Parts { value, permit, .. } = &mut *self;
-        if let Some(on_take) = &permit.objects().hooks.on_take
-            && let Err(payload) = unwind::catch(|| on_take(value))
+    fn call_on_take(self) -> Self {
+        if let Some(on_take) = &self.checks().on_take
+            // SAFETY: this owns the node, and the hook is its own pool's.
+            && let Some(rejected) = unsafe { on_take.run(self.address()) }
+            && let Some(panic) = rejected.into_panic()
         {
             unwind::ignore(|| self.destroy());
-            std::panic::resume_unwind(payload);
+            std::panic::resume_unwind(panic);
         }
         self
     }
@@ -245,8 +294,8 @@ impl<T, P: Permit<T>> Node<T, P> {
     /// Runs the hooks of a return, and never unwinds. If the object fails them, `reject` it.
     #[inline(always)]
     pub(crate) fn run_return_hooks(&mut self) -> Option<Rejected> {
-        let Parts { value, permit, .. } = &mut **self;
-        permit.objects().hooks.recycle.run(value)
+        // SAFETY: this owns the node, and the hooks are its own pool's.
+        unsafe { self.checks().at_return.run(self.address()) }
     }
 
     /// Runs the hooks of a return. Destroys the object, and gives `None`, if it fails them.
@@ -261,7 +310,7 @@ impl<T, P: Permit<T>> Node<T, P> {
     #[cold]
     #[inline(never)]
     pub(crate) fn reject(self, rejected: Rejected) {
-        let mut panics = Deferred::of(*rejected.0);
+        let mut panics = Deferred::of(rejected.into_panic());
         self.destroy_deferring(&mut panics);
         panics.resume();
     }
@@ -280,12 +329,13 @@ impl<T, P: Permit<T>> Node<T, P> {
 
     /// Like `destroy_deferring`, for an object whose time is up.
     pub(crate) fn expire(self, panics: &mut Deferred) {
-        self.permit.count(|counts| &counts.expired);
+        self.permit().count(|counts| &counts.expired);
         self.destroy_deferring(panics);
     }
 
     /// Destroys an object that has failed a check, perhaps by this panic, so that another can be made.
     #[cold]
+    #[inline(never)]
     pub(crate) fn destroy_for_permit(self, panic: Option<Payload>) -> P {
         let mut panics = Deferred::of(panic);
         let permit = self.destroy_value(&mut panics);
@@ -293,98 +343,69 @@ impl<T, P: Permit<T>> Node<T, P> {
         permit
     }
 
-    /// Gives the object to `on_destroy`, or drops it where it lies. Never panics.
+    /// Gives the value to `on_destroy`, or drops it where it lies. Never panics.
     pub(crate) fn destroy_value(self, panics: &mut Deferred) -> P {
-        self.permit.count(|counts| &counts.destroyed);
-        let dispose = |permit: &P, value: NonNull<T>| match permit.on_destroy() {
-            // SAFETY: `end` leaves the object to this closure.
-            Some(on_destroy) => unsafe { pass_to(on_destroy, value) },
-            // SAFETY: as above.
-            None => unsafe { value.drop_in_place() },
-        };
-        let mut permit = None;
-        panics.run(|| self.end(&mut permit, dispose));
-        permit.expect("it is saved before any user code runs")
+        self.permit().count(|counts| &counts.destroyed);
+        let destructor = &self.permit().objects().destructor;
+        // SAFETY: this owns the node, and the destructor is its own pool's. Only `free` follows.
+        panics.run(|| unsafe { destructor.run(self.permit(), self.address()) });
+        // SAFETY: the value has gone.
+        unsafe { self.free() }
     }
 
-    pub(crate) fn detach(self) -> T {
-        self.permit.count(|counts| &counts.detached);
-        self.into_value()
+    /// Counts the object as one that its holder has taken out of the pool.
+    pub(crate) fn count_as_detached(&self) {
+        self.permit().count(|counts| &counts.detached);
     }
 
-    /// Undoes a `new` for an attached object.
-    pub(crate) fn disown(self) -> T {
-        count(&self.permit, |counts| counts.attached.fetch_sub(1, Relaxed));
-        self.into_value()
+    /// Undoes the count of an object that was attached, and must be handed back after all.
+    pub(crate) fn count_as_never_attached(&self) {
+        for counts in all_counts(self.permit()) {
+            counts.attached.fetch_sub(1, Relaxed);
+        }
     }
 
+    /// Gives back the node's slot, its place among the lifetimes and its cell. Gives the permit.
+    ///
+    /// # Safety
+    ///
+    /// The value has been dropped or moved out.
     #[inline(never)]
-    fn into_value(self) -> T {
-        let mut permit = None;
-        // SAFETY: `end` leaves the object to this closure.
-        let value = self.end(&mut permit, |_, value| unsafe { value.read() });
-        // It can run a waker. If that panics after the `return`, the value leaks.
-        drop(permit);
-        value
-    }
-
-    /// Moves the permit to `save`, has `finish` move or drop the object, and frees the cell.
-    #[inline(always)]
-    fn end<R>(self, save: &mut Option<P>, finish: impl FnOnce(&P, NonNull<T>) -> R) -> R {
+    pub(crate) unsafe fn free(self) -> P {
         let node = ManuallyDrop::new(self);
-        // SAFETY: this owns the node, so no slot does.
-        node.slot.inspect(|&slot| unsafe { node.permit.give_up_slot(slot, node.address()) });
-        node.birth().inspect(|(lifetimes, birth)| lifetimes.end(*birth));
+        if let Some(claim) = node.claim() {
+            // SAFETY: this owns the node, so no slot does.
+            unsafe { node.permit().give_up_slot(claim, node.address()) };
+        }
+        if let Some((lifetimes, birth)) = node.birth() {
+            lifetimes.end(birth);
+        }
         // SAFETY: the node is never dropped, so the permit moves out of it.
-        let permit = &*save.insert(unsafe { (&raw const node.permit).read() });
-        let _cell = FreeOnDrop(&permit.objects().chunks, node.0.cast());
-        finish(permit, node.0.cast())
+        let permit = unsafe { std::ptr::read(node.permit()) };
+        let Objects { chunks, shape, .. } = permit.objects();
+        // SAFETY: that is the cell which `allocate` got from these chunks, and it is not used again.
+        unsafe { chunks.lock().free(node.address().sub(shape.header_offset())) };
+        permit
     }
 }
 
-/// # Safety
-///
-/// The value is the caller's to move.
-#[inline(never)]
-unsafe fn pass_to<T>(hook: impl FnOnce(T), value: NonNull<T>) {
-    // SAFETY: as the caller promises.
-    hook(unsafe { value.read() });
-}
-
-// SAFETY: a cell's address is not null.
-unsafe impl<T, P: Permit<T>> Pointer for Node<T, P> {
+// SAFETY: a header's address is not null.
+unsafe impl<P: Permit> Pointer for Node<P> {
     #[inline(always)]
     fn into_raw(self) -> *mut () {
-        ManuallyDrop::new(self).address()
+        ManuallyDrop::new(self).0.as_ptr().cast()
     }
 
     #[inline(always)]
     unsafe fn from_raw(pointer: *mut ()) -> Self {
         // SAFETY: `into_raw` gives no null.
-        Self(unsafe { NonNull::new_unchecked(pointer) }, PhantomData)
+        Self(unsafe { NonNull::new_unchecked(pointer.cast()) }, PhantomData)
     }
 }
 
-impl<T, P: Permit<T>> Deref for Node<T, P> {
-    type Target = Parts<T, P>;
-
-    #[inline(always)]
-    fn deref(&self) -> &Parts<T, P> {
-        // SAFETY: the node owns the parts, which `new` wrote.
-        unsafe { self.0.cast().as_ref() }
-    }
-}
-
-impl<T, P: Permit<T>> DerefMut for Node<T, P> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Parts<T, P> {
-        // SAFETY: as in `deref`.
-        unsafe { self.0.cast().as_mut() }
-    }
-}
-
-/// Only unwinding gets here, a take that is cancelled, and what a closed pool's waiters and handles had.
-impl<T, P: Permit<T>> Drop for Node<T, P> {
+/// A node is normally returned or destroyed by name. It is simply dropped during a panic, when a take is cancelled,
+/// and when the pool closes.
+impl<P: Permit> Drop for Node<P> {
     #[inline(always)]
     fn drop(&mut self) {
         Self(self.0, PhantomData).destroy();

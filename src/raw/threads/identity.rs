@@ -103,7 +103,9 @@ impl Record {
         // thread's values, which it can no longer find.
         thread.number.turn.fetch_add(1, Release);
         let jobs = thread.exit_jobs.lock().take();
-        jobs.into_iter().flatten().for_each(unwind::ignore);
+        for job in jobs.unwrap_or_default() {
+            unwind::ignore(job);
+        }
         if MODEL {
             // An allocator orders the reuse of an address after its release, but loom cannot see that.
             mem::forget(thread);
@@ -135,9 +137,13 @@ fn current() -> Option<Arc<Thread>> {
         call_at_exit(Some(|| _ = RECORD.try_with(Record::end)));
         Thread::with_lowest_number()
     };
-    let record = |record: &Record| Arc::clone(record.0.borrow_mut().get_or_insert_with(begin));
-    let named = |name: &Cell<Name>| RECORD.try_with(record).ok().inspect(|it| name.set(it.name()));
-    NAME.try_with(named).ok()?
+    let get = |record: &Record| Arc::clone(record.0.borrow_mut().get_or_insert_with(begin));
+    let get_and_name = |name: &Cell<Name>| {
+        let thread = RECORD.try_with(get).ok()?;
+        name.set(thread.name());
+        Some(thread)
+    };
+    NAME.try_with(get_and_name).ok()?
 }
 
 /// The threads as one copy of the crate knows them.
@@ -153,5 +159,5 @@ pub(super) static THIS_COPY: Threads = Threads { name, current };
 
 /// A small number that tends to differ from other threads'.
 pub(crate) fn thread_number() -> usize {
-    (current().map(|thread| thread.number.value)).unwrap_or(0)
+    current().map_or(0, |thread| thread.number.value)
 }

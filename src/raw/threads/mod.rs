@@ -64,7 +64,9 @@ pub(crate) struct Entry<V> {
     value: AtomicPtr<V>,
 }
 
-const _: () = assert!(size_of::<Entry<()>>() == Name::STRIDE);
+// A lookup counts in bytes from the head, so the entries must lie side by side, with no padding between lines.
+const _: () = assert!(size_of::<Entry<()>>() == Name::STRIDE && Name::STRIDE.is_power_of_two());
+const _: () = assert!(size_of::<OwnLines<[Entry<()>; LINE]>>() == LINE * Name::STRIDE);
 
 /// A head, and then a power of two of entries. The head's `owner` is the mask: the offset of the last.
 struct Table<V>(Vec<OwnLines<[Entry<V>; LINE]>>);
@@ -80,6 +82,10 @@ struct Owned<V>(NonNull<OwnLines<V>>);
 unsafe impl<V: Send> Send for Owned<V> {}
 
 impl<V> Owned<V> {
+    fn new(value: V) -> Self {
+        Self(NonNull::from(Box::leak(Box::new(OwnLines(value)))))
+    }
+
     fn get(&self) -> &V {
         // SAFETY: the value lives until `self` drops.
         unsafe { &self.0.as_ref().0 }
@@ -99,16 +105,22 @@ global! { fn empty_table() -> Table<()> = Table::new(1); }
 
 impl<V> Table<V> {
     fn new(length: usize) -> Self {
+        assert!(length.is_power_of_two());
         let entry =
             |_| Entry { owner: AtomicUsize::new(0), value: AtomicPtr::new(ptr::null_mut()) };
         let lines = iter::repeat_with(|| OwnLines(array::from_fn(entry)));
         let table = Self(lines.take(length / LINE + 1).collect());
-        table.0[0].0[0].owner.store((length - 1) * Name::STRIDE, Relaxed);
+        table.mask_cell().store((length - 1) * Name::STRIDE, Relaxed);
         table
     }
 
+    fn mask_cell(&self) -> &AtomicUsize {
+        let OwnLines(first_line) = &self.0[0];
+        &first_line[0].owner
+    }
+
     fn mask(&self) -> usize {
-        load_own(&self.0[0].0[0].owner)
+        load_own(self.mask_cell())
     }
 
     fn head(&self) -> *mut Entry<V> {
@@ -121,7 +133,11 @@ impl<V> Table<V> {
     }
 
     /// False if another thread has the entry.
-    fn insert(&self, (thread, value): &(Arc<Thread>, Owned<V>)) -> bool {
+    ///
+    /// # Safety
+    ///
+    /// The value stays until its thread has exited, and the entry is cleared before the record is let go.
+    unsafe fn insert(&self, (thread, value): &(Arc<Thread>, Owned<V>)) -> bool {
         let entry = self.entry(thread.name());
         let is_free = entry.owner.load(Relaxed) == 0;
         if is_free {
@@ -148,11 +164,15 @@ impl<V> Entry<V> {
     /// The value, if the entry is this thread's. In a plugin, no entry of its host's is.
     #[inline(always)]
     pub(crate) fn local(&self) -> Option<Local<'_, V>> {
-        self.local_of(identity::name())
+        // SAFETY: it is this thread's name.
+        unsafe { self.local_of(identity::name()) }
     }
 
+    /// # Safety
+    ///
+    /// The name is the calling thread's, in any copy of the crate.
     #[inline(always)]
-    fn local_of(&self, this_thread: Name) -> Option<Local<'_, V>> {
+    unsafe fn local_of(&self, this_thread: Name) -> Option<Local<'_, V>> {
         if self.owner.load(Relaxed) != this_thread.address {
             unlikely();
             return None;
@@ -195,8 +215,8 @@ impl<V> PerThread<V> {
     #[inline]
     pub(crate) fn local(&self) -> Option<Local<'_, V>> {
         let name = (self.threads.name)();
-        // SAFETY: tables last as long as `self`.
-        unsafe { Entry::after(self.head(), name, None) }.local_of(name)
+        // SAFETY: tables last as long as `self`, and it is this thread's name.
+        unsafe { Entry::after(self.head(), name, None).local_of(name) }
     }
 
     /// This thread's value, as `Roster::local_or` gives it. It locks only to make one.
@@ -230,9 +250,9 @@ impl<'a, V> Roster<'a, V> {
         values.map(move |(thread, value)| Member { value: value.get(), thread, threads })
     }
 
-    /// This thread's value, if it has one, with the proof that no other thread is looking at it.
-    pub(crate) fn alone(&self) -> Option<Alone<'_, V>> {
-        self.container.local().map(Alone)
+    /// This thread's value, if it has one.
+    pub(crate) fn local(&self) -> Option<Local<'a, V>> {
+        self.container.local()
     }
 
     /// This thread's value, made on first use, after a `remove_exited`. `None` late in the thread's exit.
@@ -241,32 +261,45 @@ impl<'a, V> Roster<'a, V> {
         make: impl FnOnce() -> V,
         last_look: impl FnMut(Member<'_, V>),
     ) -> Option<Local<'a, V>> {
-        self.container.local().or_else(|| {
-            let thread = (self.container.threads.current)()?;
-            self.remove_exited(last_look);
-            let new = (thread, Owned(NonNull::from(Box::leak(Box::new(OwnLines(make()))))));
-            let fits = self.locked.tables.last().is_some_and(|table| table.insert(&new));
-            self.locked.values.push(new);
-            if !fits {
-                self.grow();
-            }
-            self.container.local()
-        })
+        if let Some(own) = self.local() {
+            return Some(own);
+        }
+        let thread = (self.container.threads.current)()?;
+        self.remove_exited(last_look);
+        let value = Owned::new(make());
+        let Locked { tables, values } = &mut *self.locked;
+        values.push((thread, value));
+        let fits = match tables.last() {
+            // SAFETY: the value is in `values`, which only `remove_exited` takes it from.
+            Some(table) => unsafe { table.insert(&values[values.len() - 1]) },
+            None => false,
+        };
+        if !fits {
+            self.grow();
+        }
+        self.local()
     }
 
     /// Doubles the table until each thread has an entry of its own. That ends, because the numbers of
     /// threads that have not exited differ.
     fn grow(&mut self) {
         let Locked { tables, values } = &mut *self.locked;
-        let shortest = tables.last().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
-        let mut longer = (0..).map(|doublings| Table::new(shortest << doublings));
-        tables.extend(longer.find(|table| values.iter().all(|value| table.insert(value))));
-        if let Some(table) = tables.last() {
-            // Release: pairs with the Acquire in `PerThread::head`; publishes the table.
-            self.container.table.store(table.head(), Release);
-            // Release: pairs with the Acquire in `PerThread::entry`; publishes a table that long.
-            self.container.mask.store(table.mask(), Release);
-        }
+        let mut length = tables.last().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
+        let table = loop {
+            let table = Table::new(length);
+            // SAFETY: as in `local_or`.
+            let all_fit = values.iter().all(|value| unsafe { table.insert(value) });
+            if all_fit {
+                break table;
+            }
+            length *= 2;
+        };
+        let (head, mask) = (table.head(), table.mask());
+        tables.push(table);
+        // Release: pairs with the Acquire in `PerThread::head`; publishes the table.
+        self.container.table.store(head, Release);
+        // Release: pairs with the Acquire in `PerThread::entry`; publishes a table that long.
+        self.container.mask.store(mask, Release);
     }
 
     /// Drops the values of threads that have exited, each after a `last_look`.
@@ -274,9 +307,12 @@ impl<'a, V> Roster<'a, V> {
         let (Locked { tables, values }, threads) = (&mut *self.locked, self.container.threads);
         for (thread, value) in values.extract_if(.., |(thread, _)| thread.has_exited()) {
             // Old tables too, since a guard can still point into one.
-            let entries = tables.iter().map(|table| &table.entry(thread.name()).owner);
-            let owned = entries.filter(|owner| owner.load(Relaxed) == thread.name().address);
-            owned.for_each(|owner| owner.store(0, Relaxed));
+            for table in tables.iter() {
+                let owner = &table.entry(thread.name()).owner;
+                if owner.load(Relaxed) == thread.name().address {
+                    owner.store(0, Relaxed);
+                }
+            }
             last_look(Member { value: value.get(), thread: &thread, threads });
         }
         values.shrink_to(4 * values.len().max(1));
@@ -310,17 +346,6 @@ impl<V> Deref for Local<'_, V> {
     }
 }
 
-/// This thread's value, while it holds the lock.
-pub(crate) struct Alone<'a, V>(Local<'a, V>);
-
-impl<'a, V> Deref for Alone<'a, V> {
-    type Target = Local<'a, V>;
-
-    fn deref(&self) -> &Local<'a, V> {
-        &self.0
-    }
-}
-
 /// Any thread's value, while this thread holds the lock.
 pub(crate) struct Member<'a, V> {
     value: &'a V,
@@ -333,7 +358,7 @@ impl<'a, V> Member<'a, V> {
         self.value
     }
 
-    pub(crate) fn thread(&self) -> &Arc<Thread> {
+    pub(crate) fn thread(&self) -> &'a Thread {
         self.thread
     }
 

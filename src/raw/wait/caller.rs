@@ -86,8 +86,10 @@ impl Blocking {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let start =
-            || (self.timeout != Duration::MAX).then(Instant::now)?.checked_add(self.timeout);
+        let start = || match self.timeout {
+            Duration::MAX => None,
+            timeout => Instant::now().checked_add(timeout),
+        };
         *self.deadline.get_or_init(start)
     }
 
@@ -102,9 +104,14 @@ impl Blocking {
         let mut has_rung = has_rung.lock();
         loop {
             let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                return false;
+            }
+            if *has_rung {
+                *has_rung = false;
+                return true;
+            }
             has_rung = match left {
-                Some(Duration::ZERO) => return false,
-                _ if std::mem::take(&mut *has_rung) => return true,
                 Some(left) => {
                     bell.wait_timeout(has_rung, left).unwrap_or_else(PoisonError::into_inner).0
                 }

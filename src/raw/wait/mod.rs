@@ -89,7 +89,7 @@ pub(crate) struct Ticket<'a, S: Supply> {
 
 enum Attempt<G> {
     Granted(G),
-    Nothing { is_strict: bool },
+    Nothing { may_overtake: bool },
 }
 
 impl<'a, S: Supply> Ticket<'a, S> {
@@ -147,28 +147,35 @@ impl<'a, S: Supply> Ticket<'a, S> {
     }
 
     fn join(&mut self, caller: Caller<'_>) -> Poll<Result<S::Grant, TakeError>> {
-        let mut began = None;
+        let mut yielded_at = None;
         // Most takes get something at once. So the first try has no way to wait, which would cost a waker
         // and a read of the clock.
-        if caller.may_sleep() || !self.supply.seems_exhausted() || !caller.can_wait() {
-            match self.attempt(caller, None)? {
+        // A task that is all but sure to wait skips it, and so locks only once.
+        let is_task = caller.can_wait() && !caller.may_sleep();
+        let skips_first_try = is_task && self.supply.seems_exhausted();
+        if !skips_first_try {
+            let may_overtake = match self.attempt(caller, None)? {
                 Attempt::Granted(grant) => return Poll::Ready(Ok(grant)),
-                Attempt::Nothing { .. } if !caller.can_wait() => return Poll::Pending,
-                Attempt::Nothing { is_strict: false } if caller.may_sleep() && !self.is_ahead => {
-                    began = Some(Moment::now());
-                    caller.start_clock();
-                    thread::yield_now();
-                }
-                Attempt::Nothing { .. } => {}
+                Attempt::Nothing { may_overtake } => may_overtake,
+            };
+            if !caller.can_wait() {
+                return Poll::Pending;
+            }
+            let gives_way_first = may_overtake && caller.may_sleep() && !self.is_ahead;
+            if gives_way_first {
+                yielded_at = Some(Moment::now());
+                caller.start_clock();
+                thread::yield_now();
             }
         }
+
         let now = Moment::now();
-        if let Attempt::Granted(grant) =
-            self.attempt(caller, caller.wake().map(|wake| (wake, now)))?
-        {
+        let wait = caller.wake().map(|wake| (wake, now));
+        if let Attempt::Granted(grant) = self.attempt(caller, wait)? {
             return Poll::Ready(Ok(grant));
         }
-        self.queued_at = began.or(self.queued_at);
+        // The yield counts as part of the wait.
+        self.queued_at = yielded_at.or(self.queued_at);
         Poll::Pending
     }
 
@@ -186,12 +193,19 @@ impl<'a, S: Supply> Ticket<'a, S> {
             return Ok(Attempt::Granted(grant));
         }
         let mut state = supply.lock();
-        let claimed = supply.claim(&mut state, ask, self.has_waited())?;
+        let mut grant = supply.claim(&mut state, ask, self.has_waited())?;
         let queue = S::queue(&mut state);
         let patience = queue.patience(caller.may_sleep());
-        let overtake = || queue.overtake(patience?, |grant| S::will_do(ask, grant));
-        if let Some(grant) = claimed.or_else(overtake) {
-            unwind::ignore(|| (supply.unlock(state), drop(wait)).0);
+        if grant.is_none()
+            && let Some(patience) = patience
+        {
+            grant = queue.overtake(patience, |grant| S::will_do(ask, grant));
+        }
+        if let Some(grant) = grant {
+            unwind::ignore(|| {
+                supply.unlock(state);
+                drop(wait);
+            });
             return Ok(Attempt::Granted(grant));
         }
         if let Some((wake, now)) = wait {
@@ -201,7 +215,7 @@ impl<'a, S: Supply> Ticket<'a, S> {
             self.queued_at = Some(now);
         }
         supply.unlock(state);
-        Ok(Attempt::Nothing { is_strict: patience.is_none() })
+        Ok(Attempt::Nothing { may_overtake: patience.is_some() })
     }
 
     #[inline]
@@ -214,7 +228,8 @@ impl<'a, S: Supply> Ticket<'a, S> {
         let waited = queued_at.elapsed();
         let collect = |wake: &mut _| S::queue(&mut self.supply.lock()).collect(place, wake, waited);
         // A take is nearly always polled because it has been served, and then needs no new waker.
-        let (mut collected, mut wake) = (collect(&mut None), None);
+        let mut wake = None;
+        let mut collected = collect(&mut wake);
         if let Collected::NotYet = collected {
             wake = caller.wake();
             collected = collect(&mut wake);
@@ -232,7 +247,9 @@ impl<'a, S: Supply> Ticket<'a, S> {
 
     #[inline]
     fn leave_if_queued(&mut self, has_given_up: bool) {
-        if let Some((place, queued_at)) = self.place.zip(self.queued_at.take()) {
+        if let Some(queued_at) = self.queued_at.take()
+            && let Some(place) = self.place
+        {
             self.leave(place, queued_at, has_given_up);
         }
     }
@@ -244,7 +261,9 @@ impl<'a, S: Supply> Ticket<'a, S> {
         let (wake, grant) = S::queue(&mut state).cancel(place, waited, has_given_up);
         unwind::Deferred::scope(|panics| {
             panics.run(|| self.supply.unlock(state));
-            panics.run(|| grant.map(|grant| self.supply.give_back(grant)));
+            if let Some(grant) = grant {
+                panics.run(|| self.supply.give_back(grant));
+            }
             panics.run(|| drop(wake));
         });
     }

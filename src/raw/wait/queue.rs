@@ -122,9 +122,14 @@ pub(super) enum Collected<G> {
 
 impl<A: Copy, G> Queue<A, G> {
     pub(crate) fn new(overtaking: Option<Duration>) -> Self {
-        let (fixed, others, served, waits, wait_time, timeouts) = Default::default();
-        let waiting = Lines { len: 0, fixed, others };
-        Self { waiting, served, overtaking, waits, wait_time, timeouts }
+        Self {
+            waits: 0,
+            served: Line::default(),
+            wait_time: Duration::ZERO,
+            waiting: Lines { len: 0, fixed: Default::default(), others: BTreeMap::new() },
+            overtaking,
+            timeouts: 0,
+        }
     }
 
     pub(crate) fn len_of(&self, line: usize) -> usize {
@@ -198,7 +203,8 @@ impl<A: Copy, G> Queue<A, G> {
     pub(crate) fn wake_one(&mut self) -> Option<Wake> {
         let mut firsts =
             self.waiting.fixed.iter_mut().flat_map(|line| line.values_mut().take(FIRST_FEW));
-        firsts.find_map(|waiter| waiter.wake.take())
+        let asleep = firsts.find(|waiter| waiter.wake.is_some())?;
+        asleep.wake.take()
     }
 
     /// Wakes those in the fixed lines that have waited so long, and says how soon the next will have.
@@ -215,7 +221,9 @@ impl<A: Copy, G> Queue<A, G> {
 
     /// Ends every wait, and gives what had yet to be collected.
     pub(crate) fn dismiss_all(&mut self, woken: &mut Woken) -> Vec<G> {
-        self.waiting.take_all().for_each(|it| woken.add(it.wake));
+        for waiter in self.waiting.take_all() {
+            woken.add(waiter.wake);
+        }
         self.served.take_all().map(|(_, served)| served.grant).collect()
     }
 
@@ -249,7 +257,10 @@ impl<A: Copy, G> Queue<A, G> {
         let passed = self.waiting.fixed.iter().chain(self.waiting.others.get(&youngest.line));
         let firsts = passed.filter_map(Line::first).map(|(_, waiter)| waiter.since);
         let since = firsts.fold(youngest.since, Moment::min);
-        let served = (since.elapsed() < patience).then(|| self.served.remove(turn))??;
+        if since.elapsed() >= patience {
+            return None;
+        }
+        let served = self.served.remove(turn)?;
         Some(served.take_back(turn, &mut self.waiting))
     }
 
@@ -289,7 +300,10 @@ impl<A: Copy, G> Queue<A, G> {
         self.wait_time = self.wait_time.saturating_add(waited);
         let waiter = self.waiting.remove(place);
         let served = self.served.remove(place.turn);
-        self.timeouts += u64::from(has_given_up && (waiter.is_some() || served.is_some()));
+        let was_here = waiter.is_some() || served.is_some();
+        if has_given_up && was_here {
+            self.timeouts += 1;
+        }
         (waiter.and_then(|waiter| waiter.wake), served.map(|served| served.grant))
     }
 }
@@ -297,21 +311,26 @@ impl<A: Copy, G> Queue<A, G> {
 /// Those to wake once the lock has been released, since a waker is user code. One needs no allocation.
 #[derive(Default)]
 #[must_use]
-pub(crate) struct Woken(Option<Wake>, Vec<Wake>);
+pub(crate) struct Woken {
+    first: Option<Wake>,
+    rest: Vec<Wake>,
+}
 
 impl Woken {
     pub(crate) fn add(&mut self, wake: Option<Wake>) {
-        match self.0 {
-            None => self.0 = wake,
-            Some(_) => self.1.extend(wake),
+        match self.first {
+            None => self.first = wake,
+            Some(_) => self.rest.extend(wake),
         }
     }
 
     /// Wakes them all, even if one panics.
     #[inline]
     pub(crate) fn wake(self, panics: &mut Deferred) {
-        let Some(first) = self.0 else { return };
+        let Some(first) = self.first else { return };
         panics.run(|| first.wake());
-        self.1.into_iter().for_each(|wake| _ = panics.run(|| wake.wake()));
+        for wake in self.rest {
+            panics.run(|| wake.wake());
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::common::error::ResizeError;
 
-pub(crate) struct Ledger {
+pub(super) struct Ledger {
     /// The permits that are out: one for each object that exists, or is being made or destroyed.
     size: usize,
     max_size: Option<usize>,
@@ -14,7 +14,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(max_size: Option<usize>) -> Self {
+    pub(super) fn new(max_size: Option<usize>) -> Self {
         Self { size: 0, max_size, condemned: 0, is_closed: false }
     }
 
@@ -22,15 +22,15 @@ impl Ledger {
         if self.is_closed { 0 } else { self.max_size.unwrap_or(usize::MAX) }
     }
 
-    pub(crate) fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.size
     }
 
-    pub(crate) fn max_size(&self) -> Option<usize> {
+    pub(super) fn max_size(&self) -> Option<usize> {
         self.max_size
     }
 
-    pub(crate) fn set_max_size(&mut self, objects: usize) -> Result<(), ResizeError> {
+    pub(super) fn set_max_size(&mut self, objects: usize) -> Result<(), ResizeError> {
         let max_size = self.max_size.as_mut().ok_or(ResizeError::Uncapped)?;
         if objects == 0 {
             return Err(ResizeError::Zero);
@@ -39,44 +39,46 @@ impl Ledger {
         Ok(())
     }
 
-    pub(crate) fn close(&mut self) {
+    pub(super) fn close(&mut self) {
         self.is_closed = true;
     }
 
-    pub(crate) fn is_drained(&self) -> bool {
+    pub(super) fn is_drained(&self) -> bool {
         self.is_closed && self.size == 0
     }
 
-    pub(crate) fn has_room(&self) -> bool {
+    pub(super) fn has_room(&self) -> bool {
         self.size < self.limit()
     }
 
     /// Counts one more permit, if the limit allows.
-    pub(crate) fn reserve(&mut self) -> bool {
+    pub(super) fn reserve(&mut self) -> bool {
         let has_room = self.has_room();
-        self.size += usize::from(has_room);
+        if has_room {
+            self.size += 1;
+        }
         has_room
     }
 
-    pub(crate) fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         self.size -= 1;
     }
 
     /// If so, no new object may be begun, even with a permit.
-    pub(crate) fn is_over_limit(&self) -> bool {
+    pub(super) fn is_over_limit(&self) -> bool {
         self.size > self.limit()
     }
 
     /// Whether the next object to come free must be destroyed.
-    pub(crate) fn has_surplus(&self) -> bool {
+    pub(super) fn has_surplus(&self) -> bool {
         self.is_closed || self.size - self.condemned > self.limit()
     }
 
-    pub(crate) fn condemn(&mut self) {
+    pub(super) fn condemn(&mut self) {
         self.condemned += 1;
     }
 
-    pub(crate) fn release_condemned(&mut self) {
+    pub(super) fn release_condemned(&mut self) {
         self.condemned -= 1;
         self.release();
     }

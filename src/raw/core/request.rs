@@ -1,33 +1,50 @@
 //! A take that its thread's magazine could not serve: it gets a grant, checks it, and tries again if
 //! that fails.
 
-use super::core::{Core, Grant, Permit, Wants};
+use super::{Core, Grant, Permit, Wants};
 use crate::common::error::TakeError;
 use crate::raw::wait::{self, Caller, Ticket};
+use std::future::poll_fn;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
 /// Dropping it passes on whatever it has been given.
-pub(crate) struct Request<'a, T> {
-    core: &'a Core<T>,
+pub(crate) struct Request<'a> {
+    core: &'a Core,
     wants: Wants,
-    ticket: Ticket<'a, Core<T>>,
+    ticket: Ticket<'a, Core>,
     /// The permit of an object that has failed a check. The take keeps it until it has something else or
     /// is in the queue, so that no later take gets ahead.
-    spare: Option<Permit<T>>,
+    spare: Option<Permit>,
 }
 
-impl<'a, T> Request<'a, T> {
+impl<'a> Request<'a> {
     #[inline]
-    pub(crate) fn new(core: &'a Core<T>, wants: Wants) -> Self {
+    pub(crate) fn new(core: &'a Core, wants: Wants) -> Self {
         Self { core, wants, ticket: Ticket::new(core, wants), spare: None }
     }
 
-    pub(super) fn try_now(mut self) -> Result<Grant<T>, TakeError> {
-        wait::try_now(|caller| self.poll(caller))
+    /// Runs the whole take. With no timeout, it does not wait at all.
+    #[inline(never)]
+    pub(crate) fn run(
+        core: &Core,
+        wants: Wants,
+        timeout: Option<Duration>,
+    ) -> Result<Grant, TakeError> {
+        let mut request = Request::new(core, wants);
+        match timeout {
+            Some(timeout) => request.block(timeout),
+            None => wait::try_now(|caller| request.poll(caller)),
+        }
     }
 
-    pub(super) fn block(mut self, timeout: Duration) -> Result<Grant<T>, TakeError> {
+    /// Runs the whole take, as a task.
+    pub(crate) async fn run_async(core: &Core, wants: Wants) -> Result<Grant, TakeError> {
+        let mut request = Request::new(core, wants);
+        poll_fn(|context| request.poll(Caller::Task(context.waker()))).await
+    }
+
+    fn block(&mut self, timeout: Duration) -> Result<Grant, TakeError> {
         wait::block_on(timeout, |caller| {
             // The time that checks take counts too.
             if self.core.objects().validates() {
@@ -40,18 +57,19 @@ impl<'a, T> Request<'a, T> {
     /// Changes what it can use. If that differs, it leaves the queue, but keeps its turn for the next poll.
     #[inline]
     pub(crate) fn want(&mut self, wants: Wants) {
-        if std::mem::replace(&mut self.wants, wants) != wants {
+        if self.wants != wants {
+            self.wants = wants;
             self.ticket.ask_for(wants);
         }
     }
 
     #[inline]
-    pub(crate) fn ticket(&mut self) -> &mut Ticket<'a, Core<T>> {
+    pub(crate) fn ticket(&mut self) -> &mut Ticket<'a, Core> {
         &mut self.ticket
     }
 
     /// Gives an object that has passed its checks, or a permit to make one.
-    pub(crate) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Grant<T>, TakeError>> {
+    pub(crate) fn poll(&mut self, caller: Caller<'_>) -> Poll<Result<Grant, TakeError>> {
         loop {
             let grant = match self.spare.take() {
                 Some(spare) => self.replace(spare, caller),
@@ -59,7 +77,7 @@ impl<'a, T> Request<'a, T> {
             };
             if grant.is_pending() {
                 // This thread may be about to wait for objects that only it can reach.
-                self.core.answer_visitor();
+                self.core.bring_magazine_into_reach();
             }
             match ready!(grant)? {
                 Grant::Object(node) => match node.check_out() {
@@ -72,11 +90,7 @@ impl<'a, T> Request<'a, T> {
     }
 
     /// Another idle object, or else the spare permit, or else a place near the front of the queue.
-    fn replace(
-        &mut self,
-        spare: Permit<T>,
-        caller: Caller<'_>,
-    ) -> Poll<Result<Grant<T>, TakeError>> {
+    fn replace(&mut self, spare: Permit, caller: Caller<'_>) -> Poll<Result<Grant, TakeError>> {
         let is_late = caller.is_late();
         let grant = if !is_late && let Some(node) = self.core.find_object() {
             Poll::Ready(Ok(Grant::Object(node)))

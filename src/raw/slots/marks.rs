@@ -8,7 +8,10 @@
 use crate::sync::{AtomicU64, Relaxed, SeqCst, capacity, fence, update};
 
 /// Pages in a group.
-pub(super) const GROUP: usize = capacity(32, 2);
+pub(crate) const GROUP: usize = capacity(32, 2);
+
+// A word has two bits for each page.
+const _: () = assert!(GROUP <= 32);
 
 /// A bit for each marked page, and above those a bit for each page in doubt.
 #[repr(align(64))]
@@ -51,7 +54,8 @@ impl Marks {
         let (marked, in_doubt) = (1 << (page % GROUP), 1 << (page % GROUP + 32));
         let doubt =
             |bits| (bits & (marked | in_doubt) == marked).then_some(bits ^ (marked | in_doubt));
-        if update!(self.0, Relaxed, doubt).is_some() {
+        let has_put_in_doubt = update!(self.0, Relaxed, doubt).is_some();
+        if has_put_in_doubt {
             // SeqCst: pairs with the fence in `mark_around`.
             fence(SeqCst);
             if !is_empty() {

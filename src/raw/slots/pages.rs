@@ -6,83 +6,109 @@
 use super::marks::{GROUP, Marks};
 use super::prefetch::prefetch;
 use super::slot::Slot;
-use crate::pool::Node;
+use crate::raw::object::cell::{Address, Shape};
 use crate::sync::{Acquire, AtomicPtr, AtomicU64, Hint, Mutex, Relaxed, Release};
 use crate::sync::{capacity, load_exclusive};
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 use std::{array, iter, ptr};
 
 /// Slots in a page.
-pub(super) const PAGE: usize = capacity(64, 2);
+pub(crate) const PAGE: usize = capacity(64, 2);
+
+// A page's word has a bit for each slot.
+const _: () = assert!(PAGE <= u64::BITS as usize);
 
 // Aligned, so that a busy slot shares its cache line with no other allocation.
 #[repr(C, align(64))]
-pub(super) struct Page<T> {
-    pub(super) slots: [Slot<T>; PAGE],
+pub(super) struct Page {
+    pub(super) slots: [Slot; PAGE],
     /// A bit for each slot that a node has the claim to, or that has had its last generation.
     /// It is used under the lock of the claims.
     claimed: AtomicU64,
 }
 
-impl<T> Page<T> {
+impl Page {
     const FULL: u64 = u64::MAX >> (u64::BITS as usize - PAGE);
 
     /// Claims the first free slot that has a generation left, and gives its place.
-    pub(super) fn claim(&self) -> Option<usize> {
-        let first_free = || {
-            let claimed = Some(self.claimed.load(Relaxed)).filter(|&bits| bits != Self::FULL)?;
-            self.claimed.store(claimed | (claimed + 1), Relaxed);
-            Some(claimed.trailing_ones() as usize)
-        };
-        iter::from_fn(first_free).find(|&at| self.slots[at].generation() < u32::MAX)
+    ///
+    /// # Safety
+    ///
+    /// The caller has the lock of the claims.
+    pub(super) unsafe fn claim(&self) -> Option<usize> {
+        loop {
+            let claimed = self.claimed.load(Relaxed);
+            if claimed == Self::FULL {
+                return None;
+            }
+            let at = claimed.trailing_ones() as usize;
+            // A slot with no generation left gets its bit too, so that it is passed over from now on.
+            self.claimed.store(claimed | 1 << at, Relaxed);
+            if self.slots[at].generation() < u32::MAX {
+                return Some(at);
+            }
+        }
     }
 
     /// Says whether the page was full.
-    pub(super) fn unclaim(&self, at: usize) -> bool {
+    ///
+    /// # Safety
+    ///
+    /// As for `claim`. The node that had this claim will not fill the slot again.
+    pub(super) unsafe fn unclaim(&self, at: usize) -> bool {
         self.claimed.fetch_and(!(1 << at), Relaxed) == Self::FULL
     }
 
     /// Revokes the claims to the slots that own no object. Says whether any claim is left.
-    pub(super) fn revoke_unfilled(&self) -> bool {
-        self.slots.iter().filter(|slot| !slot.owns_object()).for_each(Slot::clear_address);
-        let owners =
-            self.slots.iter().rfold(0, |bits, slot| bits * 2 + u64::from(slot.owns_object()));
-        self.claimed.store(owners, Relaxed);
-        owners != 0
+    ///
+    /// # Safety
+    ///
+    /// Nothing else uses the page meanwhile.
+    pub(super) unsafe fn revoke_unfilled(&self) -> bool {
+        let mut claimed = 0;
+        for (at, slot) in self.slots.iter().enumerate() {
+            if slot.owns_object() {
+                claimed |= 1 << at;
+            } else {
+                // SAFETY: it owns nothing, and no one can be filling it.
+                unsafe { slot.clear_address() };
+            }
+        }
+        self.claimed.store(claimed, Relaxed);
+        claimed != 0
     }
 }
 
-struct Entry<T> {
+struct Entry {
     /// Null, or from `Box::into_raw`. The newest directory owns it.
-    page: AtomicPtr<Page<T>>,
-    /// Where the first slot's node would be, if the page's nodes lay in order. They tend to: a thread
+    page: AtomicPtr<Page>,
+    /// Where the first slot's object would be, if the page's objects lay in order. They tend to: a thread
     /// fills one page from one chunk.
     guess: Hint,
 }
 
-pub(super) struct Directory<T> {
-    entries: Box<[Entry<T>]>,
+pub(super) struct Directory {
+    entries: Box<[Entry]>,
     /// One for each `GROUP` of entries, shared with the other directories.
     marks: Box<[Arc<Marks>]>,
+    cell: Shape,
 }
 
-pub(super) struct Pages<T> {
+pub(super) struct Pages {
     /// The last of `directories`.
-    newest: AtomicPtr<Directory<T>>,
-    locked: Mutex<Locked<T>>,
-    pages: PhantomData<Page<T>>,
+    newest: AtomicPtr<Directory>,
+    locked: Mutex<Locked>,
 }
 
-struct Locked<T> {
-    directories: Vec<Arc<Directory<T>>>,
+struct Locked {
+    directories: Vec<Arc<Directory>>,
     /// By group, the highest generation in any page that has been freed. New pages start there, which
     /// keeps the old handles stale.
     floors: Vec<u32>,
 }
 
-impl<T> Directory<T> {
+impl Directory {
     /// A copy with room for so many pages. The caller has the lock.
     fn resized(&self, pages: usize) -> Self {
         let entry = |(page, guess)| Entry { page: AtomicPtr::new(page), guess: Hint::new(guess) };
@@ -91,6 +117,7 @@ impl<T> Directory<T> {
         Self {
             entries: old.chain(iter::repeat((ptr::null_mut(), 0))).take(pages).map(entry).collect(),
             marks: marks.take(pages.div_ceil(GROUP)).collect(),
+            cell: self.cell,
         }
     }
 
@@ -121,7 +148,7 @@ impl<T> Directory<T> {
     }
 
     #[inline(always)]
-    pub(super) fn page(&self, page: usize) -> Option<&Page<T>> {
+    pub(super) fn page(&self, page: usize) -> Option<&Page> {
         // Acquire: pairs with the Release on the entry in `add_page`; receives the page.
         let page = self.entries.get(page)?.page.load(Acquire);
         // SAFETY: a page lives until `Pages::retain`, whose caller has no reference to it.
@@ -129,72 +156,89 @@ impl<T> Directory<T> {
     }
 
     #[inline(always)]
-    pub(super) fn slot(&self, index: u32) -> Option<&Slot<T>> {
+    pub(super) fn slot(&self, index: u32) -> Option<&Slot> {
         Some(&self.page(index as usize / PAGE)?.slots[index as usize % PAGE])
     }
 
-    /// Like `slot`, and starts to fetch what is likely to be its node, so that the two cache misses
+    /// Like `slot`, and starts to fetch what is likely to be its object, so that the two cache misses
     /// overlap.
     #[inline(always)]
-    pub(super) fn slot_and_prefetch(&self, index: u32) -> Option<&Slot<T>> {
+    pub(super) fn slot_and_prefetch(&self, index: u32) -> Option<&Slot> {
         let guess = self.entries.get(index as usize / PAGE)?.guess.load(Relaxed);
-        prefetch(guess.wrapping_add((index as usize % PAGE).wrapping_mul(Node::<T>::SPACING)));
+        prefetch(guess.wrapping_add(self.span_of(index as usize % PAGE)));
         self.slot(index)
     }
 
-    /// Starts to fetch a page's slots, and what are likely to be its first few nodes.
-    pub(super) fn prefetch_page(&self, page: usize, nodes: usize) {
+    /// Starts to fetch a page's slots, and what are likely to be its first few objects.
+    pub(super) fn prefetch_page(&self, page: usize, objects: usize) {
         let Some(Entry { page, guess }) = self.entries.get(page) else { return };
         let (page, guess) = (page.load(Relaxed).addr(), guess.load(Relaxed));
-        (0..size_of::<Page<T>>()).step_by(align_of::<Page<T>>()).for_each(|at| prefetch(page + at));
-        (0..nodes).for_each(|at| prefetch(guess.wrapping_add(at.wrapping_mul(Node::<T>::SPACING))));
+        for line in (0..size_of::<Page>()).step_by(align_of::<Page>()) {
+            prefetch(page + line);
+        }
+        for at in 0..objects {
+            prefetch(guess.wrapping_add(self.span_of(at)));
+        }
     }
 
     /// Notes the address of a slot's new node. The middle slot's is right for the most others.
-    pub(super) fn note_address(&self, index: u32, address: usize) {
+    pub(super) fn note_address(&self, index: u32, node: Address) {
         let (guess, at) = (&self.entries[index as usize / PAGE].guess, index as usize % PAGE);
         if at == PAGE / 2 || guess.load(Relaxed) == 0 {
-            guess.store(address.wrapping_sub(at.wrapping_mul(Node::<T>::SPACING)), Relaxed);
+            let value = node.addr().get() - self.cell.header_offset();
+            guess.store(value.wrapping_sub(self.span_of(at)), Relaxed);
         }
+    }
+
+    /// The bytes of so many cells.
+    #[inline(always)]
+    fn span_of(&self, cells: usize) -> usize {
+        cells.wrapping_mul(self.cell.layout().size())
+    }
+
+    #[inline(always)]
+    pub(super) fn cell(&self) -> Shape {
+        self.cell
     }
 }
 
-impl<T> Pages<T> {
-    pub(super) fn new() -> Self {
-        let empty = Arc::new(Directory { entries: Box::new([]), marks: Box::new([]) });
+impl Pages {
+    pub(super) fn new(cell: Shape) -> Self {
+        let empty = Arc::new(Directory { entries: Box::new([]), marks: Box::new([]), cell });
         Self {
             newest: AtomicPtr::new(Arc::as_ptr(&empty).cast_mut()),
             locked: Mutex::new(Locked { directories: vec![empty], floors: Vec::new() }),
-            pages: PhantomData,
         }
     }
 
     #[inline(always)]
-    pub(super) fn directory(&self) -> &Directory<T> {
+    pub(super) fn directory(&self) -> &Directory {
         // Acquire: pairs with the Release in `publish`; receives the directory.
         // SAFETY: `directories` keeps it until `retain`, whose caller has no reference to it.
         unsafe { &*self.newest.load(Acquire) }
     }
 
-    fn publish(&self, directory: Directory<T>) -> Arc<Directory<T>> {
+    /// Makes the directory the newest. `directories` is the list under the lock.
+    fn publish(&self, directories: &mut Vec<Arc<Directory>>, directory: Directory) {
         let directory = Arc::new(directory);
         // Release: pairs with the Acquire in `directory`; publishes it, and its pages.
         self.newest.store(Arc::as_ptr(&directory).cast_mut(), Release);
-        directory
+        directories.push(directory);
     }
 
     /// Makes the page if it is missing. `None` if its group has no generations left.
-    pub(super) fn page_or_new(&self, page: usize) -> Option<&Page<T>> {
+    pub(super) fn page_or_new(&self, page: usize) -> Option<&Page> {
         self.directory().page(page).or_else(|| self.add_page(page))
     }
 
-    fn add_page(&self, page: usize) -> Option<&Page<T>> {
+    fn add_page(&self, page: usize) -> Option<&Page> {
         let Locked { directories, floors } = &mut *self.locked.lock();
-        let floor =
-            Some(floors.get(page / GROUP).copied().unwrap_or(0)).filter(|&at| at < u32::MAX)?;
+        let floor = floors.get(page / GROUP).copied().unwrap_or(0);
+        if floor == u32::MAX {
+            return None;
+        }
         if page >= self.directory().len() {
-            directories
-                .push(self.publish(self.directory().resized((page + 1).next_power_of_two())));
+            self.publish(directories, self.directory().resized((page + 1).next_power_of_two()));
         }
         let directory = self.directory();
         if directory.page(page).is_none() {
@@ -211,7 +255,7 @@ impl<T> Pages<T> {
     /// # Safety
     ///
     /// Nothing else uses the pages meanwhile, and no reference to a page or a directory is used afterwards.
-    pub(super) unsafe fn retain(&self, mut keep: impl FnMut(&Page<T>) -> bool) {
+    pub(super) unsafe fn retain(&self, mut keep: impl FnMut(&Page) -> bool) {
         let Locked { directories, floors } = &mut *self.locked.lock();
         let (directory, mut end) = (self.directory(), 0);
         for (number, entry) in directory.entries.iter().enumerate() {
@@ -228,19 +272,22 @@ impl<T> Pages<T> {
             // SAFETY: the entry owned the page, and the caller rules out any reference to it.
             drop(unsafe { Box::from_raw(entry.page.swap(ptr::null_mut(), Relaxed)) });
         }
-        *directories = vec![self.publish(directory.resized(end))];
+        let shorter = directory.resized(end);
+        *directories = Vec::new();
+        self.publish(directories, shorter);
     }
 }
 
-impl<T> Drop for Pages<T> {
+impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: as in `directory`.
         let entries = &unsafe { &*load_exclusive(&mut self.newest) }.entries;
-        for page in
-            entries.iter().map(|entry| entry.page.load(Relaxed)).filter(|page| !page.is_null())
-        {
-            // SAFETY: as in `retain`.
-            drop(unsafe { Box::from_raw(page) });
+        for entry in entries {
+            let page = entry.page.load(Relaxed);
+            if !page.is_null() {
+                // SAFETY: as in `retain`.
+                drop(unsafe { Box::from_raw(page) });
+            }
         }
     }
 }

@@ -32,7 +32,9 @@ impl Watchers {
         state.is_drained |= is_drained;
         let wakes = mem::take(&mut state.wakes);
         drop(state);
-        wakes.into_values().for_each(|wake| _ = panics.run(|| wake.wake()));
+        for wake in wakes.into_values() {
+            panics.run(|| wake.wake());
+        }
     }
 
     pub(super) fn watch(&self) -> Watch<'_> {
@@ -65,13 +67,18 @@ impl Watch<'_> {
         if state.is_drained {
             return Poll::Ready(Ok(()));
         }
-        let old = wake.and_then(|wake| state.wakes.insert(self.number, wake));
-        drop((state, old));
+        let old = match wake {
+            Some(wake) => state.wakes.insert(self.number, wake),
+            None => None,
+        };
+        drop(state);
+        drop(old);
         if may_miss() {
-            if self.closed_since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
+            let closed_since = *self.closed_since.get_or_insert_with(Instant::now);
+            if closed_since.elapsed() >= GRACE {
                 look_again();
-            } else {
-                caller.wake().into_iter().for_each(Wake::wake);
+            } else if let Some(wake) = caller.wake() {
+                wake.wake();
             }
         }
         Poll::Pending

@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
-use super::{Pool, PoolBuilder, Pooled};
 use crate::common::steps::steps_of;
+use crate::pool::{Pool, PoolBuilder};
 use crate::raw::cache::{Destination, Effort};
 use crate::raw::wait::{self, Caller};
 use crate::sync::{HEAVY_FENCES, HeavyFence};
@@ -41,11 +41,11 @@ pub(crate) fn with_crowd(threads: usize, first: impl Fn() + Sync, then: impl FnO
 fn warms_up(pool: &Pool<u8>) -> bool {
     let check = || {
         warm(pool);
-        pool.core
+        pool.core()
             .cache()
             .shortcut()
             .pop()
-            .is_some_and(|(node, _)| pool.core.cache().shortcut().push(node).is_ok())
+            .is_some_and(|(node, _)| pool.core().cache().shortcut().push(node).is_ok())
     };
     thread::scope(|scope| scope.spawn(check).join().unwrap())
 }
@@ -73,7 +73,7 @@ fn a_thread_that_only_takes_steals_many_at_once() {
         with_crowd(1, stock, || {
             // The first steal only gives this thread a magazine.
             let _held = [pool.take(), pool.take()];
-            let own: Vec<_> = std::iter::from_fn(|| Pooled::take_warm(&pool.core)).collect();
+            let own: Vec<_> = std::iter::from_fn(|| pool.core().take_warm()).collect();
             assert_eq!((own.len(), pool.stats().idle), (50, 49));
         });
     }
@@ -88,7 +88,7 @@ fn the_magazines_of_threads_that_have_gone_are_freed() {
     ];
     for look in looks {
         let (pool, all_hold) = (numbers().build(), Barrier::new(100));
-        let magazines = || pool.core.cache().magazines();
+        let magazines = || pool.core().cache().magazines();
         with_crowd(100, || drop((pool.take(), all_hold.wait())), || assert!(magazines() > 0));
         look(&pool);
         assert!(magazines() <= 1, "{} magazines are left", magazines());
@@ -99,7 +99,6 @@ fn the_magazines_of_threads_that_have_gone_are_freed() {
 /// Such a destructor runs after those of Rust's thread-locals.
 #[cfg(unix)]
 #[test]
-#[allow(unsafe_code)]
 fn threads_that_first_use_a_pool_in_a_c_destructor_leave_no_magazine() {
     unsafe extern "C" fn take_and_return(pool: *mut libc::c_void) {
         // SAFETY: the key's value is the pool below, which outlives the thread.
@@ -111,7 +110,7 @@ fn threads_that_first_use_a_pool_in_a_c_destructor_leave_no_magazine() {
     // SAFETY: the key is never deleted.
     let set = || unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(&pool).cast()) };
     (0..50).for_each(|_| assert_eq!(thread::scope(|scope| scope.spawn(set).join().unwrap()), 0));
-    assert_eq!((pool.stats().idle, pool.core.cache().magazines()), (1, 0));
+    assert_eq!((pool.stats().idle, pool.core().cache().magazines()), (1, 0));
 }
 
 #[test]
@@ -139,11 +138,11 @@ fn a_pass_makes_one_heavy_fence_and_none_for_its_own_magazine() {
 #[test]
 fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let pool = numbers().build();
-    let node = Pooled::into_node(pool.take());
+    let node = pool.take().0.into_node().into_untyped();
     pool.close();
-    assert!(pool.core.cache().put(node, Destination::Depot, Effort::Usual).is_ok());
-    let mut watch = pool.core.watchers().watch();
-    let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core.settle());
+    assert!(pool.core().cache().put(node, Destination::Depot, Effort::Usual).is_ok());
+    let mut watch = pool.core().0.watchers.watch();
+    let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core().serve_from_cache());
     assert_eq!(wait::block_on(Duration::from_secs(60), poll), Ok(()));
 }
 

@@ -7,51 +7,51 @@
 //! The slot owns its object while it is live or borrowed. Whoever clears the last of those takes
 //! the object out.
 
-use crate::pool::Node;
-use crate::raw::cache::Pointer;
+use super::id::Denied;
+use crate::raw::object::cell::Address;
 use crate::sync::{AcqRel, Acquire, AtomicPtr, AtomicU64, Relaxed, Release};
-use std::marker::PhantomData;
 use std::ptr;
 
 const LIVE: u64 = 1 << 31;
 const WRITER: u64 = 1 << 30;
 const BORROWS: u64 = LIVE - 1;
 
-pub(in crate::handle) enum Denied {
-    Stale,
-    Busy,
-    WrongPool,
-}
+// The readers' bits, `WRITER` and `LIVE` lie side by side, below the generation.
+const _: () = assert!(WRITER.is_power_of_two() && LIVE == 2 * WRITER && LIVE < 1 << 32);
 
 /// A kind of borrow.
-pub(in crate::handle) trait Access {
+///
+/// # Safety
+///
+/// Its two constants admit no borrow beside a writer, and no writer beside any borrow.
+pub(crate) unsafe trait Access {
     /// What it adds to the state.
     const UNIT: u64;
     /// It is admitted while the state's borrows are below this.
     const BELOW: u64;
 }
 
-pub(in crate::handle) enum Shared {}
+pub(crate) enum Shared {}
 
-impl Access for Shared {
+// SAFETY: the readers never come to `WRITER`, and are not admitted beside one.
+unsafe impl Access for Shared {
     const UNIT: u64 = 1;
     const BELOW: u64 = WRITER - 1;
 }
 
-pub(in crate::handle) enum Exclusive {}
+pub(crate) enum Exclusive {}
 
-impl Access for Exclusive {
+// SAFETY: it is admitted only alone.
+unsafe impl Access for Exclusive {
     const UNIT: u64 = WRITER;
     const BELOW: u64 = 1;
 }
 
-pub(super) struct Slot<T> {
+pub(crate) struct Slot {
     state: AtomicU64,
     /// The address of the last node to fill the slot, or null. It is written only while the slot
     /// owns nothing.
-    node: AtomicPtr<()>,
-    /// Gives the bounds of a mutex. Whatever gives out `&T` must demand `T: Sync` as well.
-    bounds: PhantomData<std::sync::Mutex<T>>,
+    node: AtomicPtr<u8>,
 }
 
 #[inline]
@@ -59,13 +59,12 @@ fn unborrowed(generation: u32) -> u64 {
     u64::from(generation) << 32 | LIVE
 }
 
-impl<T> Slot<T> {
+impl Slot {
     /// An empty slot, whose handles will have generations above this one.
     pub(super) fn new(generation: u32) -> Self {
         Self {
             state: AtomicU64::new(u64::from(generation) << 32),
             node: AtomicPtr::new(ptr::null_mut()),
-            bounds: PhantomData,
         }
     }
 
@@ -90,18 +89,16 @@ impl<T> Slot<T> {
     }
 
     #[inline]
-    pub(super) fn address(&self) -> *mut () {
-        self.node.load(Relaxed)
+    pub(super) fn address(&self) -> Option<Address> {
+        Address::new(self.node.load(Relaxed))
     }
 
-    /// The object, which is a node's first field. It is valid while the slot owns it.
-    #[inline(always)]
-    pub(super) fn value(&self) -> *mut T {
-        self.address().cast()
-    }
-
-    /// Forgets which node last filled the slot, which owns nothing.
-    pub(super) fn clear_address(&self) {
+    /// Forgets which node last filled the slot.
+    ///
+    /// # Safety
+    ///
+    /// The slot owns nothing.
+    pub(super) unsafe fn clear_address(&self) {
         self.node.store(ptr::null_mut(), Relaxed);
     }
 
@@ -109,16 +106,24 @@ impl<T> Slot<T> {
     ///
     /// The node has the slot's claim, and the generation is the next one.
     #[inline]
-    pub(super) unsafe fn fill(&self, node: Node<T>, generation: u32) {
-        self.node.store(node.into_raw(), Relaxed);
+    pub(super) unsafe fn fill(&self, node: Address, generation: u32) {
+        self.node.store(node.as_ptr(), Relaxed);
         // Release: pairs with the Acquire in `update` and `live_generation`; publishes the object, and
         // its page's mark.
         self.state.store(unborrowed(generation), Release);
     }
 
     /// Changes the state of a live handle's slot as `change` says, and gives the old state.
+    ///
+    /// # Safety
+    ///
+    /// `change` only clears `LIVE`, or adds a borrow that those already there allow.
     #[inline(always)]
-    fn update(&self, generation: u32, change: impl Fn(u64) -> Option<u64>) -> Result<u64, Denied> {
+    unsafe fn update(
+        &self,
+        generation: u32,
+        change: impl Fn(u64) -> Option<u64>,
+    ) -> Result<u64, Denied> {
         // Guessing the usual state is faster than loading it first.
         let mut state = unborrowed(generation);
         loop {
@@ -134,59 +139,53 @@ impl<T> Slot<T> {
         }
     }
 
-    /// # Safety
-    ///
-    /// The caller has just left the slot neither live nor borrowed, and has received the object.
+    /// Makes the handle stale. Gives its object to the caller, unless that is borrowed.
     #[inline]
-    unsafe fn take(&self) -> Node<T> {
-        // SAFETY: the slot owned the node, and only one thread makes that transition.
-        unsafe { Node::from_raw(self.address()) }
+    pub(crate) fn release(&self, generation: u32) -> Result<Option<Address>, Denied> {
+        // SAFETY: it clears `LIVE`.
+        let before = unsafe { self.update(generation, |state| Some(state & !LIVE)) }?;
+        Ok(if before & BORROWS == 0 { self.address() } else { None })
     }
 
-    /// Makes the handle stale. Gives its object, unless that is borrowed.
+    /// Counts a borrow, and gives the address of the object, which the slot keeps until the borrow ends.
     #[inline]
-    pub(super) fn release(&self, generation: u32) -> Result<Option<Node<T>>, Denied> {
-        let before = self.update(generation, |state| Some(state & !LIVE))?;
-        // SAFETY: this call cleared `LIVE`, and there was no borrow.
-        Ok((before & BORROWS == 0).then(|| unsafe { self.take() }))
+    pub(crate) fn begin_borrow<A: Access>(&self, generation: u32) -> Result<Address, Denied> {
+        let admit = |state| if state & BORROWS < A::BELOW { Some(state + A::UNIT) } else { None };
+        // SAFETY: `Access` promises that the others allow this borrow.
+        unsafe { self.update(generation, admit) }?;
+        // SAFETY: the slot was live, so `fill` has stored an address.
+        Ok(unsafe { self.address().unwrap_unchecked() })
     }
 
-    #[inline]
-    pub(super) fn begin_borrow<A: Access>(&self, generation: u32) -> Result<(), Denied> {
-        self.update(generation, |state| (state & BORROWS < A::BELOW).then(|| state + A::UNIT))
-            .map(drop)
-    }
-
-    /// Gives the object if its handle is stale and this was the last borrow.
+    /// Says whether the handle is stale and this was the last borrow. If so, the object is now the caller's.
     ///
     /// # Safety
     ///
     /// The caller has such a borrow, and gives it up.
     #[inline]
-    pub(super) unsafe fn end_borrow<A: Access>(&self) -> Option<Node<T>> {
+    pub(crate) unsafe fn end_borrow<A: Access>(&self) -> bool {
         // Release: pairs with the Acquire in `update` and here; publishes this borrow's accesses.
         // Acquire: pairs with the other readers' Release here, if this one is the last.
         let before = self.state.fetch_sub(A::UNIT, AcqRel);
-        // SAFETY: the slot was not live, and this was its only borrow.
-        (before & (LIVE | BORROWS) == A::UNIT).then(|| unsafe { self.take() })
+        before & (LIVE | BORROWS) == A::UNIT
     }
 
-    /// Makes the handle stale, and ends the borrow. Gives the object, and whether the handle was still live.
+    /// Makes the handle stale, and ends the borrow. The object is now the caller's. Says whether the handle was
+    /// still live.
     ///
     /// # Safety
     ///
     /// The caller has an `Exclusive` borrow, and gives it up.
     #[inline]
-    pub(super) unsafe fn evict(&self) -> (Node<T>, bool) {
+    pub(crate) unsafe fn evict(&self) -> bool {
         // Release: pairs with the Acquire in `update` and `live_generation`; publishes this thread's writes.
         // Acquire: pairs with the Release in `update`; receives the writes of a thread that released it first.
         let before = self.state.fetch_and(!(LIVE | WRITER), AcqRel);
-        // SAFETY: this was the only borrow, and the slot is no longer live.
-        (unsafe { self.take() }, before & LIVE != 0)
+        before & LIVE != 0
     }
 
     #[cfg(all(test, not(loom)))]
-    pub(super) fn state(&self) -> &AtomicU64 {
+    pub(crate) fn state(&self) -> &AtomicU64 {
         &self.state
     }
 }

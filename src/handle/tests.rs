@@ -1,17 +1,16 @@
 //! States that would take hours to reach, and costs that no public method shows.
 
-use super::marks::GROUP;
-use super::pages::PAGE;
 use crate::handle::{Handle, HandleError};
 use crate::pool::{Pool, Pooled};
+use crate::raw::slots::{GROUP, Id, PAGE, Table};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 fn issue(pool: &Pool<String>) -> Handle<String> {
     Pooled::into_handle(pool.take())
 }
 
-fn table(pool: &Pool<String>) -> &super::Table<String> {
-    pool.core.handles().get().unwrap()
+fn table(pool: &Pool<String>) -> &Table {
+    pool.core().table().unwrap()
 }
 
 fn index(handle: Handle<String>) -> usize {
@@ -19,13 +18,8 @@ fn index(handle: Handle<String>) -> usize {
 }
 
 fn first_state(pool: &Pool<String>) -> &AtomicU64 {
-    table(pool).directory().slot(0).unwrap().state()
-}
-
-/// The pages that a pass would read.
-fn marked_pages(pool: &Pool<String>) -> usize {
-    let directory = table(pool).directory();
-    (0..directory.len()).filter(|&page| directory.marks(page).unmarked_from(page) == 0).count()
+    let first = Id { table: table(pool).id(), key: 0 };
+    table(pool).slot(first).ok().unwrap().state()
 }
 
 #[test]
@@ -91,7 +85,10 @@ fn every_kind_of_pass_spares_the_next_the_empty_pages() {
         for handle in all.into_iter().filter(|&handle| index(handle) % 1000 != 999) {
             pool.release(handle).unwrap();
         }
-        assert_eq!((marked_pages(&pool), pass(&pool), marked_pages(&pool)), (100, 6, 6));
+        assert_eq!(
+            (table(&pool).marked_pages(), pass(&pool), table(&pool).marked_pages()),
+            (100, 6, 6)
+        );
     }
 }
 

@@ -8,55 +8,72 @@
 //! Two rules hold whenever the lock is free, and `unlock` restores the second:
 //!
 //! 1. While the pool needs objects (a take waits, or it is closed or above `max_size`), the cache is
-//!    suspended. What is left in it belongs to a call that is about to `settle`.
+//!    suspended. What is left in it belongs to a call that is about to `serve_from_cache`.
 //! 2. No take waits for a permit that the ledger could give.
 //!
 //! This lock is taken before the cache's, and no user code runs under either.
 
-use super::watchers::Watchers;
+// `Core` is here. These two are parts of it.
+mod ledger;
+mod watchers;
+
+// These are built on it.
+pub(crate) mod handles;
+pub(crate) mod loan;
+pub(crate) mod request;
+pub(crate) mod sweep;
+#[cfg(all(test, not(loom)))]
+pub(crate) mod tests;
+
 use crate::common::error::{ResizeError, TakeError};
 use crate::common::stats::Stats;
 use crate::common::unwind::{self, Deferred};
-use crate::handle::Table;
 use crate::raw::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
-use crate::raw::object::{self, Hooks, Ledger, Lifetimes, Objects, Origin};
+use crate::raw::object::cell::Address;
+use crate::raw::object::{self, Claim, Hooks, Lifetimes, Objects};
+use crate::raw::pointer::Pointer;
+use crate::raw::slots::{Denied, Id, Table};
 use crate::raw::threads::ExitJob;
-use crate::raw::wait::{self, Queue, Supply, Woken};
+use crate::raw::wait::{self, Caller, Queue, Supply, Woken};
 use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::upkeep::{Expiry, Upkeep};
+use ledger::Ledger;
+use std::future::poll_fn;
 use std::mem::ManuallyDrop;
-use std::num::NonZeroU32;
 use std::ptr;
+use std::task::Poll;
 use std::time::Duration;
+use watchers::{Watch, Watchers};
 
-pub(crate) type Node<T> = object::Node<T, Permit<T>>;
+pub(crate) type Node = object::Node<Permit>;
 
 /// A counted reference. Every object holds one, so guards need neither the pool nor its error type.
-pub(crate) struct Core<T>(Arc<Shared<T>>);
+#[derive(Clone)]
+pub(crate) struct Core(Arc<Shared>);
 
 // In this order, so that the warm paths read only the start of the first two, and aligned, so that
 // changes to the reference count stay off those lines.
 #[repr(C, align(64))]
-struct Shared<T> {
-    objects: Objects<T, Permit<T>>,
-    cache: Cache<Node<T>>,
-    state: CacheLine<Mutex<State<T>>>,
+struct Shared {
+    objects: Objects<Permit>,
+    cache: Cache<Node>,
+    state: CacheLine<Mutex<State>>,
     watchers: Watchers,
     /// A copy of the ledger's, to read without the lock.
     is_closed: AtomicBool,
-    handles: OnceBox<Table<T>>,
+    handles: OnceBox<Table>,
     max_idle: Option<usize>,
     keep_at_least: usize,
     /// Nothing can expire until the pool has more objects than this.
     floor: usize,
     upkeep: Upkeep,
-    /// A pointer, because only the builder knows that `T` is `Send` and `'static`.
-    exit_job: fn(&Core<T>) -> ExitJob,
+    /// A pointer, so that the job's code is that of the pool's builder, and not of a plugin that may be unloaded.
+    exit_job: fn(&Core) -> ExitJob,
 }
 
 #[repr(C)]
-pub(crate) struct State<T> {
-    takers: Queue<Wants, Grant<T>>,
+pub(crate) struct State {
+    takers: Queue<Wants, Grant>,
     ledger: Ledger,
 }
 
@@ -65,15 +82,10 @@ pub(crate) struct State<T> {
 struct CacheLine<V>(V);
 
 /// What is left to do once the lock has been released, because it runs user code.
-struct Afterwards<T> {
+#[derive(Default)]
+struct Afterwards {
     woken: Woken,
-    condemned: Vec<Node<T>>,
-}
-
-impl<T> Default for Afterwards<T> {
-    fn default() -> Self {
-        Self { woken: Woken::default(), condemned: Vec::new() }
-    }
+    condemned: Vec<Node>,
 }
 
 /// The limits that a core keeps.
@@ -90,6 +102,14 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// The defaults of a pool of connections. Six processes with that cap fit in PostgreSQL's default of 100
+    /// connections. The timeout is that of bb8 and r2d2.
+    pub(crate) fn for_connections() -> Self {
+        let mut limits = Self { max_size: Some(16), ..Self::default() };
+        limits.expiry.default_to(Duration::from_secs(600));
+        limits
+    }
+
     /// Whether objects can expire.
     pub(crate) fn is_timed(&self) -> bool {
         self.expiry.timeout().or(self.max_lifetime).is_some()
@@ -107,12 +127,12 @@ pub(crate) enum Wants {
 }
 
 /// What a take ends up with.
-pub(crate) enum Grant<T> {
-    Object(Node<T>),
-    Permit(Permit<T>),
+pub(crate) enum Grant {
+    Object(Node),
+    Permit(Permit),
 }
 
-impl<T> State<T> {
+impl State {
     fn needs_objects(&self) -> bool {
         self.ledger.has_surplus() || !self.takers.is_empty()
     }
@@ -128,14 +148,13 @@ impl<T> State<T> {
     /// The oldest waiter that can make an object. A manual take comes after all of those, since a permit
     /// only makes it fail.
     fn next_for_permit(&self) -> Option<wait::Place> {
-        let mut kinds = [Wants::ObjectOrPermit, Wants::ObjectWhileAnyExist].into_iter();
-        kinds.find_map(|wants| {
-            self.can_use_permit(wants, true).then(|| self.takers.oldest_in(wants as usize))?
-        })
+        let kinds = [Wants::ObjectOrPermit, Wants::ObjectWhileAnyExist].into_iter();
+        let mut able = kinds.filter(|&wants| self.can_use_permit(wants, true));
+        able.find_map(|wants| self.takers.oldest_in(wants as usize))
     }
 
     /// Gives an object to a pool that `needs_objects`: to the oldest waiter, unless it is a surplus.
-    fn offer(&mut self, node: Node<T>, afterwards: &mut Afterwards<T>) {
+    fn offer(&mut self, node: Node, afterwards: &mut Afterwards) {
         if self.ledger.has_surplus() {
             self.ledger.condemn();
             afterwards.condemned.push(node);
@@ -145,9 +164,9 @@ impl<T> State<T> {
     }
 }
 
-impl<T: Send + 'static> Core<T> {
+impl Core {
     /// `may_wait` says whether a take can wait even below `max_size`.
-    pub(crate) fn new(hooks: Hooks<T>, limits: Limits, may_wait: bool) -> Self {
+    pub(crate) fn new(hooks: Hooks<Permit>, limits: Limits, may_wait: bool) -> Self {
         let Limits { max_size, max_idle, max_lifetime, overtaking, keep_at_least, expiry, .. } =
             limits;
         let demand = match (max_size, may_wait) {
@@ -157,12 +176,11 @@ impl<T: Send + 'static> Core<T> {
         };
         let room = max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own);
         let state = State { takers: Queue::new(overtaking), ledger: Ledger::new(max_size) };
-        let objects = Objects::new(
-            hooks,
-            max_lifetime.map(|max| Lifetimes::new(max, limits.lifetime_spread)),
-        );
+        let value_size = hooks.value().size();
+        let lifetimes = max_lifetime.map(|max| Lifetimes::new(max, limits.lifetime_spread));
+        let objects = Objects::new(hooks, lifetimes);
         Self(Arc::new(Shared {
-            cache: Cache::new(room, demand, objects.has_checks),
+            cache: Cache::new(room, demand, objects.has_checks()),
             objects,
             state: CacheLine(Mutex::new(state)),
             watchers: Watchers::new(),
@@ -171,89 +189,98 @@ impl<T: Send + 'static> Core<T> {
             max_idle,
             keep_at_least,
             floor: if max_lifetime.is_some() { 0 } else { keep_at_least },
-            upkeep: Upkeep::new(expiry, size_of::<T>()),
+            upkeep: Upkeep::new(expiry, value_size),
             exit_job: |core| {
                 let core = core.clone();
-                Box::new(move || core.settle())
+                Box::new(move || core.serve_from_cache())
             },
         }))
     }
-}
 
-impl<T> Core<T> {
     #[inline(always)]
-    pub(crate) fn objects(&self) -> &Objects<T, Permit<T>> {
+    pub(crate) fn objects(&self) -> &Objects<Permit> {
         &self.0.objects
     }
 
     #[inline(always)]
-    pub(super) fn cache(&self) -> &Cache<Node<T>> {
+    fn cache(&self) -> &Cache<Node> {
         &self.0.cache
     }
 
     #[inline(always)]
-    pub(crate) fn handles(&self) -> &OnceBox<Table<T>> {
-        &self.0.handles
+    pub(crate) fn table(&self) -> Option<&Table> {
+        self.0.handles.get()
     }
 
-    pub(super) fn watchers(&self) -> &Watchers {
-        &self.0.watchers
+    #[inline(always)]
+    pub(crate) fn table_or_new(&self) -> &Table {
+        self.table().unwrap_or_else(|| self.make_table())
     }
 
+    #[cold]
+    fn make_table(&self) -> &Table {
+        self.0.handles.get_or_init(|| Table::new(self.objects().shape()))
+    }
+
+    #[inline]
     pub(crate) fn upkeep(&self) -> &Upkeep {
         &self.0.upkeep
     }
 
-    pub(super) fn keep_at_least(&self) -> usize {
+    fn keep_at_least(&self) -> usize {
         self.0.keep_at_least
     }
 
-    pub(super) fn can_expire(&self) -> bool {
+    fn can_expire(&self) -> bool {
         self.lock().ledger.size() > self.0.floor
     }
 
     /// A guard may assume that its object's core is the one that it has borrowed, so no other's may
     /// get into the cache or a guard.
     #[inline(always)]
-    pub(crate) fn assert_owns(&self, node: &Node<T>) {
-        assert!(Arc::ptr_eq(&self.0, &node.permit().core().0), "the object is another pool's");
+    pub(crate) fn assert_owns(&self, permit: &Permit) {
+        assert!(Arc::ptr_eq(&self.0, &permit.core().0), "the object is another pool's");
     }
 
     /// An idle object, with its checks run.
-    pub(crate) fn take_idle(&self) -> Option<Node<T>> {
-        let once_more = || {
-            // The cache may have been suspended only for another take's search, which the lock outwaits.
-            let _state = self.lock();
-            self.cache().take()
-        };
-        let next = || self.find_object().or_else(once_more);
-        std::iter::from_fn(next).find_map(|node| node.check_out().ok())
+    pub(crate) fn take_idle(&self) -> Option<Node> {
+        loop {
+            let mut found = self.find_object();
+            if found.is_none() {
+                // The cache may have been suspended only for another take's search, which the lock outwaits.
+                let _state = self.lock();
+                found = self.cache().take();
+            }
+            if let Ok(node) = found?.check_out() {
+                return Some(node);
+            }
+        }
     }
 
     /// An idle object, with no check run, unless a waiter has a prior claim.
-    pub(super) fn find_object(&self) -> Option<Node<T>> {
-        self.cache().find(|| self.settle())
+    fn find_object(&self) -> Option<Node> {
+        self.cache().take_unless_suspended(|| self.serve_from_cache())
     }
 
     /// `None` at `max_size`, or once closed.
-    pub(crate) fn reserve(&self) -> Option<Permit<T>> {
+    pub(crate) fn reserve(&self) -> Option<Permit> {
         self.reserve_in(&mut self.lock())
     }
 
-    fn reserve_in(&self, state: &mut State<T>) -> Option<Permit<T>> {
-        let permit = state.ledger.reserve().then(|| Permit(self.clone()));
+    fn reserve_in(&self, state: &mut State) -> Option<Permit> {
+        let has_room = state.ledger.reserve();
         self.book_sweep(state);
-        permit
+        if has_room { Some(Permit(self.clone())) } else { None }
     }
 
-    fn book_sweep(&self, state: &State<T>) {
+    fn book_sweep(&self, state: &State) {
         if state.ledger.size() > self.0.floor {
             self.upkeep().book();
         }
     }
 
     /// Follows the end of a permit.
-    fn unlock_smaller(&self, state: MutexGuard<'_, State<T>>) {
+    fn unlock_smaller(&self, state: MutexGuard<'_, State>) {
         if state.ledger.size() == self.0.floor {
             self.upkeep().hurry();
         }
@@ -271,16 +298,16 @@ impl<T> Core<T> {
     }
 
     /// Whether a take that has a permit in hand may make an object with it.
-    pub(super) fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
+    fn may_make(&self, wants: Wants, has_waited: bool) -> bool {
         let state = self.lock();
         !state.ledger.is_over_limit() && state.can_use_permit(wants, has_waited)
     }
 
     /// Makes an object idle, or hands it over, or destroys it as a surplus. Gives it back if `max_idle`
     /// leaves no room. No hook runs.
-    pub(crate) fn store(&self, node: Node<T>, to: Destination) -> Result<(), Node<T>> {
-        self.assert_owns(&node);
-        self.answer_visitor();
+    fn store(&self, node: Node, to: Destination) -> Result<(), Node> {
+        self.assert_owns(node.permit());
+        self.bring_magazine_into_reach();
         if self.cache().is_suspended()
             && let mut state = self.lock()
             && state.needs_objects()
@@ -293,50 +320,61 @@ impl<T> Core<T> {
                 // A hand-over frees no permit, so `unlock` wakes no one else, and cannot panic.
                 let wake = state.takers.serve_oldest(Grant::Object(node));
                 self.unlock(state);
-                wake.into_iter().for_each(|wake| unwind::guarded(|| wake.wake()));
+                if let Some(wake) = wake {
+                    unwind::guarded(|| wake.wake());
+                }
             }
             return Ok(());
         }
-        let stored = self.cache().put(node, to, Effort::Usual).or_else(|node| {
-            let all_fit = self.0.max_idle.is_some_and(|max| self.lock().ledger.size() <= max);
-            if all_fit { self.cache().put(node, to, Effort::Utmost) } else { Err(node) }
-        });
-        self.settle_if_suspended();
+        let stored = match self.cache().put(node, to, Effort::Usual) {
+            // There is room somewhere, so busy threads must have hidden it.
+            Err(node) if self.could_all_be_idle() => self.cache().put(node, to, Effort::Utmost),
+            stored => stored,
+        };
+        self.serve_if_suspended();
         stored
     }
 
-    /// The slow part of a return. The hooks have run.
+    /// Whether `max_idle` has room for every object that the pool has.
+    fn could_all_be_idle(&self) -> bool {
+        self.0.max_idle.is_some_and(|max| self.lock().ledger.size() <= max)
+    }
+
+    /// Like `store`, and destroys an object that has no room. Says whether it had.
     #[cold]
     #[inline(never)]
-    pub(super) fn store_or_destroy(&self, node: Node<T>) {
-        self.store(node, Destination::Magazine).unwrap_or_else(Node::destroy);
+    pub(crate) fn store_or_destroy(&self, node: Node, to: Destination) -> bool {
+        let Err(refused) = self.store(node, to) else { return true };
+        refused.destroy();
+        false
     }
 
     /// Lets go of what a sandbox has kept out of reach in the caller's magazine.
     #[inline]
-    pub(super) fn answer_visitor(&self) {
-        if self.cache().answer_visitor() {
-            self.settle();
+    fn bring_magazine_into_reach(&self) {
+        let was_out_of_reach = self.cache().bring_own_into_reach();
+        if was_out_of_reach {
+            self.serve_from_cache();
         }
     }
 
     /// Follows any call to the cache that may have moved objects into it, or within it.
-    pub(super) fn settle_if_suspended(&self) {
+    fn serve_if_suspended(&self) {
         if self.cache().was_suspended_meanwhile() {
-            self.settle();
+            self.serve_from_cache();
         }
     }
 
     /// Gives the cache's objects to whoever needs them.
     #[cold]
-    pub(super) fn settle(&self) {
-        self.settle_and_unlock(self.lock(), Afterwards::default());
+    fn serve_from_cache(&self) {
+        self.serve_from_cache_and_unlock(self.lock(), Afterwards::default());
     }
 
-    fn settle_and_unlock(
+    fn serve_from_cache_and_unlock(
         &self,
-        mut state: MutexGuard<'_, State<T>>,
-        mut afterwards: Afterwards<T>,
+        mut state: MutexGuard<'_, State>,
+        mut afterwards: Afterwards,
     ) {
         if state.needs_objects() {
             self.suspend_cache();
@@ -357,8 +395,8 @@ impl<T> Core<T> {
     /// Restores the second rule, unlocks, and does what was left. If user code panics, the rest is done first.
     fn unlock_and_finish(
         &self,
-        mut state: MutexGuard<'_, State<T>>,
-        Afterwards { mut woken, condemned }: Afterwards<T>,
+        mut state: MutexGuard<'_, State>,
+        Afterwards { mut woken, condemned }: Afterwards,
     ) {
         while !state.takers.is_empty()
             && let Some(place) = state.next_for_permit()
@@ -374,7 +412,7 @@ impl<T> Core<T> {
         Deferred::scope(|panics| {
             woken.wake(panics);
             if is_drained {
-                self.watchers().wake_all(true, panics);
+                self.0.watchers.wake_all(true, panics);
             }
             for node in condemned {
                 let permit = node.destroy_value(panics);
@@ -403,20 +441,23 @@ impl<T> Core<T> {
         self.lock().ledger.max_size()
     }
 
-    pub(super) fn max_idle(&self) -> Option<usize> {
+    pub(crate) fn max_idle(&self) -> Option<usize> {
         self.0.max_idle
     }
 
-    pub(super) fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
+    pub(crate) fn set_max_size(&self, objects: usize) -> Result<(), ResizeError> {
         let mut state = self.lock();
         state.ledger.set_max_size(objects)?;
         // A permit that has yet to be collected must not begin an object above the new cap.
-        let is_over = state.ledger.is_over_limit();
-        let permits =
-            is_over.then(|| state.takers.take_back_all(|it| matches!(it, Grant::Permit(_))));
+        let mut permits = Vec::new();
+        if state.ledger.is_over_limit() {
+            permits = state.takers.take_back_all(|grant| matches!(grant, Grant::Permit(_)));
+        }
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state, Afterwards::default()));
-            permits.into_iter().flatten().for_each(|permit| _ = panics.run(|| drop(permit)));
+            panics.run(|| self.serve_from_cache_and_unlock(state, Afterwards::default()));
+            for permit in permits {
+                panics.run(|| drop(permit));
+            }
         });
         self.cache().shrink();
         Ok(())
@@ -432,13 +473,61 @@ impl<T> Core<T> {
         let mut afterwards = Afterwards::default();
         let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
-            panics.run(|| self.settle_and_unlock(state, afterwards));
-            let held = self.handles().get().into_iter().flat_map(Table::release_all).flatten();
-            for grant in held.map(Grant::Object).chain(uncollected).collect::<Vec<_>>() {
+            panics.run(|| self.serve_from_cache_and_unlock(state, afterwards));
+            let mut held = Vec::new();
+            for id in self.live_handles() {
+                if let Ok(Some(node)) = self.release_handle(id) {
+                    held.push(Grant::Object(node));
+                }
+            }
+            for grant in held.into_iter().chain(uncollected) {
                 panics.run(|| drop(grant));
             }
-            self.watchers().wake_all(false, panics);
+            self.0.watchers.wake_all(false, panics);
         });
+    }
+
+    /// For a pool that drops: like `close`, and it first waits for the upkeep thread to be done with the pool.
+    pub(crate) fn leave_and_close(&self) {
+        self.upkeep().leave();
+        self.close();
+    }
+
+    /// Waits until it has been closed, and its last object has gone.
+    pub(crate) async fn drained(&self) {
+        let mut watch = self.0.watchers.watch();
+        _ = poll_fn(|context| self.poll_drained(&mut watch, Caller::Task(context.waker()))).await;
+    }
+
+    /// Like `drained`, and says whether that was in time.
+    pub(crate) fn wait_drained(&self, timeout: Duration) -> bool {
+        let mut watch = self.0.watchers.watch();
+        wait::block_on(timeout, |caller| self.poll_drained(&mut watch, caller)).is_ok()
+    }
+
+    fn poll_drained(
+        &self,
+        watch: &mut Watch<'_>,
+        caller: Caller<'_>,
+    ) -> Poll<Result<(), TakeError>> {
+        let may_miss = || !self.cache().returns_fence() && self.is_closed();
+        watch.poll(caller, may_miss, || self.serve_from_cache())
+    }
+
+    /// Each handle that is live at its turn.
+    #[inline]
+    pub(crate) fn live_handles(&self) -> impl Iterator<Item = Id> {
+        let passes = self.table().map(|table| table.pass(table.range()));
+        passes.into_iter().flatten().map(|(id, _)| id)
+    }
+
+    /// Makes the handle stale. Gives its object, unless that is borrowed.
+    #[inline(always)]
+    fn release_handle(&self, id: Id) -> Result<Option<Node>, Denied> {
+        let slot = self.table().ok_or(Denied::WrongPool)?.slot(id)?;
+        let address = slot.release(id.generation())?;
+        // SAFETY: the table holds only this pool's nodes, and gives each back once.
+        Ok(address.map(|address| unsafe { Node::from_raw(address.as_ptr().cast()) }))
     }
 
     #[inline]
@@ -459,28 +548,30 @@ impl<T> Core<T> {
     }
 }
 
-impl<T> Supply for Core<T> {
+impl Supply for Core {
     type Ask = Wants;
-    type Grant = Grant<T>;
-    type State = State<T>;
+    type Grant = Grant;
+    type State = State;
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.0.lock()
     }
 
-    fn queue(state: &mut State<T>) -> &mut Queue<Wants, Grant<T>> {
+    #[inline]
+    fn queue(state: &mut State) -> &mut Queue<Wants, Grant> {
         &mut state.takers
     }
 
     #[inline]
-    fn unlock(&self, state: MutexGuard<'_, State<T>>) {
+    fn unlock(&self, state: MutexGuard<'_, State>) {
         // While takes wait at the cap, there is no permit to give, and the cache stays suspended.
         if state.ledger.has_room() || state.takers.is_empty() {
             self.unlock_and_finish(state, Afterwards::default());
         }
     }
 
-    fn find(&self, _: Wants) -> Option<Grant<T>> {
+    fn find(&self, _: Wants) -> Option<Grant> {
         self.find_object().map(Grant::Object)
     }
 
@@ -491,10 +582,10 @@ impl<T> Supply for Core<T> {
     #[inline]
     fn claim(
         &self,
-        state: &mut State<T>,
+        state: &mut State,
         wants: Wants,
         has_waited: bool,
-    ) -> Result<Option<Grant<T>>, TakeError> {
+    ) -> Result<Option<Grant>, TakeError> {
         if self.is_closed() {
             return Err(TakeError::Closed);
         }
@@ -512,18 +603,19 @@ impl<T> Supply for Core<T> {
                 return Ok(Some(Grant::Object(node)));
             }
         }
-        let permit =
-            (has_room && state.can_use_permit(wants, has_waited)).then(|| self.reserve_in(state));
-        Ok(permit.flatten().map(Grant::Permit))
+        if has_room && state.can_use_permit(wants, has_waited) {
+            return Ok(self.reserve_in(state).map(Grant::Permit));
+        }
+        Ok(None)
     }
 
-    fn will_do(wants: Wants, grant: &Grant<T>) -> bool {
+    fn will_do(wants: Wants, grant: &Grant) -> bool {
         wants == Wants::ObjectOrPermit || matches!(grant, Grant::Object(_))
     }
 
-    fn give_back(&self, grant: Grant<T>) {
+    fn give_back(&self, grant: Grant) {
         if let Grant::Object(node) = grant {
-            self.store_or_destroy(node);
+            self.store_or_destroy(node, Destination::Magazine);
         }
     }
 
@@ -532,34 +624,13 @@ impl<T> Supply for Core<T> {
     }
 }
 
-impl<T> Clone for Core<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
 /// One unit of a pool's size. Dropping it frees that unit, which may serve a waiter.
-pub(crate) struct Permit<T>(Core<T>);
+pub(crate) struct Permit(Core);
 
-impl<T> Permit<T> {
+impl Permit {
     #[inline(always)]
-    pub(crate) fn core(&self) -> &Core<T> {
+    pub(crate) fn core(&self) -> &Core {
         &self.0
-    }
-
-    /// Spends the permit on an object that a take has made, and runs `on_take`.
-    pub(crate) fn create(self, value: T) -> Node<T> {
-        Node::new(self, value, Origin::Created).run_on_take()
-    }
-
-    /// Spends the permit on an object that is to be idle from the start.
-    pub(crate) fn prewarm(self, value: T) -> Node<T> {
-        Node::new(self, value, Origin::Prewarmed)
-    }
-
-    /// Spends the permit on an object from outside. No hook runs.
-    pub(crate) fn attach(self, value: T) -> Node<T> {
-        Node::new(self, value, Origin::Attached)
     }
 
     /// Lowers both counts in one step, or a return in between would misjudge the surplus.
@@ -573,19 +644,21 @@ impl<T> Permit<T> {
 }
 
 // SAFETY: a permit never changes its core.
-unsafe impl<T> object::Permit<T> for Permit<T> {
+unsafe impl object::Permit for Permit {
     #[inline(always)]
-    fn objects(&self) -> &Objects<T, Permit<T>> {
+    fn objects(&self) -> &Objects<Permit> {
         self.0.objects()
     }
 
-    unsafe fn give_up_slot(&self, slot: NonZeroU32, node: *mut ()) {
-        // SAFETY: as the caller promises.
-        self.0.handles().get().inspect(|table| unsafe { table.give_up(slot, node) });
+    unsafe fn give_up_slot(&self, claim: Claim, node: Address) {
+        if let Some(table) = self.0.table() {
+            // SAFETY: as the caller promises.
+            unsafe { table.give_up(claim, node) };
+        }
     }
 }
 
-impl<T> Drop for Permit<T> {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut state = self.0.lock();
         state.ledger.release();
