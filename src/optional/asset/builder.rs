@@ -1,8 +1,9 @@
-//! An asset cache's settings.
+//! An asset cache's constructors and settings.
 
 use super::AssetCache;
+use super::error::LoadError;
 use super::inner::{Inner, Settings};
-use super::load::{Load, Loader};
+use super::load::{Dependencies, Load, Loader};
 use crate::common::error::BuildError;
 use crate::sync::{Arc, Mutex, capacity};
 use crate::upkeep::Expiry;
@@ -12,6 +13,36 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Weak;
 use std::time::Duration;
+
+impl<K, T, E> AssetCache<K, T, E>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    T: Send + Sync + 'static,
+{
+    /// A cache that keeps unused assets until you [`trim`](Self::trim) it.
+    pub fn new(
+        loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self
+    where
+        E: 'static,
+    {
+        Self::builder(loader).build()
+    }
+
+    /// Like [`new`](Self::new), but gives an [`AssetCacheBuilder`] on which to set expiry, a weight
+    /// cap or an unload hook.
+    pub fn builder(
+        loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> AssetCacheBuilder<K, T, E> {
+        AssetCacheBuilder::new(Box::new(loader))
+    }
+}
 
 /// Sets when an [`AssetCache`] unloads unused assets, and how many threads load them. Get one from
 /// [`AssetCache::builder`].
@@ -38,7 +69,7 @@ pub struct AssetCacheBuilder<K, T, E = Infallible> {
 }
 
 impl<K, T, E> AssetCacheBuilder<K, T, E> {
-    pub(super) fn new(load: Load<K, T, E>) -> Self {
+    fn new(load: Load<K, T, E>) -> Self {
         let settings = Settings {
             on_unload: None,
             expiry: Expiry::default(),
@@ -95,7 +126,9 @@ impl<K, T, E> AssetCacheBuilder<K, T, E> {
     /// let sounds = magpool::AssetCache::<usize, Vec<u8>>::builder(|&len, _| Ok(vec![0; len]))
     ///     .max_idle_weight(1000, Vec::len)
     ///     .build();
-    /// [600, 300, 500].iter().for_each(|len| drop(sounds.load(len)));
+    /// for len in [600, 300, 500] {
+    ///     drop(sounds.load(&len));
+    /// }
     /// assert_eq!(sounds.sweep(), 1);
     /// assert!(sounds.get(&600).is_none());
     /// ```
@@ -135,6 +168,7 @@ where
         self.settings.expiry.check()?;
         let leftovers = std::sync::Arc::new(Mutex::new(VecDeque::new()));
         let is_manual = self.settings.expiry.is_manual;
+        // Only a cache with `manual_sweep` has leftovers. In any other, the link leads nowhere.
         let link = if is_manual { std::sync::Arc::downgrade(&leftovers) } else { Weak::new() };
         let inner = Inner::new(self.settings, link);
         let loader =
@@ -145,7 +179,9 @@ where
             loader.inner.journal.upkeep.start(
                 &loader,
                 |loader, clock, limit| loader.inner.sweep(clock, limit),
-                |it| it.inner.lock().shelf.time_left(it.inner.settings.expiry.timeout()?),
+                |loader| {
+                    loader.inner.lock().shelf.time_left(loader.inner.settings.expiry.timeout()?)
+                },
             );
         }
         Ok(AssetCache { loader, _leftovers: leftovers })

@@ -38,7 +38,7 @@ impl Crew {
         self.threads.get(&id).is_some_and(Guest::needs_more_stack)
     }
 
-    /// That thread is the caller.
+    /// A thread calls this with its own id as it leaves, so that a later thread or the cache's drop can join it.
     pub(super) fn retire(&mut self, id: ThreadId) {
         if let Some(mut thread) = self.threads.remove(&id) {
             thread.retire();
@@ -52,7 +52,9 @@ impl Crew {
 
     /// In a forked child, forgets the parent's threads, so that requests get new ones.
     pub(super) fn forget_those_left_behind(&mut self) {
-        if self.threads.values().chain(&self.ended).next().is_some_and(Guest::is_left_behind) {
+        // All are from one process, so any one of them tells.
+        let any_thread = self.threads.values().chain(&self.ended).next();
+        if any_thread.is_some_and(Guest::is_left_behind) {
             *self = Self::default();
         }
     }

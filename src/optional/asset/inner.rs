@@ -2,7 +2,7 @@
 
 use super::backlog::Backlog;
 use super::crew::Crew;
-use super::journal::{Holders, Journal, Role};
+use super::journal::{HolderKind, Holders, Journal};
 use super::reference::{Asset, Leftovers, Loaded, Unload};
 use super::shelf::{Bounds, Shelf};
 use super::sources::{NO_SOURCE, SourceId, Stage};
@@ -18,7 +18,8 @@ type Weigh<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 
 pub(super) type Locked<'a, K, T, E> = MutexGuard<'a, State<K, T, E>>;
 
-/// It begins under the lock that took it from the queue, or else it could begin after its `load_all` has ended.
+/// One load of a `load_all`. It is given the lock that took it from the queue, and begins under that. Otherwise it
+/// could begin after its `load_all` has ended.
 pub(super) type Errand<K, T, E> = Box<dyn FnOnce(Locked<'_, K, T, E>) + Send>;
 
 pub(super) struct Settings<K, T> {
@@ -53,8 +54,13 @@ impl<K, T, E> Inner<K, T, E> {
         upkeep::prepare_for_forks();
         let upkeep = Upkeep::new(settings.expiry, size_of::<(K, T)>());
         let journal = sync::Arc::new(Journal::new(upkeep));
-        let (shelf, work, backlog) = (Shelf::new(journal.clone()), Work::new(), Backlog::new(0));
-        let state = State { shelf, work, backlog, crew: Crew::default(), is_closed: false };
+        let state = State {
+            shelf: Shelf::new(journal.clone()),
+            work: Work::new(),
+            backlog: Backlog::new(0),
+            crew: Crew::default(),
+            is_closed: false,
+        };
         Self {
             settings,
             state: Arc::new(Mutex::new(state)),
@@ -92,7 +98,7 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
             Box::new(move |value| hook(&key, value)) as Unload<T>
         });
         let hold = |asset: &Asset<T>| match asset.is_from(&self.journal) {
-            true => Asset::new(&asset.loaded, Role::Dependent),
+            true => Asset::new(&asset.loaded, HolderKind::Dependent),
             // To another cache's asset, this one is a user like any other.
             false => asset.clone(),
         };
@@ -110,10 +116,13 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
 
     pub(super) fn sweep(&self, clock: Clock, limit: usize) -> usize {
         let mut state = self.lock();
-        state.shelf.settle(limit);
-        // The tick is read before the clock, so that no idle time starts before the use has ended.
-        let advance = |after| state.shelf.timeline.advance(self.journal.now(), clock.now(), after);
-        let expired_before = self.settings.expiry.timeout().map_or(0, advance);
+        state.shelf.apply_events(limit);
+        let mut expired_before = 0;
+        if let Some(timeout) = self.settings.expiry.timeout() {
+            // The tick is read before the clock, so that no idle time starts before the use has ended.
+            let tick = self.journal.now();
+            expired_before = state.shelf.timeline.advance(tick, clock.now(), timeout);
+        }
         drop(state);
         let idle_weight =
             self.settings.max_idle_weight.as_ref().map_or(u128::MAX, |cap| cap.0 as u128);
@@ -123,26 +132,32 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, T: 'static, E> Inner<K, T, E>
     /// Unloads assets while the bounds call for it, but no more than `limit`, or than there were. It goes on
     /// if an unload panics, and then resumes the first panic.
     pub(super) fn unload(&self, limit: usize, bounds: Bounds) -> usize {
-        let mut left = None;
-        let mut next = |most: usize| {
-            // Declared before the lock, so that no panic unloads the asset under it.
-            let (key, loaded);
-            let mut state = self.lock();
-            left = Some(left.unwrap_or(state.shelf.len().min(most)).checked_sub(1)?);
-            // Under a limit, each step takes in only as many events as the last has made: one.
-            state.shelf.settle(if limit == usize::MAX { limit } else { 1 });
-            (key, loaded) = state.shelf.evict(bounds)?;
-            Some((Job::begin(self, &mut state, key, Cause::Unload), loaded))
-        };
+        // Under a limit, each step takes in only as many events as the last has made: one.
+        let events_per_step = if limit == usize::MAX { usize::MAX } else { 1 };
         self.journal.upkeep.passes.run(|panics| {
             // These come first, since their dependencies may then be unused.
-            let mut count = self.unload_leftovers(limit, panics);
-            let most = limit - count;
-            while let Some((_job, loaded)) = next(most) {
+            let leftovers = self.unload_leftovers(limit, panics);
+            let mut shelved_at_first = None;
+            let mut evictions = 0;
+            loop {
+                // Declared before the lock, so that no panic unloads the asset under it.
+                let (key, loaded);
+                let mut state = self.lock();
+                let shelved = *shelved_at_first.get_or_insert(state.shelf.len());
+                if evictions == shelved.min(limit - leftovers) {
+                    break;
+                }
+                state.shelf.apply_events(events_per_step);
+                let Some(evicted) = state.shelf.evict(bounds) else { break };
+                (key, loaded) = evicted;
+                let job = KeyJob::begin(self, &mut state, key, Cause::Unload);
+                drop(state);
+
                 panics.run(|| Loaded::unload(loaded));
-                count += 1;
+                drop(job);
+                evictions += 1;
             }
-            count
+            leftovers + evictions
         })
     }
 }
@@ -160,16 +175,28 @@ impl<K: Hash + Eq + Clone, T, E> State<K, T, E> {
         loaded: &sync::Arc<Loaded<T>>,
         source: SourceId,
     ) -> (Asset<T>, impl FnOnce() + use<K, T, E>) {
-        let asset = self.shelf.add(loaded, Some(key).filter(|_| !self.is_closed), source);
-        let ticket = (!Asset::is_outdated(&asset)).then(|| self.backlog.take_waiting(key));
-        let due = ticket.flatten().map(|ticket| (ticket, asset.clone()));
-        (asset, || due.into_iter().for_each(|(ticket, asset)| ticket.answer(Ok(asset))))
+        // A closed cache shelves nothing.
+        let shelf_key = if self.is_closed { None } else { Some(key) };
+        let asset = self.shelf.add(loaded, shelf_key, source);
+        // An outdated asset answers no waiting ticket, which gets a load of its own.
+        let mut due = None;
+        if !Asset::is_outdated(&asset)
+            && let Some(ticket) = self.backlog.take_waiting(key)
+        {
+            due = Some((ticket, asset.clone()));
+        }
+        let answer_requests = move || {
+            if let Some((ticket, asset)) = due {
+                ticket.answer(Ok(asset));
+            }
+        };
+        (asset, answer_requests)
     }
 }
 
 /// This thread's load or unload of a key. Until it ends, other loads of the key wait. A load that is dropped
 /// before it has finished has failed.
-pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
+pub(super) struct KeyJob<'a, K: Hash + Eq + Clone, T, E> {
     inner: &'a Inner<K, T, E>,
     pub(super) key: K,
     pub(super) source: SourceId,
@@ -177,7 +204,7 @@ pub(super) struct Job<'a, K: Hash + Eq + Clone, T, E> {
     cause: Option<Cause>,
 }
 
-impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
+impl<'a, K: Hash + Eq + Clone, T, E> KeyJob<'a, K, T, E> {
     /// The key must not be taken.
     pub(super) fn begin(
         inner: &'a Inner<K, T, E>,
@@ -193,12 +220,15 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
         Self { inner, key, source, cause: Some(cause) }
     }
 
-    /// Leaves the source's stage to the caller.
+    /// Frees the key, and wakes whoever waits for it. The caller must move the source on to its next stage.
     fn end(&mut self, state: &mut State<K, T, E>) {
         let asker = self.cause.take().and_then(Cause::asker);
-        asker.inspect(|&asker| state.shelf.sources.link(asker, self.source));
+        if let Some(asker) = asker {
+            state.shelf.sources.link(asker, self.source);
+        }
         state.work.end(&self.key);
-        if state.backlog.release(&self.key) {
+        let is_requested = state.backlog.requeue(&self.key);
+        if is_requested {
             self.inner.queued.notify_one();
         }
     }
@@ -216,7 +246,7 @@ impl<'a, K: Hash + Eq + Clone, T, E> Job<'a, K, T, E> {
     }
 }
 
-impl<K: Hash + Eq + Clone, T, E> Drop for Job<'_, K, T, E> {
+impl<K: Hash + Eq + Clone, T, E> Drop for KeyJob<'_, K, T, E> {
     fn drop(&mut self) {
         let Some(cause) = self.cause else { return };
         let state = &mut *self.inner.lock();

@@ -9,7 +9,8 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::Hash;
 use std::mem;
 
-/// One asset, as it was once loaded. It is a tick, so each is above its dependencies'.
+/// Names one load of one asset. It is a tick of the journal's clock, so an asset's id is above those of its
+/// dependencies.
 pub(super) type LoadId = u64;
 
 pub(super) type Ids = BTreeSet<u64>;
@@ -25,13 +26,14 @@ pub(super) fn shrink<K: Hash + Eq, V>(table: &mut ByKey<K, V>) {
 }
 
 pub(super) enum Event {
+    /// The asset's holders have changed, so it may have come into use or gone out of use.
     Changed(LoadId),
     /// It had unloaded by that tick, and has let go of its dependencies.
     Gone(LoadId, u64),
 }
 
 pub(super) struct Journal {
-    /// Orders uses, and no memory.
+    /// Counts *ticks*, which say in what order assets were used. Relaxed: it guards no data.
     clock: AtomicU64,
     /// No other lock is taken under this one.
     events: Mutex<VecDeque<Event>>,
@@ -58,7 +60,7 @@ impl Journal {
         self.upkeep.hurry();
     }
 
-    /// The oldest, up to `most`.
+    /// Removes the oldest events, up to `most` of them.
     pub(super) fn take_events(&self, most: usize) -> VecDeque<Event> {
         let mut events = self.events.lock();
         if events.len() <= most { mem::take(&mut events) } else { events.drain(..most).collect() }
@@ -68,14 +70,14 @@ impl Journal {
 /// What a reference counts as. The value is its weight in `Holders::counts`.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u64)]
-pub(super) enum Role {
+pub(super) enum HolderKind {
     User = 1,
     /// A dependent may store the reference that its loader was given, and that must not make the
     /// dependency look used.
     Dependent = 1 << 32,
 }
 
-impl Role {
+impl HolderKind {
     fn count_in(self, counts: u64) -> u32 {
         (counts / self as u64) as u32
     }
@@ -90,7 +92,7 @@ pub(super) struct Holders {
     used: AtomicU64,
     /// Whether the journal has a `Changed` for it, or is about to.
     is_entered: AtomicBool,
-    /// Another has taken over the duty to say that the asset has gone.
+    /// The asset has moved to the leftovers, and its `Holders` there will say when it has gone.
     is_handed_over: bool,
     pub(super) journal: Arc<Journal>,
 }
@@ -101,11 +103,10 @@ impl Holders {
     }
 
     fn with_id(id: LoadId, journal: Arc<Journal>) -> Self {
-        let [counts, used] = [0, 0].map(AtomicU64::new);
         Self {
             id,
-            counts,
-            used,
+            counts: AtomicU64::new(0),
+            used: AtomicU64::new(0),
             is_entered: AtomicBool::new(false),
             is_handed_over: false,
             journal,
@@ -119,30 +120,35 @@ impl Holders {
     }
 
     #[inline]
-    pub(super) fn add(&self, role: Role) {
-        if role.count_in(self.counts.fetch_add(role as u64, Relaxed)) == 0 && role == Role::User {
-            self.enter(role);
+    pub(super) fn add(&self, kind: HolderKind) {
+        let before = self.counts.fetch_add(kind as u64, Relaxed);
+        if kind.count_in(before) == 0 && kind == HolderKind::User {
+            self.enter(kind);
         }
     }
 
     #[inline]
-    pub(super) fn remove(&self, role: Role) {
-        if role.count_in(self.counts.fetch_sub(role as u64, Relaxed)) == 1 {
-            self.enter(role);
+    pub(super) fn remove(&self, kind: HolderKind) {
+        let before = self.counts.fetch_sub(kind as u64, Relaxed);
+        if kind.count_in(before) == 1 {
+            self.enter(kind);
         }
     }
 
-    fn enter(&self, role: Role) {
-        if role == Role::User {
+    /// Tells the journal that the holders have changed, unless it has an event for that already.
+    fn enter(&self, kind: HolderKind) {
+        if kind == HolderKind::User {
             self.used.fetch_max(self.journal.tick(), Relaxed);
         }
         // Release: pairs with the Acquire in `reopen`; publishes the change, if it gets no event.
-        if !self.is_entered.swap(true, Release) {
+        let was_entered = self.is_entered.swap(true, Release);
+        if !was_entered {
             self.journal.push(Event::Changed(self.id));
         }
     }
 
-    /// For a `Changed` event. A change that the next look misses will make another.
+    /// The cache calls this for a `Changed` event, before it looks at the holders. A change that the look misses
+    /// then makes another event.
     pub(super) fn reopen(&self) {
         // Acquire: pairs with the Release in `enter`; receives the changes that got no event.
         self.is_entered.swap(false, Acquire);
@@ -152,7 +158,7 @@ impl Holders {
     /// outlived its dependent.
     pub(super) fn is_held(&self, has_dependents: bool) -> bool {
         let counts = self.counts.load(Relaxed);
-        if has_dependents { Role::User.count_in(counts) > 0 } else { counts > 0 }
+        if has_dependents { HolderKind::User.count_in(counts) > 0 } else { counts > 0 }
     }
 
     pub(super) fn used(&self) -> u64 {

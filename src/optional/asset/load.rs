@@ -4,10 +4,10 @@
 //! small. `load_all` also offers its keys to the loader threads, as *errands*. It then does all that no thread
 //! has begun, and only after that waits for the rest. So it never waits for a thread to come free.
 
-use super::backlog::Task;
+use super::backlog::LoaderTask;
 use super::error::LoadError;
-use super::inner::{Errand, Inner, Job, Locked};
-use super::journal::Role;
+use super::inner::{Errand, Inner, KeyJob, Locked};
+use super::journal::HolderKind;
 use super::reference::{Asset, Loaded};
 use super::sources::{NO_SOURCE, SourceId};
 use super::work::Cause;
@@ -56,8 +56,9 @@ where
 
     /// Waits while the key is busy. Gives the result instead of a job, if there is nothing to run.
     #[inline(never)]
-    fn begin(&self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, Job<'_, K, T, E>> {
-        let (mut state, asker) = (self.inner.lock(), cause.asker().unwrap_or(NO_SOURCE));
+    fn begin(&self, key: K, cause: Cause) -> ControlFlow<Got<K, T, E>, KeyJob<'_, K, T, E>> {
+        let mut state = self.inner.lock();
+        let asker = cause.asker().unwrap_or(NO_SOURCE);
         let error = loop {
             let is_free = !state.work.is_busy(&key);
             if let Some(asset) = state.shelf.get(&key) {
@@ -70,7 +71,7 @@ where
             } else if state.is_closed {
                 return Break(Err(LoadError::Closed));
             } else if is_free && !Self::is_too_deep(&state, asker) {
-                return Continue(Job::begin(&self.inner, &mut state, key, cause));
+                return Continue(KeyJob::begin(&self.inner, &mut state, key, cause));
             } else if is_free {
                 state.shelf.sources.count_too_deep(asker);
                 break LoadError::TooDeep { key: key.clone(), limit: MAX_DEPTH };
@@ -82,7 +83,11 @@ where
             state.work.stop_waiting();
         };
         // An edit to any asset of a cycle may mend it.
-        for key in if let LoadError::Cycle(keys) = &error { keys } else { slice::from_ref(&key) } {
+        let refused = match &error {
+            LoadError::Cycle(keys) => keys,
+            _ => slice::from_ref(&key),
+        };
+        for key in refused {
             let running = state.work.source(key);
             state.shelf.sources.refuse(asker, key, running);
         }
@@ -97,10 +102,17 @@ where
     /// Runs the loader.
     pub(super) fn run(
         this: &sync::Arc<Self>,
-        Job { key, source, .. }: &Job<'_, K, T, E>,
+        KeyJob { key, source, .. }: &KeyJob<'_, K, T, E>,
     ) -> Result<sync::Arc<Loaded<T>>, LoadError<K, E>> {
-        let (source, held, thread) = (*source, Vec::new(), PhantomData);
-        let mut needs = Dependencies { loader: this, key, source, held, thread };
+        let mut needs = Dependencies {
+            loader: this,
+            key,
+            source: *source,
+            held: Vec::new(),
+            thread: PhantomData,
+        };
+        // With `?`, an unoptimized build would keep more copies of the value in this frame, which each
+        // dependency stacks up.
         (this.load)(key, &mut needs).map(|value| this.inner.draft(key, value, &needs.held))
     }
 
@@ -113,11 +125,12 @@ where
         mut state: Locked<'_, K, T, E>,
     ) {
         let has_failed = state.shelf.sources.failure(&key, asker).is_some();
-        if has_failed || state.is_closed || state.is_taken(&key) || Self::is_too_deep(&state, asker)
-        {
+        let is_needless = has_failed || state.is_closed || state.is_taken(&key);
+        if is_needless || Self::is_too_deep(&state, asker) {
+            // The `load_all` asks for each key itself afterwards, and then waits or gets the error.
             return;
         }
-        let mut job = Job::begin(&this.inner, &mut state, key, Cause::Dependency(asker));
+        let mut job = KeyJob::begin(&this.inner, &mut state, key, Cause::Dependency(asker));
         drop(state);
         let result = unwind::attempt(|| Self::run(this, &job));
         match result.unwrap_or_else(|| Err(LoadError::Panicked { key: job.key.clone() })) {
@@ -128,7 +141,9 @@ where
                 drop(results);
                 answer_requests();
             }
-            Err(error) => _ = results.lock().insert(at, Err(error)),
+            Err(error) => {
+                results.lock().insert(at, Err(error));
+            }
         }
     }
 }
@@ -189,7 +204,7 @@ where
             self.loader.inner.lock().shelf.sources.note_failure(self.source);
             return Err(LoadError::TooDeep { key: key.to_owned(), limit: MAX_DEPTH });
         }
-        let asset = Asset::new(&held.loaded, Role::Dependent);
+        let asset = Asset::new(&held.loaded, HolderKind::Dependent);
         self.held.push(held);
         Ok(asset)
     }
@@ -224,32 +239,41 @@ where
         E: Send + 'static,
     {
         let keys: Vec<_> = keys.into_iter().collect();
-        let (loader, results) = (self.loader, Arc::new(Mutex::new(BTreeMap::new())));
+        let loader = self.loader;
+        let results = Arc::new(Mutex::new(BTreeMap::new()));
         let errands = keys.iter().enumerate().map(|(at, &key)| -> Errand<K, T, E> {
             let (loader, results) = (loader.clone(), results.clone());
             let errand = (self.source, at, key.to_owned());
             Box::new(move |state| Loader::run_errand(&loader, errand, &results, state))
         });
-        for turn in Loader::offer(loader, errands.collect()) {
+        let places = Loader::offer(loader, errands.collect());
+        // This thread runs each errand that no loader thread has begun.
+        for place in places {
             let mut state = loader.inner.lock();
-            if let Some(Task::Errand(errand)) = state.backlog.withdraw(turn) {
+            if let Some(LoaderTask::Errand(errand)) = state.backlog.withdraw(place) {
                 errand(state);
             }
         }
         let mut errors = Vec::new();
-        let load = |key: &Q| {
-            let panicked = || Err(LoadError::Panicked { key: key.to_owned() });
-            let result = unwind::attempt(|| self.load(key)).unwrap_or_else(panicked);
-            result.map_err(|error| errors.push(error)).ok()
-        };
-        let assets = keys.into_iter().filter_map(load).collect();
-        // The errands' results have kept their assets loaded until now. They also have the causes for which
-        // those loads got only a `FailedBefore`.
-        let results = mem::take(&mut *results.lock()).into_values();
-        let has_failed = !errors.is_empty();
-        let errors = results.filter_map(Result::err).filter(|_| has_failed).chain(errors);
-        let cause = errors.min_by_key(|error| matches!(error, LoadError::FailedBefore { .. }));
-        cause.map_or(Ok(assets), Err)
+        let mut assets = Vec::new();
+        for key in keys {
+            match unwind::attempt(|| self.load(key)) {
+                Some(Ok(asset)) => assets.push(asset),
+                Some(Err(error)) => errors.push(error),
+                None => errors.push(LoadError::Panicked { key: key.to_owned() }),
+            }
+        }
+        // The errands' results have kept their assets loaded until now.
+        let results = mem::take(&mut *results.lock());
+        if errors.is_empty() {
+            return Ok(assets);
+        }
+        // Where an errand has failed, the load above got only a `FailedBefore`, and the errand's result has the cause.
+        let errors = results.into_values().filter_map(Result::err).chain(errors);
+        match errors.min_by_key(|error| matches!(error, LoadError::FailedBefore { .. })) {
+            Some(cause) => Err(cause),
+            None => unreachable!("a load has failed"),
+        }
     }
 
     /// Wraps your error in a [`LoadError`] that names the asset being loaded, for the loader to

@@ -39,7 +39,7 @@ use crate::common::stats::Stats;
 use crate::common::unwind::Deferred;
 use crate::sync;
 use crate::upkeep::{Clock, guest};
-use inner::Job;
+use inner::KeyJob;
 use load::Loader;
 use reference::Leftovers;
 use request::Status;
@@ -96,30 +96,6 @@ where
     /// longer chain is a [`LoadError::TooDeep`] rather than a stack overflow.
     pub const MAX_DEPTH: usize = load::MAX_DEPTH;
 
-    /// A cache that keeps unused assets until you [`trim`](Self::trim) it.
-    pub fn new(
-        loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
-        + Send
-        + Sync
-        + 'static,
-    ) -> Self
-    where
-        E: 'static,
-    {
-        Self::builder(loader).build()
-    }
-
-    /// Like [`new`](Self::new), but gives an [`AssetCacheBuilder`] on which to set expiry, a weight
-    /// cap or an unload hook.
-    pub fn builder(
-        loader: impl Fn(&K, &mut Dependencies<'_, K, T, E>) -> Result<T, LoadError<K, E>>
-        + Send
-        + Sync
-        + 'static,
-    ) -> AssetCacheBuilder<K, T, E> {
-        AssetCacheBuilder::new(Box::new(loader))
-    }
-
     /// The asset, if it is loaded. Never loads, and never waits for a load.
     pub fn get<Q>(&self, key: &Q) -> Option<Asset<T>>
     where
@@ -162,7 +138,10 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        self.get(key).map_or_else(|| Loader::load(&self.loader, key.to_owned(), Cause::Call), Ok)
+        match self.get(key) {
+            Some(asset) => Ok(asset),
+            None => Loader::load(&self.loader, key.to_owned(), Cause::Call),
+        }
     }
 
     /// Asks for the asset, and returns at once. One of the cache's [own
@@ -235,13 +214,17 @@ where
         if state.is_closed || state.is_taken(&key) {
             let refuse = if state.is_closed { InsertError::Closed } else { InsertError::Occupied };
             // Each refusal leaves an event, so they could pile up in a cache with no upkeep.
-            state.shelf.settle(usize::MAX);
-            let value = sync::Arc::get_mut(&mut loaded).and_then(|loaded| loaded.value.take());
-            return Err(refuse(value.unwrap_or_else(|| unreachable!("it is new"))));
+            state.shelf.apply_events(usize::MAX);
+            let Some(draft) = sync::Arc::get_mut(&mut loaded) else { unreachable!("it is new") };
+            let Some(value) = draft.value.take() else { unreachable!("it is new") };
+            return Err(refuse(value));
         }
         let source = state.shelf.sources.begin(&key, None);
-        let own = held.iter().filter(|asset| asset.is_from(&self.loader.inner.journal));
-        own.for_each(|dependency| state.shelf.link(source, dependency));
+        for dependency in &held {
+            if dependency.is_from(&self.loader.inner.journal) {
+                state.shelf.link(source, dependency);
+            }
+        }
         let (asset, answer_requests) = state.add(&key, &loaded, source);
         state.shelf.totals.attached += 1;
         drop(state);
@@ -277,16 +260,28 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        // Declared before the lock, so that no asset unloads and no job ends under it.
-        let (inner, mut jobs, mut outdated) = (&self.loader.inner, Vec::new(), Vec::new());
+        let inner = &self.loader.inner;
+        // Declared before the lock, so that a panic unloads no asset and ends no job under it.
+        let mut jobs = Vec::new();
+        let mut outdated = Vec::new();
         let mut state = inner.lock();
-        for key in state.shelf.invalidate(key, &mut outdated) {
-            jobs.push(key.map(|key| Job::begin(inner, &mut state, key, Cause::Unload)));
+        for unused_key in state.shelf.invalidate(key, &mut outdated) {
+            // An unused asset unloads now. Its job makes a new load of the key wait for that.
+            match unused_key {
+                Some(key) => jobs.push(Some(KeyJob::begin(inner, &mut state, key, Cause::Unload))),
+                None => jobs.push(None),
+            }
         }
         drop(state);
+
+        let count = outdated.len();
         Deferred::scope(|panics| {
-            iter::zip(jobs, outdated).map(|(_job, loaded)| panics.run(|| drop(loaded))).count()
-        })
+            for (job, loaded) in iter::zip(jobs, outdated) {
+                panics.run(|| drop(loaded));
+                drop(job);
+            }
+        });
+        count
     }
 
     /// Unloads the assets that have been unused for `idle_timeout`, and then any that are above
@@ -317,7 +312,8 @@ where
     }
 
     pub(crate) fn sweep_by(&self, clock: Clock) -> usize {
-        self.loader.inner.sweep(clock, self.loader.inner.journal.upkeep.take_over())
+        let limit = self.loader.inner.journal.upkeep.take_over();
+        self.loader.inner.sweep(clock, limit)
     }
 
     pub(crate) fn has_sweep_limit(&self) -> bool {
@@ -369,10 +365,11 @@ impl<K, T, E> AssetCache<K, T, E> {
         let mut state = self.loader.inner.lock();
         state.is_closed = true;
         state.work.wake_all();
-        let (tickets, assets) = (state.backlog.take_all(), state.shelf.clear());
+        let abandoned = state.backlog.take_all();
+        let assets = state.shelf.clear();
         drop(state);
         self.loader.inner.queued.notify_all();
-        tickets.for_each(|ticket| ticket.answer(Err(Arc::new(LoadError::Closed))));
+        abandoned.fail(|| Arc::new(LoadError::Closed));
         Deferred::scope(|panics| {
             for asset in assets {
                 panics.run(|| drop(asset));

@@ -1,6 +1,6 @@
 //! A loaded asset, and references to it.
 
-use super::journal::{Holders, Journal, Role};
+use super::journal::{HolderKind, Holders, Journal};
 use crate::common::forward::forward;
 use crate::common::unwind;
 use crate::sync::{Arc, AtomicBool, Mutex, Relaxed, wait_until};
@@ -94,15 +94,15 @@ impl<T> Drop for Loaded<T> {
 /// ```
 pub struct Asset<T> {
     pub(super) loaded: Arc<Loaded<T>>,
-    role: Role,
+    kind: HolderKind,
 }
 
 impl<T> Asset<T> {
     /// The caller holds another reference to the asset, or the cache's lock.
     #[inline]
-    pub(super) fn new(loaded: &Arc<Loaded<T>>, role: Role) -> Self {
-        loaded.holders.add(role);
-        Self { loaded: Arc::clone(loaded), role }
+    pub(super) fn new(loaded: &Arc<Loaded<T>>, kind: HolderKind) -> Self {
+        loaded.holders.add(kind);
+        Self { loaded: Arc::clone(loaded), kind }
     }
 
     /// Whether it is from the cache that has this journal.
@@ -128,14 +128,14 @@ impl<T> Asset<T> {
 impl<T> Clone for Asset<T> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::new(&self.loaded, self.role)
+        Self::new(&self.loaded, self.kind)
     }
 }
 
 impl<T> Drop for Asset<T> {
     #[inline]
     fn drop(&mut self) {
-        self.loaded.holders.remove(self.role);
+        self.loaded.holders.remove(self.kind);
     }
 }
 

@@ -35,7 +35,7 @@ pub struct AssetRequest<K, T, E = Infallible>(pub(super) Status<K, T, E>);
 
 pub(super) enum Status<K, T, E> {
     Loaded(Asset<T>),
-    /// With this request's number on the ticket.
+    /// The ticket, this request's number on it, and the cache's state, in which to cancel or prioritize it.
     Ticket(Arc<Ticket<K, T, E>>, u64, Arc<Mutex<State<K, T, E>>>),
 }
 
@@ -66,11 +66,12 @@ impl<K, T, E> AssetRequest<K, T, E> {
         &self,
         callback: impl FnOnce(Result<Asset<T>, Arc<LoadError<K, E>>>) + Send + 'static,
     ) {
-        if let Status::Ticket(ticket, ..) = &self.0
-            && let mut shared = ticket.shared.lock()
-            && shared.outcome.is_none()
-        {
-            return shared.callbacks.push(Box::new(callback));
+        if let Status::Ticket(ticket, ..) = &self.0 {
+            let mut shared = ticket.shared.lock();
+            if shared.outcome.is_none() {
+                shared.callbacks.push(Box::new(callback));
+                return;
+            }
         }
         if let Some(result) = self.result() {
             callback(result);
@@ -90,14 +91,18 @@ impl<K: Hash + Eq + Clone, T, E> AssetRequest<K, T, E> {
     /// let ahead: Vec<_> = (1..=200).map(|x| tiles.request(&x)).collect();
     ///
     /// // The player turns around.
-    /// ahead.into_iter().for_each(|request| request.cancel());
+    /// for request in ahead {
+    ///     request.cancel();
+    /// }
     /// assert_eq!(*futures::executor::block_on(tiles.request(&-1))?, -1);
     /// # Ok::<(), std::sync::Arc<magpool::LoadError<i32>>>(())
     /// ```
     pub fn cancel(self) {
         let Status::Ticket(ticket, _, state) = &self.0 else { return };
         let unwanted = state.lock().backlog.cancel(ticket);
-        unwanted.inspect(|ticket| ticket.answer(Err(Arc::new(LoadError::Cancelled))));
+        if let Some(ticket) = unwanted {
+            ticket.answer(Err(Arc::new(LoadError::Cancelled)));
+        }
     }
 
     /// Moves the load to the front of the queue, as when the player is waiting for it. It even
@@ -142,9 +147,11 @@ impl<K, T, E> Drop for AssetRequest<K, T, E> {
         let mut shared = ticket.shared.lock();
         let waker = shared.wakers.remove(number);
         let is_last = shared.wakers.is_empty();
-        let outcome = shared.outcome.take_if(|_| is_last);
+        let outcome = if is_last { shared.outcome.take() } else { None };
+        // Dropping either can run user code, so the lock goes first.
         drop(shared);
-        drop((waker, outcome));
+        drop(waker);
+        drop(outcome);
     }
 }
 

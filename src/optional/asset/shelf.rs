@@ -2,7 +2,7 @@
 //!
 //! Nothing here unloads one: the caller gets the cache's reference, and drops it under no lock.
 
-use super::journal::{ByKey, Event, Ids, Journal, LoadId, Role, shrink};
+use super::journal::{ByKey, Event, HolderKind, Ids, Journal, LoadId, shrink};
 use super::reference::{Asset, Loaded};
 use super::sources::{NO_SOURCE, SourceId, Sources, Stage};
 use super::timeline::Timeline;
@@ -30,10 +30,10 @@ pub(super) struct Shelf<K, T> {
     pub(super) totals: Stats,
 }
 
-/// Unused assets unload while any of these is broken.
+/// Limits on the unused assets. They unload, the longest unused first, while any limit is exceeded.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
-    /// No last use is before this tick.
+    /// An asset has expired if its last use is before this tick.
     pub(super) expired_before: u64,
     pub(super) idle: usize,
     pub(super) idle_weight: u128,
@@ -41,8 +41,15 @@ pub(super) struct Bounds {
 
 impl<K, T> Shelf<K, T> {
     pub(super) fn new(journal: Arc<Journal>) -> Self {
-        let (by_key, by_id, usage, timeline, totals) = Default::default();
-        Self { by_key, by_id, sources: Sources::new(), usage, journal, timeline, totals }
+        Self {
+            by_key: ByKey::default(),
+            by_id: BTreeMap::new(),
+            sources: Sources::new(),
+            usage: Usage::default(),
+            journal,
+            timeline: Timeline::default(),
+            totals: Stats::default(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,35 +64,45 @@ impl<K, T> Shelf<K, T> {
     /// Lets go of all assets. They come newest first, so that no unload sets off another.
     pub(super) fn clear(&mut self) -> impl Iterator<Item = Shelved<K, T>> + use<K, T> {
         self.by_key.clear();
-        self.by_id.keys().for_each(|&id| self.usage.outdate(id));
+        for &id in self.by_id.keys() {
+            self.usage.outdate(id);
+        }
         mem::take(&mut self.by_id).into_values().rev().map(|(shelved, _)| shelved)
     }
 }
 
 impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
+    /// Brings the asset's usage up to date with its holders, if it is on the shelf.
     fn observe(&mut self, id: LoadId) {
-        self.by_id.get(&id).inspect(|((_, loaded), _)| self.usage.observe(&loaded.holders));
+        if let Some(((_, loaded), _)) = self.by_id.get(&id) {
+            self.usage.observe(&loaded.holders);
+        }
     }
 
     /// Takes in up to that many of the journal's events.
-    pub(super) fn settle(&mut self, events: usize) {
+    pub(super) fn apply_events(&mut self, events: usize) {
         for event in self.journal.take_events(events) {
             match event {
                 Event::Changed(id) => {
-                    self.by_id.get(&id).inspect(|((_, loaded), _)| loaded.holders.reopen());
+                    if let Some(((_, loaded), _)) = self.by_id.get(&id) {
+                        loaded.holders.reopen();
+                    }
                     self.observe(id);
                 }
                 Event::Gone(id, tick) => {
                     // Only an outdated asset goes while it is in use. The others were counted as they left.
                     self.totals.destroyed += u64::from(self.usage.is_in_use(id));
-                    self.usage.remove(id, tick).into_iter().for_each(|id| self.observe(id));
+                    let dependencies = self.usage.remove(id, tick);
+                    for dependency in dependencies {
+                        self.observe(dependency);
+                    }
                 }
             }
         }
     }
 
     pub(super) fn stats(&mut self) -> Stats {
-        self.settle(usize::MAX);
+        self.apply_events(usize::MAX);
         let size = self.totals.created + self.totals.attached - self.totals.destroyed;
         Stats { size: size as usize, ..self.totals }.with_idle(self.usage.idle)
     }
@@ -98,7 +115,8 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
     where
         K: Borrow<Q>,
     {
-        self.by_key.get(key).map(|loaded| Asset::new(loaded, Role::User))
+        let loaded = self.by_key.get(key)?;
+        Some(Asset::new(loaded, HolderKind::User))
     }
 
     /// Notes that the reader has read the asset.
@@ -106,7 +124,7 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         self.sources.link(reader, self.source_of(&asset.loaded));
     }
 
-    /// An asset that has left the shelf has none.
+    /// The run that made the asset, or `NO_SOURCE` if the asset has left the shelf.
     fn source_of(&self, loaded: &Loaded<T>) -> SourceId {
         self.by_id.get(&loaded.holders.id).map_or(NO_SOURCE, |(_, source)| *source)
     }
@@ -120,12 +138,18 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         from: SourceId,
     ) -> Asset<T> {
         let own = loaded.dependencies.iter().filter(|asset| asset.is_from(&self.journal));
-        let (id, ids) = (loaded.holders.id, Ids::from_iter(own.map(|it| it.loaded.holders.id)));
-        let keys =
-            key.filter(|_| self.sources.is_current(from)).map(|key| (key.clone(), key.clone()));
+        let id = loaded.holders.id;
+        let ids: Ids = own.map(|asset| asset.loaded.holders.id).collect();
+        // The key's `Clone` can panic, so it runs before anything changes.
+        let keys = match key {
+            Some(key) if self.sources.is_current(from) => Some((key.clone(), key.clone())),
+            _ => None,
+        };
         self.usage.add(id, loaded.weight, ids.clone());
         // Until now their references had no dependent to show for them, and so looked like a use.
-        ids.into_iter().for_each(|dependency| self.observe(dependency));
+        for dependency in ids {
+            self.observe(dependency);
+        }
         if let Some((key, copy)) = keys {
             self.by_id.insert(id, ((copy, Arc::clone(loaded)), from));
             self.by_key.insert(key, Arc::clone(loaded));
@@ -134,9 +158,9 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
             loaded.outdate();
             self.sources.advance(from, Stage::Gone);
             // Each such asset leaves an event, so they could pile up in a cache with no upkeep.
-            self.settle(usize::MAX);
+            self.apply_events(usize::MAX);
         }
-        Asset::new(loaded, Role::User)
+        Asset::new(loaded, HolderKind::User)
     }
 
     fn remove(&mut self, id: LoadId) -> Option<Shelved<K, T>> {
@@ -144,7 +168,8 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         self.sources.advance(*source, Stage::Gone);
         self.by_key.remove(key);
         shrink(&mut self.by_key);
-        self.by_id.remove(&id).map(|(shelved, _)| shelved)
+        let (shelved, _) = self.by_id.remove(&id)?;
+        Some(shelved)
     }
 
     /// Lets go of the asset that has been unused for longest, if the bounds call for that. It has no holder.
@@ -157,7 +182,10 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
                 let Usage { idle, idle_weight, .. } = self.usage;
                 let has_expired = used < bounds.expired_before;
                 let is_due = has_expired || idle > bounds.idle || idle_weight > bounds.idle_weight;
-                let evicted = is_due.then(|| self.remove(id))??;
+                if !is_due {
+                    return None;
+                }
+                let evicted = self.remove(id)?;
                 self.usage.begin_unload(id);
                 self.totals.destroyed += 1;
                 self.totals.expired += u64::from(has_expired);
@@ -166,8 +194,8 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         }
     }
 
-    /// Outdates all that has read the key. Lets go of those assets, dependents first, each with its key if it
-    /// is unused.
+    /// Outdates all that has read the key. Moves those assets to `into`, dependents first. Gives an entry for
+    /// each of them, in the same order: its key if it is unused, and else `None`.
     pub(super) fn invalidate<Q>(
         &mut self,
         key: &Q,
@@ -177,9 +205,10 @@ impl<K: Hash + Eq + Clone, T> Shelf<K, T> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.settle(usize::MAX);
+        self.apply_events(usize::MAX);
         let shelved = self.by_key.get(key).map_or(NO_SOURCE, |loaded| self.source_of(loaded));
-        let (stale, mut keys) = (self.sources.invalidate(key, shelved), Vec::new());
+        let stale = self.sources.invalidate(key, shelved);
+        let mut keys = Vec::new();
         let unused: Ids = stale.iter().copied().filter(|&id| !self.usage.is_in_use(id)).collect();
         for id in stale.into_iter().rev() {
             if let Some((key, loaded)) = self.remove(id) {

@@ -21,7 +21,7 @@ use std::mem;
 /// One run of the loader, or one insert.
 pub(super) type SourceId = u64;
 
-/// What this reads goes unnoted, and whoever reads it is outdated.
+/// Stands for a run that has no record. As a reader, it has nothing noted. As an input, it outdates its reader.
 pub(super) const NO_SOURCE: SourceId = 0;
 
 /// Far more than the fallbacks that one load nests, and still only a few kilobytes of history. It is even.
@@ -117,11 +117,15 @@ impl<K: Hash + Eq + Clone> Sources<K> {
     pub(super) fn link(&mut self, reader: SourceId, input: SourceId) {
         let is_outdated = !self.is_current(input);
         let layers = self.all.get(&input).map_or(0, |input| input.layers);
-        if let Some(source) = self.all.get_mut(&reader).filter(|it| it.stage == Stage::Running) {
+        if let Some(source) = self.all.get_mut(&reader)
+            && source.stage == Stage::Running
+        {
             source.is_outdated |= is_outdated;
             source.layers = source.layers.max(layers);
             source.inputs.insert(input);
-            self.all.entry(input).and_modify(|input| _ = input.readers.insert(reader));
+            if let Some(input) = self.all.get_mut(&input) {
+                input.readers.insert(reader);
+            }
         }
     }
 
@@ -131,13 +135,17 @@ impl<K: Hash + Eq + Clone> Sources<K> {
             Stage::Shelved(_) => self.end_layer(id),
             Stage::Failed => {
                 // The root remembers it for `failure`, even if its asker's history is shortened.
-                if let Some(root) = self.all.get(&id).map(|it| it.root).filter(|&root| root != id) {
-                    self.link(root, id);
+                if let Some(source) = self.all.get(&id)
+                    && source.root != id
+                {
+                    self.link(source.root, id);
                 }
             }
             Stage::Running | Stage::Gone => {}
         }
-        self.all.entry(id).and_modify(|source| source.stage = stage);
+        if let Some(source) = self.all.get_mut(&id) {
+            source.stage = stage;
+        }
         self.tidy(vec![id]);
     }
 
@@ -183,9 +191,12 @@ impl<K: Hash + Eq + Clone> Sources<K> {
                 source.layers = layers;
             }
             self.tidy(deep.into_iter().collect());
-            match keys {
-                Some(keys) => keys.iter().for_each(|key| self.refuse(id, key, None)),
-                None => _ = self.forgetful.insert(id),
+            if let Some(keys) = keys {
+                for key in &keys {
+                    self.refuse(id, key, None);
+                }
+            } else {
+                self.forgetful.insert(id);
             }
         }
         if let Some(source) = self.all.get_mut(&id) {
@@ -234,7 +245,9 @@ impl<K: Hash + Eq + Clone> Sources<K> {
 
     fn unlist(&mut self, id: SourceId) {
         let Source { key, root, .. } = &self.all[&id];
-        if self.by_key.get_mut(key).is_some_and(|ids| ids.remove(&(*root, id)) && ids.is_empty()) {
+        let Some(ids) = self.by_key.get_mut(key) else { return };
+        let was_listed = ids.remove(&(*root, id));
+        if was_listed && ids.is_empty() {
             self.by_key.remove(key);
             shrink(&mut self.by_key);
         }
@@ -242,22 +255,30 @@ impl<K: Hash + Eq + Clone> Sources<K> {
 
     fn unlink(&mut self, reader: SourceId, inputs: &Ids) {
         for &input in inputs {
-            self.all.entry(input).and_modify(|input| _ = input.readers.remove(&reader));
+            if let Some(input) = self.all.get_mut(&input) {
+                input.readers.remove(&reader);
+            }
         }
     }
 
     /// Notes that the reader has asked for the key in vain, with no run of its own. If that is because of
     /// a `running` one, as in a cycle, the reader depends on all that this has read so far.
     pub(super) fn refuse(&mut self, reader: SourceId, key: &K, running: Option<SourceId>) {
+        // A record that stands in for the run which the reader did not get.
         let so_far = self.begin(key, None);
         if let Some(running) = running
             && let Some(source) = self.all.get_mut(&running)
         {
             // They move rather than being copied, or many cycles through one load would cost their square.
-            let (inputs, is_outdated) = (mem::take(&mut source.inputs), source.is_outdated);
-            self.all.entry(so_far).and_modify(|source| source.is_outdated = is_outdated);
+            let inputs = mem::take(&mut source.inputs);
+            let is_outdated = source.is_outdated;
+            if let Some(source) = self.all.get_mut(&so_far) {
+                source.is_outdated = is_outdated;
+            }
             self.unlink(running, &inputs);
-            inputs.into_iter().for_each(|input| self.link(so_far, input));
+            for input in inputs {
+                self.link(so_far, input);
+            }
             self.link(running, so_far);
         }
         self.note_failure(so_far);

@@ -46,7 +46,9 @@ fn a_load_wakes_only_those_that_wait_for_its_key() {
         while assets.stats().waiting == 0 {
             thread::yield_now();
         }
-        (1..1000).for_each(|key| drop(assets.load(&key)));
+        for key in 1..1000 {
+            drop(assets.load(&key));
+        }
         open.send(()).unwrap();
         let wakes: usize = loads.into_iter().map(|load| load.join().unwrap()).sum();
         assert!((1..5).contains(&wakes), "{wakes}");

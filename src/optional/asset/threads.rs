@@ -3,9 +3,9 @@
 //! There is one for each task that is running or queued, up to the cap. That includes the requests that
 //! are held up by a busy key, so such a request finds a thread once it can begin.
 
-use super::backlog::{Task, Turn};
+use super::backlog::{LoaderTask, QueuePlace};
 use super::error::LoadError;
-use super::inner::{Errand, Job, Locked};
+use super::inner::{Errand, KeyJob, Locked};
 use super::load::{Loader, MAX_DEPTH};
 use super::work::Cause;
 use crate::common::unwind;
@@ -51,13 +51,19 @@ where
     K: Hash + Eq + Clone + Send + Sync + 'static,
     T: Send + Sync + 'static,
 {
-    /// Puts errands ahead of all requests but the prioritized, since a load that has begun waits for them. Gives their turns.
-    pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Errand<K, T, E>>) -> Vec<Turn> {
+    /// Puts errands ahead of all requests but the prioritized, since a load that has begun waits for them. Gives
+    /// their places in the queue.
+    pub(super) fn offer(this: &sync::Arc<Self>, errands: Vec<Errand<K, T, E>>) -> Vec<QueuePlace> {
         let mut state = this.inner.lock();
-        let turns = errands.into_iter().rev().map(|it| state.backlog.push_front(Task::Errand(it)));
-        let turns: Vec<_> = turns.collect();
-        Self::staff(this, state, turns.len());
-        turns.into_iter().rev().collect()
+        // Each goes in front of the one before, so the last is pushed first.
+        let mut places = Vec::with_capacity(errands.len());
+        for errand in errands.into_iter().rev() {
+            let place = state.backlog.push_front(LoaderTask::Errand(errand));
+            places.push(place);
+        }
+        Self::staff(this, state, places.len());
+        places.reverse();
+        places
     }
 
     /// Wakes or starts threads for so many new tasks.
@@ -75,12 +81,10 @@ where
                 // The threads that there are will get to every task.
                 Err(_) if state.crew.len() > 0 => return,
                 Err(error) => {
-                    let tickets = state.backlog.take_all();
+                    let abandoned = state.backlog.take_all();
                     drop(state);
                     let error = Arc::new(LoadError::NoThread(error.kind()));
-                    for ticket in tickets {
-                        ticket.answer(Err(error.clone()));
-                    }
+                    abandoned.fail(|| Arc::clone(&error));
                     return;
                 }
             }
@@ -94,7 +98,8 @@ where
 
     /// Ends once the cache has closed, or this thread has long been one too many, or its stack has become too small.
     fn serve(this: &sync::Arc<Self>, id: ThreadId) {
-        let (mut guard, mut has_lingered) = (this.inner.lock(), false);
+        let mut guard = this.inner.lock();
+        let mut has_lingered = false;
         let predecessors = guard.crew.take_ended();
         if !predecessors.is_empty() {
             drop(guard);
@@ -103,51 +108,65 @@ where
         }
         while !guard.is_closed && !guard.crew.needs_more_stack(id) {
             let state = &mut *guard;
-            if let Some((turn, task)) = state.backlog.next(|key| state.work.is_busy(key)) {
+            if let Some((place, task)) = state.backlog.next(|key| state.work.is_busy(key)) {
                 state.crew.begin_task(id);
                 // What is left to panic is the key's `Clone`, or the unload of an asset that is outdated.
                 unwind::ignore(|| match task {
-                    Task::Request(key) => Self::answer(this, key, turn, guard),
-                    Task::Errand(errand) => errand(guard),
+                    LoaderTask::Request(key) => Self::answer(this, key, place, guard),
+                    LoaderTask::Errand(errand) => errand(guard),
                 });
-                (guard, has_lingered) = (this.inner.lock(), false);
+                has_lingered = false;
+                guard = this.inner.lock();
                 guard.crew.end_task(id);
-            } else if has_lingered && state.crew.len() > state.crew.working() + state.backlog.len()
-            {
-                break;
-            } else {
-                let waited = this.inner.queued.wait_timeout(guard, LINGER);
-                let (relocked, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-                (guard, has_lingered) = (relocked, wait.timed_out());
+                continue;
             }
+            let has_spare_thread = state.crew.len() > state.crew.working() + state.backlog.len();
+            if has_lingered && has_spare_thread {
+                break;
+            }
+            let waited = this.inner.queued.wait_timeout(guard, LINGER);
+            let (relocked, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            guard = relocked;
+            has_lingered = wait.timed_out();
         }
         guard.crew.retire(id);
+        // If this thread leaves because its stack is too small, the tasks that are left need another.
         Self::staff(this, guard, 0);
     }
 
     /// Loads the key for its running ticket.
-    fn answer(this: &sync::Arc<Self>, key: K, turn: Turn, mut state: Locked<'_, K, T, E>) {
+    fn answer(this: &sync::Arc<Self>, key: K, place: QueuePlace, mut state: Locked<'_, K, T, E>) {
+        // The job outlives the attempt, so that the key stays busy until a failure has its tickets.
         let mut job = None;
         let result = unwind::attempt(|| {
-            let job = job.insert(Job::begin(&this.inner, &mut state, key.clone(), Cause::Call));
+            let job = job.insert(KeyJob::begin(&this.inner, &mut state, key.clone(), Cause::Call));
             drop(state);
-            Self::run(this, job).map(|loaded| job.finish(loaded))
+            let loaded = Self::run(this, job)?;
+            Ok(job.finish(loaded))
         });
         let mut state = this.inner.lock();
-        let running = state.backlog.take_running(turn);
+        let running = state.backlog.take_running(place);
         // Later requests share a failure, unless they may have come after the invalidation that mends it.
         let is_current = job.as_ref().is_some_and(|job| state.shelf.sources.is_current(job.source));
         let is_shared = is_current && !matches!(result, Some(Ok(_)));
-        let waiting = is_shared.then(|| state.backlog.take_waiting(&key)).flatten();
-        drop((state, job));
+        let waiting = if is_shared { state.backlog.take_waiting(&key) } else { None };
+        // A job that has failed takes the lock as it drops.
+        drop(state);
+        drop(job);
         match result.unwrap_or(Err(LoadError::Panicked { key })) {
             Ok((asset, answer_waiting)) => {
-                running.inspect(move |ticket| ticket.answer(Ok(asset)));
+                match running {
+                    Some(ticket) => ticket.answer(Ok(asset)),
+                    // The backlog was emptied meanwhile, which has answered the ticket.
+                    None => drop(asset),
+                }
                 answer_waiting();
             }
             Err(error) => {
                 let error = Arc::new(error);
-                running.into_iter().chain(waiting).for_each(|it| it.answer(Err(error.clone())));
+                for ticket in running.into_iter().chain(waiting) {
+                    ticket.answer(Err(error.clone()));
+                }
             }
         }
     }

@@ -27,7 +27,8 @@ pub(super) struct Shared<K, T, E> {
 
 /// A ticket as the cache holds it. This keeps `E` out of the cache's auto traits.
 pub(super) trait Answer<K, T, E>: Send + Sync {
-    /// Under no lock. A panic of a waker or a callback goes no further than the panic hook.
+    /// Gives the requests their result. Call it under no lock. A panic of a waker or a callback goes no further than
+    /// the panic hook.
     fn answer(&self, outcome: Outcome<K, T, E>);
 
     /// Adds a request, and gives its number.
@@ -43,15 +44,30 @@ impl<K, T, E> Ticket<K, T, E> {
 
 impl<K: Send + Sync, T: Send + Sync, E: Send + Sync> Answer<K, T, E> for Ticket<K, T, E> {
     fn answer(&self, outcome: Outcome<K, T, E>) {
-        let (mut outcome, mut shared) = (Some(outcome), self.shared.lock());
+        let mut shared = self.shared.lock();
         let callbacks = mem::take(&mut shared.callbacks);
-        let copies: Vec<_> = callbacks.iter().filter_map(|_| outcome.clone()).collect();
-        let wakers: Vec<_> = shared.wakers.values_mut().filter_map(Option::take).collect();
-        shared.outcome = outcome.take_if(|_| !shared.wakers.is_empty());
-        drop(shared);
-        unwind::ignore(|| drop(outcome));
-        wakers.into_iter().for_each(|waker| unwind::ignore(|| waker.wake()));
-        iter::zip(callbacks, copies).for_each(|(callback, copy)| unwind::ignore(|| callback(copy)));
+        let copies: Vec<_> = callbacks.iter().map(|_| outcome.clone()).collect();
+        let mut wakers = Vec::new();
+        for waker in shared.wakers.values_mut() {
+            if let Some(waker) = waker.take() {
+                wakers.push(waker);
+            }
+        }
+        let has_requests = !shared.wakers.is_empty();
+        if has_requests {
+            shared.outcome = Some(outcome);
+            drop(shared);
+        } else {
+            // Dropping the outcome can unload its asset, so the lock goes first.
+            drop(shared);
+            unwind::ignore(|| drop(outcome));
+        }
+        for waker in wakers {
+            unwind::ignore(|| waker.wake());
+        }
+        for (callback, copy) in iter::zip(callbacks, copies) {
+            unwind::ignore(|| callback(copy));
+        }
     }
 
     fn join(self: Arc<Self>) -> (Arc<Self>, u64) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub(super) struct Timeline {
-    /// Those that are younger than the timeout. Ticks and times both rise.
+    /// The notes that are younger than the timeout. Ticks and times both rise.
     notes: VecDeque<(u64, Instant)>,
     latest: Option<Instant>,
     expired_before: u64,
@@ -19,18 +19,22 @@ impl Timeline {
     /// Notes that all uses before the tick had ended by `now`. Gives the tick before which all have outstayed
     /// the timeout.
     pub(super) fn advance(&mut self, tick: u64, now: Instant, timeout: Duration) -> u64 {
-        let now = *self.latest.insert(self.latest.map_or(now, |latest| latest.max(now)));
-        // Notes closer than this would only take memory, which a long timeout would keep for long.
-        let grain = timeout / 1024;
-        match self.notes.len().checked_sub(2).map(|at| self.notes[at]) {
-            _ if tick <= self.notes.back().map_or(self.expired_before, |note| note.0) => {}
-            Some((_, before)) if now - before < grain => {
+        // The caller's clock may go backwards, which counts as no time passed.
+        let now = self.latest.map_or(now, |latest| latest.max(now));
+        self.latest = Some(now);
+        let last_noted = self.notes.back().map_or(self.expired_before, |note| note.0);
+        if tick > last_noted {
+            // Notes closer than this would only take memory, which a long timeout would keep for long.
+            let grain = timeout / 1024;
+            let last_but_one = self.notes.len().checked_sub(2).map(|at| self.notes[at]);
+            if last_but_one.is_some_and(|(_, time)| now - time < grain) {
                 self.notes.pop_back();
-                self.notes.push_back((tick, now));
             }
-            _ => self.notes.push_back((tick, now)),
+            self.notes.push_back((tick, now));
         }
-        while let Some(&(tick, _)) = self.notes.front().filter(|note| now - note.1 >= timeout) {
+        while let Some(&(tick, time)) = self.notes.front()
+            && now - time >= timeout
+        {
             self.expired_before = tick;
             self.notes.pop_front();
         }
@@ -39,8 +43,13 @@ impl Timeline {
 
     /// How long it is until a use at this tick has outstayed the timeout, by the system's clock.
     pub(super) fn time_left(&self, used: u64, timeout: Duration) -> Duration {
-        let note = self.notes.get(self.notes.partition_point(|note| note.0 <= used));
-        let note = note.filter(|_| used >= self.expired_before);
-        note.map_or(Duration::ZERO, |(_, since)| timeout.saturating_sub(since.elapsed()))
+        if used < self.expired_before {
+            return Duration::ZERO;
+        }
+        match self.notes.get(self.notes.partition_point(|note| note.0 <= used)) {
+            Some((_, since)) => timeout.saturating_sub(since.elapsed()),
+            // No sweep has started its idle time, so one is due now.
+            None => Duration::ZERO,
+        }
     }
 }

@@ -52,14 +52,16 @@ impl Usage {
     fn update(&mut self, id: LoadId, change: impl FnOnce(&mut Node)) {
         let mut pending = Vec::new();
         self.update_one(id, change, &mut pending);
-        while let Some((id, step)) = pending.pop() {
+        while let Some((id, difference)) = pending.pop() {
             let count = |node: &mut Node| {
-                node.dependents_in_use = node.dependents_in_use.wrapping_add_signed(step);
+                node.dependents_in_use = node.dependents_in_use.wrapping_add_signed(difference);
             };
             self.update_one(id, count, &mut pending);
         }
     }
 
+    /// Changes one node. If it comes into use or goes out of use, `pending` gets each of its dependencies, with what
+    /// to add to that one's `dependents_in_use`.
     fn update_one(
         &mut self,
         id: LoadId,
@@ -71,18 +73,24 @@ impl Usage {
         let (was_in_use, was_idle, old_rank) = (node.is_in_use(), node.is_idle(), node.rank(id));
         change(node);
         if old_rank != node.rank(id) {
-            old_rank.inspect(|rank| _ = self.leaves.remove(rank));
-            self.leaves.extend(node.rank(id));
+            if let Some(rank) = old_rank {
+                self.leaves.remove(&rank);
+            }
+            if let Some(rank) = node.rank(id) {
+                self.leaves.insert(rank);
+            }
         }
         let weight = node.weight as u128;
         if node.is_idle() && !was_idle {
-            (self.idle, self.idle_weight) = (self.idle + 1, self.idle_weight + weight);
+            self.idle += 1;
+            self.idle_weight += weight;
         } else if was_idle && !node.is_idle() {
-            (self.idle, self.idle_weight) = (self.idle - 1, self.idle_weight - weight);
+            self.idle -= 1;
+            self.idle_weight -= weight;
         }
         if node.is_in_use() != was_in_use {
-            let step = if was_in_use { -1 } else { 1 };
-            pending.extend(node.dependencies.iter().map(|&dependency| (dependency, step)));
+            let difference = if was_in_use { -1 } else { 1 };
+            pending.extend(node.dependencies.iter().map(|&dependency| (dependency, difference)));
         }
     }
 
@@ -100,7 +108,8 @@ impl Usage {
     /// Looks at the asset's holders.
     pub(super) fn observe(&mut self, holders: &Holders) {
         self.update(holders.id, |node| {
-            let (is_held, used) = (holders.is_held(!node.dependents.is_empty()), holders.used());
+            let is_held = holders.is_held(!node.dependents.is_empty());
+            let used = holders.used();
             if used > node.used {
                 node.used = used;
             } else if node.is_held && !is_held {
@@ -131,7 +140,9 @@ impl Usage {
                 node.used = tick;
             }
             // A dependent whose last reference to this has dropped may have yet to say that it has gone.
-            (node.is_held, node.dependents_in_use, node.is_unloading) = (false, 0, true);
+            node.dependents_in_use = 0;
+            node.is_held = false;
+            node.is_unloading = true;
         });
         let gone = self.nodes.remove(&id).unwrap_or_default();
         for &dependency in &gone.dependencies {

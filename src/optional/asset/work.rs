@@ -13,9 +13,9 @@ use std::sync::Arc;
 /// Why a thread works on a key, or waits for it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
-    /// This run of the loader has asked for it.
+    /// The run of the loader that has this id has asked for the key.
     Dependency(SourceId),
-    /// Anything else, which may have come to run beneath a load that knows nothing of it.
+    /// A `load` or a request. A `load` may be running beneath a loader that knows nothing of it, as a rayon job can.
     Call,
     /// It is unloading the key. A thread can have many of these at once, so they are on no stack.
     Unload,
@@ -28,7 +28,7 @@ impl Cause {
 }
 
 pub(super) struct Work<K> {
-    jobs: ByKey<K, Progress>,
+    jobs: ByKey<K, JobRecord>,
     /// Each thread's loads, outermost first.
     stacks: HashMap<ThreadId, Vec<(K, Cause)>>,
     waits: HashMap<ThreadId, (K, Cause)>,
@@ -36,18 +36,23 @@ pub(super) struct Work<K> {
     this_thread: fn() -> ThreadId,
 }
 
-struct Progress {
+/// What other threads can learn about a key's load or unload.
+struct JobRecord {
     thread: ThreadId,
     cause: Cause,
     source: SourceId,
-    /// Made for its first waiter.
+    /// Wakes the threads that wait for the job. The first of them makes it.
     ended: Option<Arc<Condvar>>,
 }
 
 impl<K> Work<K> {
     pub(super) fn new() -> Self {
-        let (jobs, stacks, waits) = Default::default();
-        Self { jobs, stacks, waits, this_thread: || guest::current().id }
+        Self {
+            jobs: ByKey::default(),
+            stacks: HashMap::new(),
+            waits: HashMap::new(),
+            this_thread: || guest::current().id,
+        }
     }
 
     pub(super) fn waiting(&self) -> usize {
@@ -65,7 +70,11 @@ impl<K> Work<K> {
 
     /// Has each waiter look again, although its job has not ended.
     pub(super) fn wake_all(&self) {
-        self.jobs.values().flat_map(|job| &job.ended).for_each(|ended| ended.notify_all());
+        for job in self.jobs.values() {
+            if let Some(ended) = &job.ended {
+                ended.notify_all();
+            }
+        }
     }
 
     pub(super) fn stop_waiting(&mut self) {
@@ -79,29 +88,37 @@ impl<K: Hash + Eq + Clone> Work<K> {
         self.jobs.contains_key(key)
     }
 
-    /// That of the key's job.
+    /// The source of the key's job, if it has one.
     pub(super) fn source(&self, key: &K) -> Option<SourceId> {
         self.jobs.get(key).map(|job| job.source)
     }
 
     pub(super) fn begin(&mut self, key: &K, cause: Cause, source: SourceId) {
-        let (thread, copy) = ((self.this_thread)(), key.clone());
+        let thread = (self.this_thread)();
+        // The key's `Clone` can panic, so it runs before anything changes.
+        let copy = key.clone();
         if cause != Cause::Unload {
             let load = (key.clone(), cause);
             self.stacks.entry(thread).or_default().push(load);
         }
-        self.jobs.insert(copy, Progress { thread, cause, source, ended: None });
+        self.jobs.insert(copy, JobRecord { thread, cause, source, ended: None });
     }
 
     /// Ends an unload or this thread's innermost load, and wakes those that wait for it.
     pub(super) fn end(&mut self, key: &K) {
         let Some(job) = self.jobs.remove(key) else { return };
         shrink(&mut self.jobs);
-        let stack = self.stacks.get_mut(&job.thread).filter(|_| job.cause != Cause::Unload);
-        if stack.is_some_and(|stack| stack.pop().is_some() && stack.is_empty()) {
-            self.stacks.remove(&job.thread);
+        if job.cause != Cause::Unload
+            && let Some(stack) = self.stacks.get_mut(&job.thread)
+        {
+            stack.pop();
+            if stack.is_empty() {
+                self.stacks.remove(&job.thread);
+            }
         }
-        job.ended.inspect(|ended| ended.notify_all());
+        if let Some(ended) = job.ended {
+            ended.notify_all();
+        }
     }
 
     /// Records that this thread waits for the busy key's job, and gives what to wait on. Since every
@@ -111,23 +128,31 @@ impl<K: Hash + Eq + Clone> Work<K> {
         key: &K,
         cause: Cause,
     ) -> Result<Arc<Condvar>, LoadError<K, E>> {
-        let (me, wait) = ((self.this_thread)(), (key.clone(), cause));
-        let (mut chain, mut next, mut has_unload) = (Vec::new(), Some(&wait), false);
+        let me = (self.this_thread)();
+        let wait = (key.clone(), cause);
+        // Follows the waits from thread to thread. If they lead back here, `chain` has each key on the way.
+        let mut chain = Vec::new();
+        let mut next = Some(&wait);
+        let mut has_unload = false;
         while let Some(link @ (awaited, _)) = next
             && let Some(job) = self.jobs.get(awaited)
         {
             let stack = self.stacks.get(&job.thread).into_iter().flatten();
-            // The loop reaches this job by the wait, and not by what began it.
+            // The job enters the chain with the cause of the wait, and not with the cause that began it. The loads
+            // that its thread has begun inside it follow.
             chain.push(link);
             chain.extend(stack.skip_while(|(outer, _)| outer != awaited).skip(1));
             has_unload |= job.cause == Cause::Unload;
             if job.thread != me {
                 next = self.waits.get(&job.thread);
-            } else if has_unload || chain.iter().any(|(_, cause)| cause.asker().is_none()) {
-                return Err(LoadError::WouldDeadlock { key: key.clone() });
-            } else {
+                continue;
+            }
+            let has_only_dependencies =
+                !has_unload && chain.iter().all(|(_, cause)| cause.asker().is_some());
+            if has_only_dependencies {
                 return Err(LoadError::Cycle(chain.iter().map(|(key, _)| key.clone()).collect()));
             }
+            return Err(LoadError::WouldDeadlock { key: key.clone() });
         }
         let job = self.jobs.get_mut(key).expect("the key is busy");
         let ended = Arc::clone(job.ended.get_or_insert_with(|| Arc::new(Condvar::new())));
