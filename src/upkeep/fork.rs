@@ -16,17 +16,21 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 thread_local!(static PAUSED: Cell<Option<ManuallyDrop<[Paused<'static>; 2]>>> = const { Cell::new(None) });
 
 extern "C" fn before() {
-    let paused = PAUSED.take().unwrap_or_else(|| ManuallyDrop::new(pause()));
+    let paused = match PAUSED.take() {
+        // The handler is registered more than once, and has already run for this `fork`.
+        Some(paused) => paused,
+        None => ManuallyDrop::new(pause()),
+    };
     PAUSED.set(Some(paused));
 }
 
 fn pause() -> [Paused<'static>; 2] {
     let both = [&schedulers().upkeep, &schedulers().timers];
-    // Both before either is held, since a task of one may be waiting for a thread that books with the other.
+    // Both are paused before either is held, since a task of one may be waiting for a thread that books with the other.
     for scheduler in both {
         scheduler.pause();
     }
-    let paused = both.map(|scheduler| scheduler.hold());
+    let paused = [both[0].hold(), both[1].hold()];
     guest::wait_for_starts();
     paused
 }

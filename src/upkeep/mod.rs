@@ -7,6 +7,7 @@
 //! The thread holds a pool's core, and never the pool itself. So it keeps no pool from dropping, and takes
 //! `Arc::get_mut` from no one.
 
+mod base;
 #[cfg(all(unix, not(target_family = "wasm")))]
 #[allow(unsafe_code)]
 mod fork;
@@ -26,15 +27,6 @@ use crate::sync::MODEL;
 use shared::schedulers;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-
-/// What the scheduler is built on. Its loom model puts loom's types here.
-mod base {
-    pub(super) use super::guest::{Guest, Kind, Patience, join};
-    pub(super) use crate::common::unwind::ignore;
-    pub(super) use std::sync::atomic::AtomicU8;
-    pub(super) use std::sync::{Mutex, MutexGuard};
-    pub(super) use std::thread::park_timeout;
-}
 
 /// Whether a [`Timer`] can work at all. It needs a thread, which wasm as a rule lacks, and a model must not depend on
 /// the clock.
@@ -71,16 +63,17 @@ impl Timer {
 
     /// Has the job run after this long at the latest. False if there is no thread to be had.
     pub(crate) fn book(&self, wait: Duration) -> bool {
-        self.0.as_ref().is_some_and(|task| task.try_book(wait).is_ok())
+        let Some(task) = &self.0 else { return false };
+        task.try_book(wait).is_ok()
     }
 
-    /// If so, the job will run, and see all that was done under any lock that it takes.
+    /// Whether a run is booked. If so, the job will run, and see all that was done under any lock that it takes.
     #[inline]
     pub(crate) fn is_booked(&self) -> bool {
         self.0.as_ref().is_some_and(|task| task.is_booked())
     }
 
-    /// It takes no booking from now on.
+    /// Cancels the timer's booking, and has it take no other.
     pub(crate) fn end(&self) {
         if let Some(task) = &self.0 {
             task.cancel();
@@ -204,11 +197,11 @@ impl Upkeep {
     /// Begins a sweep by the pool's owner, and gives its limit. An owner who has set the timeout does all sweeps from
     /// now on. A default timeout stays with the thread, or one sweep would end expiry for good.
     pub(crate) fn take_over(&self) -> usize {
-        if let Some(task) = self.visits.get()
-            && !self.has_default_timeout
-            && !task.is_stopped()
-        {
-            task.stop();
+        if let Some(task) = self.visits.get() {
+            let must_stop = !self.has_default_timeout && !task.is_stopped();
+            if must_stop {
+                task.stop();
+            }
         }
         self.sweep_limit
     }
@@ -225,8 +218,7 @@ impl Upkeep {
     /// the caller, and then for the thread's end.
     pub(crate) fn leave(&self) {
         if let Some(task) = self.visits.get() {
-            task.stop();
-            task.scheduler().dismiss_and_join();
+            task.stop_and_join();
         }
     }
 }

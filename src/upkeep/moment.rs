@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// The only target whose std panics when it is asked the time.
+/// False only on `wasm32-unknown-unknown` and its like, where std panics when it is asked the time.
 pub(crate) const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
 
 /// An `Instant`. With no clock, all moments are the same, and no time passes.
@@ -15,7 +15,7 @@ impl Moment {
         Self(HAS_CLOCK.then(Instant::now))
     }
 
-    /// Zero if `earlier` is not.
+    /// The time from `earlier` to this moment. Zero if `earlier` is in fact later.
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> Duration {
         self.0.zip(earlier.0).map_or(Duration::ZERO, |(now, then)| now.duration_since(then))

@@ -34,7 +34,7 @@ pub(crate) struct Period {
 #[derive(Default)]
 struct State {
     start: Option<Instant>,
-    sweeping: bool,
+    is_sweeping: bool,
 }
 
 impl Period {
@@ -44,26 +44,27 @@ impl Period {
 
     /// How long it is until a sweep has work, if there is a timeout.
     pub(crate) fn time_left(&self) -> Option<Duration> {
-        let (timeout, start) = (self.timeout?, self.state.lock().start);
+        let timeout = self.timeout?;
+        let start = self.state.lock().start;
         Some(start.map_or(Duration::ZERO, |start| timeout.saturating_sub(start.elapsed())))
     }
 
-    /// If the period is over or none is open, runs `turn`, under no lock, and opens the next if that
-    /// has finished. `turn` destroys what is stale and ages the rest, and must not panic.
+    /// If the period is over or none is open, runs `pass`, under no lock, and opens the next if that
+    /// has finished. `pass` destroys what is stale and ages the rest, and must not panic.
     /// Racing and nested sweeps do nothing.
-    pub(crate) fn sweep(&self, clock: Clock, turn: impl FnOnce() -> Progress) {
+    pub(crate) fn sweep(&self, clock: Clock, pass: impl FnOnce() -> Progress) {
         let Some(timeout) = self.timeout else { return };
         let mut state = self.state.lock();
-        let running = |start| clock.now().saturating_duration_since(start) < timeout;
-        if state.sweeping || state.start.is_some_and(running) {
+        let is_still_open = |start| clock.now().saturating_duration_since(start) < timeout;
+        if state.is_sweeping || state.start.is_some_and(is_still_open) {
             return;
         }
-        state.sweeping = true;
+        state.is_sweeping = true;
         drop(state);
 
-        let progress = turn();
+        let progress = pass();
         let mut state = self.state.lock();
-        state.sweeping = false;
+        state.is_sweeping = false;
         if let Progress::Finished = progress {
             // The clock is read after the ageing, so that nothing is stale for less than `timeout`.
             state.start = state.start.max(Some(clock.now()));

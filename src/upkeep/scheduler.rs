@@ -22,14 +22,14 @@ use std::{io, mem};
 /// After the system has refused a thread, it is not asked again for this long.
 const RETRY: Duration = Duration::from_secs(1);
 
-// A task's status. Each serves those that ask for one before it.
+// A task's status, in rising order. `book` has nothing to do from `BOOKED` up, and `hurry` from `HURRIED` up.
 const UNBOOKED: u8 = 0;
 const BOOKED: u8 = 1;
 const HURRIED: u8 = 2;
 const STOPPED: u8 = 3;
 
-/// It says how long to wait before its next run, if it needs one, and must not panic.
-type Job = Box<dyn Fn() -> Option<Duration> + Send>;
+/// What a task runs. It says how long to wait before its next run, if it needs one, and must not panic.
+type TimedJob = Box<dyn Fn() -> Option<Duration> + Send>;
 
 pub(crate) struct Scheduler {
     kind: Kind,
@@ -55,12 +55,12 @@ struct State {
 pub(crate) struct Task {
     scheduler: Arc<Scheduler>,
     not_before: Instant,
-    /// Written under the scheduler's lock.
+    /// Written under the scheduler's lock. Relaxed: as the top of this file says, the task's own locks order the rest.
     status: AtomicU8,
     /// Used only under the scheduler's lock.
     due: Mutex<Option<Instant>>,
     /// Locked while it runs.
-    job: Mutex<Option<Job>>,
+    job: Mutex<Option<TimedJob>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -70,13 +70,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl State {
     /// Books the task for that time, unless it is booked for an earlier one.
     fn book(&mut self, task: &Arc<Task>, at: Instant) {
-        let at = self.cancel(task).map_or(at, |earlier| earlier.min(at));
+        let old_booking = self.cancel(task);
+        let at = old_booking.map_or(at, |old| old.min(at));
         *lock(&task.due) = Some(at);
         self.is_dismissed = false;
         self.booked.insert((at, Arc::as_ptr(task).addr()), Arc::clone(task));
     }
 
-    /// Gives the time that it was booked for.
+    /// Removes the task's booking, and gives the time that it was for.
     fn cancel(&mut self, task: &Arc<Task>) -> Option<Instant> {
         let at = lock(&task.due).take()?;
         self.booked.remove(&(at, Arc::as_ptr(task).addr()));
@@ -95,7 +96,7 @@ impl State {
         }
     }
 
-    /// If there is a thread, it is the caller.
+    /// Moves the thread to `ended`. If there is a thread, only it may call this.
     fn retire_thread(&mut self) {
         if let Some(mut thread) = self.thread.take() {
             thread.retire();
@@ -139,13 +140,15 @@ impl Scheduler {
 
         let mut leave_at = None;
         loop {
-            let (mut state, now) = (lock(&self.state), Instant::now());
+            let mut state = lock(&self.state);
+            let now = Instant::now();
             leave_at = match state.booked.is_empty() {
                 true if state.is_dismissed => Some(now),
                 true => leave_at.or(Some(now + self.linger)),
                 false => None,
             };
-            let until = leave_at.or(state.first()).filter(|_| state.pauses == 0);
+            // During a pause the thread has no deadline, and sleeps until it is woken.
+            let until = if state.pauses == 0 { leave_at.or(state.first()) } else { None };
             let wait = until.map_or(Duration::MAX, |until| until.saturating_duration_since(now));
             if !wait.is_zero() {
                 drop(state);
@@ -180,15 +183,24 @@ impl Scheduler {
         drop(state);
 
         // The wait counts from the job's end, or a slow job would run with no pause.
-        let wait = job.as_ref().and_then(|job| job());
+        let wait = match &*job {
+            Some(job) => job(),
+            None => None,
+        };
         let next = wait.and_then(|wait| Instant::now().checked_add(wait));
         // A job that has stopped its own task could not drop itself.
-        ignore(|| drop(job.take_if(|_| task.is_stopped())));
+        if task.is_stopped() {
+            ignore(|| drop(job.take()));
+        }
 
         let mut state = lock(&self.state);
         state.running = None;
-        if let Some(at) = next.filter(|_| task.status.fetch_max(BOOKED, Relaxed) != STOPPED) {
-            state.book(task, at);
+        if let Some(at) = next {
+            // A task that was hurried or stopped during its run keeps that status.
+            let status = task.status.fetch_max(BOOKED, Relaxed);
+            if status != STOPPED {
+                state.book(task, at);
+            }
         }
     }
 
@@ -205,7 +217,8 @@ impl Scheduler {
     /// drop of that pool.
     pub(crate) fn dismiss_and_join(&self) {
         self.dismiss();
-        let (patience, mut ended) = (Patience::new(), Vec::new());
+        let patience = Patience::new();
+        let mut ended = Vec::new();
         patience.wait_until(|| {
             let mut state = lock(&self.state);
             let Some(thread) = &state.thread else {
@@ -228,7 +241,11 @@ impl Scheduler {
     pub(super) fn pause(&self) {
         let mut state = lock(&self.state);
         state.pauses += 1;
-        let running = state.running.clone().filter(|_| !state.is_own_thread());
+        // A task that forks must not wait for itself.
+        let running = match &state.running {
+            Some(task) if !state.is_own_thread() => Some(Arc::clone(task)),
+            _ => None,
+        };
         // A thread that is exiting takes a global lock of std's, which the child would need in order to start one.
         let is_exiting = state.ended.iter().any(Guest::is_caller);
         let ended = if is_exiting { Vec::new() } else { mem::take(&mut state.ended) };
@@ -305,9 +322,14 @@ impl Task {
     /// Has the task run after this long at the latest.
     #[cold]
     pub(crate) fn try_book(self: &Arc<Self>, wait: Duration) -> io::Result<()> {
-        let (mut state, now) = (lock(&self.scheduler.state), Instant::now());
-        let at = now.checked_add(wait).filter(|_| !self.is_stopped());
-        let Some(at) = at.map(|at| at.max(self.not_before)) else { return Ok(()) };
+        let mut state = lock(&self.scheduler.state);
+        let now = Instant::now();
+        // A time that an `Instant` cannot hold never comes.
+        let Some(at) = now.checked_add(wait) else { return Ok(()) };
+        if self.is_stopped() {
+            return Ok(());
+        }
+        let at = at.max(self.not_before);
         if state.thread.is_none() {
             self.scheduler.start(&mut state, now)?;
         } else if state.first().is_none_or(|first| at < first) {
@@ -332,7 +354,8 @@ impl Task {
     pub(crate) fn cancel(self: &Arc<Self>) {
         let mut state = lock(&self.scheduler.state);
         self.status.store(STOPPED, Relaxed);
-        if state.cancel(self).is_some() && state.booked.is_empty() {
+        let was_booked = state.cancel(self).is_some();
+        if was_booked && state.booked.is_empty() {
             state.wake();
         }
     }
@@ -347,5 +370,11 @@ impl Task {
             let job = lock(&self.job).take();
             drop(job);
         }
+    }
+
+    /// For an owner that drops: like `stop`, and then waits for the thread's end, unless another task needs it.
+    pub(crate) fn stop_and_join(self: &Arc<Self>) {
+        self.stop();
+        self.scheduler.dismiss_and_join();
     }
 }

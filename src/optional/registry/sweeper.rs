@@ -67,8 +67,7 @@ impl Drop for Sweeper {
     fn drop(&mut self) {
         // A forked child lacks the thread, and may have inherited its locks.
         if self.process == Process::current() {
-            self.task.stop();
-            self.task.scheduler().dismiss_and_join();
+            self.task.stop_and_join();
         }
     }
 }

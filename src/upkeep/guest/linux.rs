@@ -11,6 +11,9 @@ use std::thread::JoinHandle;
 type Cores = [c_ulong; WORDS];
 const WORDS: usize = 8192 / c_ulong::BITS as usize;
 
+/// The kernel's id for a thread.
+pub(super) type KernelId = pid_t;
+
 /// In these calls, zero is the calling thread.
 const CALLER: pid_t = 0;
 
@@ -19,14 +22,14 @@ fn main_thread() -> pid_t {
     std::process::id().cast_signed()
 }
 
-pub(super) fn own_id() -> Option<pid_t> {
+pub(super) fn own_id() -> Option<KernelId> {
     // SAFETY: the call takes no argument.
     let id = unsafe { libc::syscall(libc::SYS_gettid) };
     (id > 0).then_some(id as pid_t)
 }
 
-/// Also false where a sandbox refuses the question.
-pub(super) fn exists(thread: pid_t) -> bool {
+/// Whether the kernel still has the thread. It is also false where a sandbox refuses the question.
+pub(super) fn exists(thread: KernelId) -> bool {
     policy_of(thread).is_some()
 }
 

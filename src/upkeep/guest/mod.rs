@@ -4,7 +4,10 @@
 //! So a guest sheds that: it takes no signal that the program may be waiting for, and neither a worker's core
 //! nor its priority. It can also be joined, so that a plugin's code is not unloaded from under it.
 
-#[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+#[cfg_attr(
+    not(all(target_os = "linux", not(miri), not(all(loom, feature = "loom")))),
+    path = "not_linux.rs"
+)]
 #[allow(unsafe_code)]
 mod linux;
 #[cfg(all(unix, not(target_family = "wasm"), not(miri)))]
@@ -132,13 +135,12 @@ pub(crate) struct Guest {
     /// `None` once it has been detached or joined.
     handle: Option<JoinHandle<()>>,
     /// For one that has detached itself: the kernel's id for it, and the wait that began then.
-    #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
-    detached: Option<(libc::pid_t, Patience)>,
+    detached: Option<(linux::KernelId, Patience)>,
     id: ThreadId,
     kind: Kind,
     stack_size: usize,
     process: Process,
-    /// That of the copy of the crate which started it. A host and its plugin each have their own.
+    /// The function `current` in the copy of the crate which started it. A host and its plugin each have their own.
     current: fn() -> Identity,
 }
 
@@ -152,7 +154,6 @@ impl Guest {
         let begin = move || {
             STARTING.fetch_sub(1, Relaxed);
             IDENTITY.with(|cell| cell.set(Some(Identity { id, kind: Some(kind) })));
-            #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
             linux::take_normal_priority();
             work(id);
         };
@@ -168,19 +169,9 @@ impl Guest {
                 return Err(error);
             }
         };
-        #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
         linux::give_main_threads_cores(&handle);
         let process = Process::current();
-        Ok(Self {
-            handle: Some(handle),
-            #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
-            detached: None,
-            id,
-            kind,
-            stack_size,
-            process,
-            current,
-        })
+        Ok(Self { handle: Some(handle), detached: None, id, kind, stack_size, process, current })
     }
 
     pub(crate) fn id(&self) -> ThreadId {
@@ -211,7 +202,6 @@ impl Guest {
     /// keep its stack, and ThreadSanitizer would report it as leaked. So where the kernel can say when it has exited,
     /// it detaches itself.
     pub(crate) fn retire(&mut self) {
-        #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
         if let Some(thread) = linux::own_id().filter(|&thread| linux::exists(thread)) {
             self.handle = None;
             self.detached = Some((thread, Patience::new()));
@@ -243,8 +233,8 @@ pub(crate) fn join(guests: Vec<Guest>, patience: &Patience) {
         if let Some(handle) = guest.handle.take() {
             join_one(handle, patience);
         }
-        // Its own limit applies, since after long enough another thread can have that id.
-        #[cfg(all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))))]
+        // This wait counts from when the thread detached itself, since after long enough another thread can
+        // have its id.
         if let Some((thread, patience)) = &guest.detached {
             patience.wait_until(|| !linux::exists(*thread));
         }
