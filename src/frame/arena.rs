@@ -18,14 +18,30 @@ pub(super) struct Arena<V> {
     frontier: AtomicUsize,
     /// The cells before the frontier that are in no run, and are not lent.
     skipped: AtomicUsize,
-    runs: PerThread<Run<V>>,
+    runs: PerThread<Run>,
 }
 
 /// A thread's claim: the `left` cells that end at `end`. Only that thread and `rewind` change it.
-struct Run<V> {
-    end: AtomicPtr<UnsafeCell<V>>,
+///
+/// It does not name the type of the cells, so that `PerThread<Run>` is compiled once for all pools.
+///
+/// Its atomics are relaxed. Other threads read only `left`, for a count, and `&mut self` orders `rewind`.
+struct Run {
+    /// Points just past an `UnsafeCell<V>` of the arena, unless `left` is zero.
+    end: AtomicPtr<()>,
     left: AtomicUsize,
+    /// How many cells the thread has claimed since the rewind.
     claimed: AtomicUsize,
+}
+
+impl Run {
+    fn new() -> Self {
+        Self {
+            end: AtomicPtr::new(ptr::null_mut()),
+            left: AtomicUsize::new(0),
+            claimed: AtomicUsize::new(0),
+        }
+    }
 }
 
 // SAFETY: through `&self` a cell goes to one borrower, and any thread may have made it.
@@ -33,55 +49,79 @@ unsafe impl<V: Send> Sync for Arena<V> {}
 
 impl<V: Default> Arena<V> {
     pub(super) fn new() -> Self {
-        let [frontier, skipped] = [0, 0].map(AtomicUsize::new);
-        Self { cells: Segments::new(), frontier, skipped, runs: PerThread::new() }
+        Self {
+            cells: Segments::new(),
+            frontier: AtomicUsize::new(0),
+            skipped: AtomicUsize::new(0),
+            runs: PerThread::new(),
+        }
     }
 
     /// A cell that has not been lent since the last rewind.
     #[inline]
     #[allow(clippy::mut_from_ref, reason = "each call gives a different cell")]
     pub(super) fn next(&self) -> &mut V {
-        let cell =
-            self.runs.entry().local().and_then(Self::advance).unwrap_or_else(|| self.claim_run());
+        let from_run = match self.runs.entry().local() {
+            // SAFETY: the run is from `self.runs`.
+            Some(run) => unsafe { self.advance(run) },
+            None => None,
+        };
+        let cell = match from_run {
+            Some(cell) => cell,
+            None => self.claim_run(),
+        };
         // SAFETY: the frontier gave this cell to this thread alone, which has now passed it. It is
         // lent again only after `rewind`, whose `&mut self` ends this borrow.
         unsafe { &mut *cell.get() }
     }
 
+    /// Takes the next cell out of this thread's run, if any is left.
+    ///
+    /// # Safety
+    ///
+    /// The run is from `self.runs`. That of another arena could point to cells of another type.
     #[inline]
-    fn advance(run: Local<'_, Run<V>>) -> Option<&UnsafeCell<V>> {
+    unsafe fn advance(&self, run: Local<'_, Run>) -> Option<&UnsafeCell<V>> {
         let left = load_own(&run.left);
-        run.left.store(left.checked_sub(1)?, Relaxed);
-        // SAFETY: `end` closes a run of at least `left` cells, within one chunk of the arena that
-        // `run` borrows.
-        Some(unsafe { &*run.end.load(Relaxed).sub(left) })
+        if left == 0 {
+            return None;
+        }
+        run.left.store(left - 1, Relaxed);
+        let end = run.end.load(Relaxed).cast::<UnsafeCell<V>>();
+        // SAFETY: the run is this arena's, so `claim_run` has set `end` just past at least `left` cells of one
+        // chunk. Only `replace` frees a chunk, through `&mut self`, and after it has emptied every run.
+        Some(unsafe { &*end.sub(left) })
     }
 
     /// Gives a cell from this thread's run, or else from a new one.
     #[cold]
     fn claim_run(&self) -> &UnsafeCell<V> {
-        let new = || Run {
-            end: AtomicPtr::new(ptr::null_mut()),
-            left: AtomicUsize::new(0),
-            claimed: AtomicUsize::new(0),
-        };
-        let run = self.runs.local_or(new, |gone| self.count_unused(gone.get().left.load(Relaxed)));
-        if let Some(cell) = run.and_then(Self::advance) {
-            return cell;
+        // A thread has no run late in its exit. It then claims one cell at a time.
+        let run =
+            self.runs.local_or(Run::new, |gone| self.count_unused(gone.get().left.load(Relaxed)));
+        // The lookup in `next` can miss a run that is there, as it always does in a plugin.
+        if let Some(run) = run {
+            // SAFETY: the run is from `self.runs`.
+            if let Some(cell) = unsafe { self.advance(run) } {
+                return cell;
+            }
         }
         let claimed = run.map_or(0, |run| load_own(&run.claimed));
-        let length =
-            |start| (claimed / RAMP).clamp(1, MAX_RUN).min(Segments::<V>::run_length(start));
+        let wanted = (claimed / RAMP).clamp(1, MAX_RUN);
+        // The claim and the slice must have the same length, or two threads could get the same cell.
+        let length = |start| wanted.min(Segments::<UnsafeCell<V>>::run_length(start));
+        let end_of_claim = |start: usize| start.checked_add(length(start));
         // Relaxed: a cell's last use came before `rewind`, which `&mut self` orders before this.
-        let advance = |start: usize| start.checked_add(length(start));
-        let start = update!(self.frontier, Relaxed, advance).expect("memory runs out first");
+        let start = update!(self.frontier, Relaxed, end_of_claim).expect("memory runs out first");
         let cells = &self.cells.run(start, UnsafeCell::default)[..length(start)];
+        // `advance` trusts `left`, so that comes from a checked slice, and not from the constants above.
+        let (first, rest) = cells.split_first().expect("a claim has at least one cell");
         if let Some(run) = run {
-            run.end.store(cells.as_ptr_range().end.cast_mut(), Relaxed);
-            run.left.store(cells.len() - 1, Relaxed);
+            run.end.store(rest.as_ptr_range().end.cast_mut().cast(), Relaxed);
+            run.left.store(rest.len(), Relaxed);
             run.claimed.store(claimed + cells.len(), Relaxed);
         }
-        &cells[0]
+        first
     }
 
     /// Notes claimed cells that no one will use before the rewind: those of a thread that has gone, or of a
@@ -111,6 +151,7 @@ impl<V: Default> Arena<V> {
 
     /// Rewinds and removes every cell, then makes `values` the first ones to be lent.
     pub(super) fn replace(&mut self, values: impl IntoIterator<Item = V>) {
+        // No run may be left to point into the cells that are freed here.
         self.rewind();
         self.cells = Segments::new();
         for value in values {

@@ -10,7 +10,7 @@ use crate::common::unwind::{self, Deferred};
 use crate::raw::object::Action;
 use crate::sync::Relaxed;
 use arena::Arena;
-use std::{fmt, iter, mem, panic};
+use std::{fmt, mem, panic};
 
 /// Lends scratch objects that last until the end of a frame.
 ///
@@ -45,7 +45,9 @@ type Keep<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 #[derive(Default)]
 enum Cell<T> {
+    /// Its object has been lent before, and needs a reset at its next take.
     Used(T),
+    /// Its object is from `prewarm`, and needs no reset.
     New(T),
     #[default]
     Empty,
@@ -91,11 +93,14 @@ impl<T> FramePool<T> {
         if let Cell::Used(value) = cell {
             let reuse = || {
                 let is_kept = self.keep_if.as_ref().is_none_or(|test| test(value));
-                is_kept.then(|| (self.reset)(value))
+                if is_kept {
+                    (self.reset)(value);
+                }
+                is_kept
             };
             match unwind::catch(reuse) {
-                Ok(Some(())) => {}
-                Ok(None) => self.fill(cell),
+                Ok(true) => {}
+                Ok(false) => self.fill(cell),
                 Err(payload) => self.fail(cell, payload),
             }
         } else {
@@ -121,7 +126,9 @@ impl<T> FramePool<T> {
                 }
             });
         };
-        unwind::catch(fill).unwrap_or_else(|payload| self.fail(cell, payload));
+        if let Err(payload) = unwind::catch(fill) {
+            self.fail(cell, payload);
+        }
     }
 
     fn make(&self) -> T {
@@ -130,8 +137,10 @@ impl<T> FramePool<T> {
         value
     }
 
+    /// Drops the cell's object, if it has one. It counts the object first, since the drop can panic.
     fn destroy(&self, cell: Cell<T>) {
-        self.counts.destroyed.fetch_add(u64::from(!matches!(cell, Cell::Empty)), Relaxed);
+        let has_object = !matches!(cell, Cell::Empty);
+        self.counts.destroyed.fetch_add(u64::from(has_object), Relaxed);
     }
 
     /// Ends a take whose closure has panicked.
@@ -174,9 +183,9 @@ impl<T> FramePool<T> {
         let missing = size.saturating_sub(objects.len());
         Deferred::scope(|panics| {
             panics.run(|| {
-                iter::repeat_with(|| Cell::New(self.make()))
-                    .take(missing)
-                    .for_each(|new| objects.push(new));
+                for _ in 0..missing {
+                    objects.push(Cell::New(self.make()));
+                }
             });
             self.cells.replace(objects);
         });
@@ -186,7 +195,9 @@ impl<T> FramePool<T> {
     ///
     /// ```
     /// let mut frame = magpool::FramePool::<String>::default();
-    /// (0..100).for_each(|_| frame.take().push('a'));
+    /// for _ in 0..100 {
+    ///     frame.take().push('a');
+    /// }
     /// assert_eq!(frame.trim(10), 90);
     /// ```
     pub fn trim(&mut self, keep: usize) -> usize {
@@ -205,7 +216,13 @@ impl<T> FramePool<T> {
     }
 
     fn remove_all(&mut self) -> Vec<Cell<T>> {
-        self.cells.iter_mut().filter(|cell| !matches!(cell, Cell::Empty)).map(mem::take).collect()
+        let mut objects = Vec::new();
+        for cell in self.cells.iter_mut() {
+            if !matches!(cell, Cell::Empty) {
+                objects.push(mem::take(cell));
+            }
+        }
+        objects
     }
 }
 
@@ -219,7 +236,9 @@ impl<T: Default + Reset + Send + 'static> Default for FramePool<T> {
 impl<T> Drop for FramePool<T> {
     fn drop(&mut self) {
         Deferred::scope(|panics| {
-            self.cells.iter_mut().for_each(|cell| _ = panics.run(|| *cell = Cell::Empty));
+            for cell in self.cells.iter_mut() {
+                panics.run(|| *cell = Cell::Empty);
+            }
         });
     }
 }
