@@ -71,7 +71,9 @@ impl Reset for Cursor<Vec<u8>> {
 impl<T: Reset, const N: usize> Reset for [T; N] {
     #[inline]
     fn reset(&mut self) {
-        self.iter_mut().for_each(T::reset);
+        for element in self {
+            element.reset();
+        }
     }
 }
 

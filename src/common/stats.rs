@@ -73,9 +73,15 @@ pub(crate) struct Counts {
 
 impl Counts {
     pub(crate) fn new() -> Self {
-        let [created, destroyed, attached, detached] = [0; 4].map(AtomicU64::new);
-        let [create_failures, check_failures, expired] = [0; 3].map(AtomicU64::new);
-        Self { created, destroyed, attached, detached, create_failures, check_failures, expired }
+        Self {
+            created: AtomicU64::new(0),
+            destroyed: AtomicU64::new(0),
+            attached: AtomicU64::new(0),
+            detached: AtomicU64::new(0),
+            create_failures: AtomicU64::new(0),
+            check_failures: AtomicU64::new(0),
+            expired: AtomicU64::new(0),
+        }
     }
 
     /// How many objects have been made, and are still the pool's.

@@ -21,7 +21,13 @@ pub(crate) fn ignore(f: impl FnOnce()) {
 
 /// Like `ignore`, and gives `None` after a panic.
 pub(crate) fn attempt<R>(f: impl FnOnce() -> R) -> Option<R> {
-    catch(f).map_err(discard).ok()
+    match catch(f) {
+        Ok(result) => Some(result),
+        Err(payload) => {
+            discard(payload);
+            None
+        }
+    }
 }
 
 /// A payload's `Drop` is user code too, and may itself panic.
@@ -50,11 +56,20 @@ impl Deferred {
 
     /// `None` if `f` panicked. Never unwinds.
     pub(crate) fn run<R>(&mut self, f: impl FnOnce() -> R) -> Option<R> {
-        let keep_first = |payload| match self.0 {
+        match catch(f) {
+            Ok(result) => Some(result),
+            Err(payload) => {
+                self.keep_first(payload);
+                None
+            }
+        }
+    }
+
+    fn keep_first(&mut self, payload: Payload) {
+        match self.0 {
             None => self.0 = Some(payload),
             Some(_) => discard(payload),
-        };
-        catch(f).map_err(keep_first).ok()
+        }
     }
 
     /// Resumes the panic, unless the thread is already unwinding: a second panic out of a
@@ -91,12 +106,16 @@ impl Nesting {
             let counted = catch(|| pass(panics));
             self.0.fetch_sub(1, Relaxed);
             DEPTH.set(DEPTH.get() - 1);
-            counted.unwrap_or_else(|payload| panic::resume_unwind(payload))
+            match counted {
+                Ok(count) => count,
+                Err(payload) => panic::resume_unwind(payload),
+            }
         })
     }
 }
 
-/// Runs `f` from what may be a destructor.
+/// Runs `f` from what may be a destructor. Its panic goes on, unless the thread is already unwinding.
 pub(crate) fn guarded(f: impl FnOnce()) {
-    Deferred::of(catch(f).err()).resume();
+    let panic = catch(f).err();
+    Deferred::of(panic).resume();
 }

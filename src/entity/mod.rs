@@ -178,9 +178,12 @@ impl<T> EntityPool<T> {
             return None;
         }
         // The factory runs before anything changes, so that its panic leaves no trace.
-        let new = (self.idle() == 0).then(&self.functions.create);
+        let new = if self.idle() == 0 { Some((self.functions.create)()) } else { None };
         let index = loop {
-            let index = self.ids.next_free().or_else(|| self.open_slot())?;
+            let index = match self.ids.next_free() {
+                Some(index) => index,
+                None => self.open_slot()?,
+            };
             if self.slots.all()[index].version().is_usable() {
                 break index;
             }
@@ -213,8 +216,12 @@ impl<T> EntityPool<T> {
 
     /// The slot of an idle object, which there must be. The next free slot is the likeliest, and needs no search.
     fn find_idle(&mut self) -> usize {
-        let next = self.ids.next_free().filter(|&index| self.slots.all()[index].is_filled());
-        next.or_else(|| self.slots.find_idle(self.ids.live())).expect("an object is idle")
+        if let Some(next) = self.ids.next_free()
+            && self.slots.all()[next].is_filled()
+        {
+            return next;
+        }
+        self.slots.find_idle(self.ids.live()).expect("an object is idle")
     }
 
     /// Ends an entity: its id goes stale, and its object is reset where it lies. False if the id was stale already.

@@ -78,8 +78,13 @@ pub(super) struct Slots<T> {
 
 impl<T> Slots<T> {
     pub(super) fn new() -> Self {
-        let (all, filled) = (Vec::new(), Bits::default());
-        Self { all, filled, searched_to: usize::MAX, size: 0, created: 0 }
+        Self {
+            all: Vec::new(),
+            filled: Bits::default(),
+            searched_to: usize::MAX,
+            size: 0,
+            created: 0,
+        }
     }
 
     #[inline(always)]

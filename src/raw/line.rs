@@ -49,7 +49,7 @@ impl<O: Copy + Ord, V> Line<O, V> {
         self.entries.back().and_then(|(turn, value)| Some((*turn, value.as_ref()?)))
     }
 
-    /// From this turn on.
+    /// The values from this turn on, in order.
     pub(crate) fn iter_from(&self, turn: O) -> impl Iterator<Item = (O, &V)> {
         let entries = self.entries.range(self.search(turn).unwrap_or_else(|at| at)..);
         let entries = entries.map(|(turn, value)| (turn, value.as_ref()));
@@ -90,25 +90,30 @@ impl<O: Copy + Ord, V> Line<O, V> {
         }
     }
 
-    /// The turn is not in the line.
+    /// Adds a value. The line must have none with that turn.
     #[inline]
     pub(crate) fn insert(&mut self, turn: O, value: V) {
         step();
         self.len += 1;
         if self.tree.is_some() {
-            return self.insert_into_tree(turn, value);
+            self.insert_into_tree(turn, value);
+            return;
         }
         if self.entries.back().is_none_or(|(last, _)| *last < turn) {
-            return self.entries.push_back((turn, Some(value)));
+            self.entries.push_back((turn, Some(value)));
+            return;
         }
         match self.search(turn) {
             Ok(gap) => self.entries[gap].1 = Some(value),
             Err(at) => {
                 let moved = at.min(self.entries.len() - at);
                 if moved > MOST_MOVED {
-                    return self.insert_into_tree(turn, value);
+                    self.insert_into_tree(turn, value);
+                    return;
                 }
-                (0..moved).for_each(|_| step());
+                for _ in 0..moved {
+                    step();
+                }
                 self.entries.insert(at, (turn, Some(value)));
             }
         }
@@ -118,7 +123,8 @@ impl<O: Copy + Ord, V> Line<O, V> {
     fn insert_into_tree(&mut self, turn: O, value: V) {
         let entries = mem::take(&mut self.entries).into_iter();
         let values = entries.filter_map(|(turn, value)| Some((turn, value?)));
-        self.tree.get_or_insert_with(|| Box::new(values.collect())).insert(turn, value);
+        let tree = self.tree.get_or_insert_with(|| Box::new(values.collect()));
+        tree.insert(turn, value);
     }
 
     #[inline]
@@ -131,7 +137,8 @@ impl<O: Copy + Ord, V> Line<O, V> {
         } else if self.entries.back()?.0 == turn {
             self.entries.pop_back()?.1?
         } else {
-            self.search(turn).ok().and_then(|at| self.entries[at].1.take())?
+            let at = self.search(turn).ok()?;
+            self.entries[at].1.take()?
         };
         self.len -= 1;
         if self.entries.len() > self.len || self.is_too_roomy() {
@@ -154,6 +161,7 @@ impl<O: Copy + Ord, V> Line<O, V> {
         self.entries.capacity() > KEPT + 4 * self.entries.len()
     }
 
+    /// Removes the gaps at both ends, and frees memory once gaps or spare room outweigh the values.
     fn tidy(&mut self) {
         while self.entries.front().is_some_and(|(_, value)| value.is_none()) {
             self.entries.pop_front();
@@ -163,7 +171,10 @@ impl<O: Copy + Ord, V> Line<O, V> {
         }
         // Each of these is paid for by the removals since the last.
         if self.entries.len() > KEPT + 2 * self.len {
-            self.entries.retain(|(_, value)| (step(), value.is_some()).1);
+            self.entries.retain(|(_, value)| {
+                step();
+                value.is_some()
+            });
         }
         if self.is_too_roomy() {
             self.entries.shrink_to(KEPT.max(2 * self.entries.len()));

@@ -38,7 +38,10 @@ impl<V> OnceBox<V> {
     /// Racing callers may each run `make`; one value is kept.
     #[inline]
     pub(crate) fn get_or_init(&self, make: impl FnOnce() -> V) -> &V {
-        self.get().unwrap_or_else(|| self.init(make))
+        match self.get() {
+            Some(value) => value,
+            None => self.init(make),
+        }
     }
 
     #[cold]

@@ -8,7 +8,7 @@ use std::array;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-/// Each level goes by so many bits of the type's hash.
+/// At each level of the tree, so many bits of the type's hash choose the child.
 const BITS: u32 = 2;
 
 pub(super) struct ByType(OnceBox<Node>);
@@ -31,7 +31,8 @@ impl ByType {
         id: TypeId,
         open: impl Fn(&'a OnceBox<Node>) -> Option<&'a Node>,
     ) -> Option<&'a Arc<Member>> {
-        let (mut node, mut path) = (open(&self.0)?, FixedState::default().hash_one(id));
+        let mut node = open(&self.0)?;
+        let mut path = FixedState::default().hash_one(id);
         while node.id != id {
             node = open(&node.children[path as usize % (1 << BITS)].0)?;
             path = path.rotate_right(BITS);
@@ -48,6 +49,7 @@ impl ByType {
     pub(super) fn add(&self, id: TypeId, member: &Arc<Member>) {
         let children = || array::from_fn(|_| Self::new());
         let new = || Node { id, member: Arc::clone(member), children: children() };
+        // The new node fills the first empty place on the type's path, and the walk ends there.
         self.walk(id, |place| Some(place.get_or_init(new)));
     }
 }

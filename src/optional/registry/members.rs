@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) struct Members {
-    /// Added to under the lock.
+    /// Any thread reads it with no lock, but adds to it only under `locked`.
     by_type: ByType,
     locked: Mutex<Locked>,
 }
@@ -28,9 +28,15 @@ pub(super) enum Label<'a> {
     Name(&'a str),
 }
 
-/// Reaches every member even if one panics.
+/// Runs `f` on each member, and adds up its answers. It reaches every member even if one panics.
 fn sum(members: &[Arc<Member>], panics: &mut Deferred, f: impl Fn(&dyn Upkeep) -> usize) -> usize {
-    members.iter().filter_map(|member| panics.run(|| f(member.upkeep()))).sum()
+    let mut total = 0;
+    for member in members {
+        if let Some(count) = panics.run(|| f(member.upkeep())) {
+            total += count;
+        }
+    }
+    total
 }
 
 /// Runs `f` on each member, and again while that frees something: what one destroys can leave unused
@@ -40,20 +46,23 @@ fn repeat(
     panics: &mut Deferred,
     f: impl Fn(&dyn Upkeep) -> usize,
 ) -> usize {
-    let (mut freed, mut left) = (0, usize::MAX);
+    let mut freed = 0;
+    let mut size_before = usize::MAX;
     loop {
         let mut is_settled = true;
-        for count in members.iter().map(|member| panics.run(|| f(member.upkeep()))) {
+        for member in members {
+            let count = panics.run(|| f(member.upkeep()));
             freed += count.unwrap_or(0);
             is_settled &= count == Some(0);
         }
         if is_settled {
             return freed;
         }
-        let before = std::mem::replace(&mut left, sum(members, panics, |pool| pool.stats().size));
-        if left >= before {
+        let size = sum(members, panics, |pool| pool.stats().size);
+        if size >= size_before {
             return freed;
         }
+        size_before = size;
     }
 }
 
@@ -71,7 +80,7 @@ impl Members {
         self.locked.lock().by_name.get(name).map(|member| f(member))
     }
 
-    /// The error is the member that is in the way.
+    /// Adds the member, unless its label is taken. The error is the member that has the label.
     pub(super) fn add(&self, label: Label<'_>, member: Member) -> Result<(), Arc<Member>> {
         let (member, locked) = (Arc::new(member), &mut *self.locked.lock());
         let other = match label {
@@ -83,7 +92,9 @@ impl Members {
         }
         match label {
             Label::Type(id) => self.by_type.add(id, &member),
-            Label::Name(name) => _ = locked.by_name.insert(name.to_owned(), Arc::clone(&member)),
+            Label::Name(name) => {
+                locked.by_name.insert(name.to_owned(), Arc::clone(&member));
+            }
         }
         let all = Arc::make_mut(&mut locked.all);
         let at = all.partition_point(|other| other.upkeep().rank() <= member.upkeep().rank());
@@ -91,7 +102,7 @@ impl Members {
         Ok(())
     }
 
-    /// The caller drops it, under no lock.
+    /// Gives the member to the caller, so that its pool drops under no lock.
     pub(super) fn remove(&self, name: &str) -> Option<Arc<Member>> {
         let mut locked = self.locked.lock();
         let member = locked.by_name.remove(name)?;
@@ -106,10 +117,15 @@ impl Members {
     /// A pool is swept once, since a second sweep could end a second period. So is a cache with a
     /// `sweep_limit`.
     pub(super) fn sweep(&self, clock: Clock) -> usize {
-        let (all, sweep) = (self.all(), |pool: &dyn Upkeep| pool.sweep_by(clock));
+        let all = self.all();
+        let sweep = |pool: &dyn Upkeep| pool.sweep_by(clock);
         let (once, again) =
             all.split_at(all.partition_point(|it| it.upkeep().rank() < Rank::Cache));
-        Deferred::scope(|panics| sum(once, panics, sweep) + repeat(again, panics, sweep))
+        Deferred::scope(|panics| {
+            let from_pools = sum(once, panics, sweep);
+            let from_caches = repeat(again, panics, sweep);
+            from_pools + from_caches
+        })
     }
 
     pub(super) fn trim(&self, keep: usize) -> usize {

@@ -50,7 +50,7 @@ pub struct Registry {
 impl Registry {
     /// An empty registry.
     pub fn new() -> Self {
-        // Asked now, so that no take waits for the answer.
+        // The first request can take milliseconds. It is made now, so that no take which makes a pool waits for it.
         crate::sync::HeavyFence::request();
         Self { members: Arc::new(Members::new()) }
     }
@@ -155,9 +155,14 @@ impl Registry {
         name: &str,
         make: impl FnOnce() -> P,
     ) -> Result<Arc<P>, WrongType> {
-        self.members.with_name(name, Member::downcast).unwrap_or_else(|| {
-            self.add(Label::Name(name), name, make()).or_else(|(_, other)| other.downcast())
-        })
+        if let Some(found) = self.members.with_name(name, Member::downcast) {
+            return found;
+        }
+        match self.add(Label::Name(name), name, make()) {
+            Ok(pool) => Ok(pool),
+            // Another caller got there first, so this one's pool is dropped.
+            Err((_duplicate, other)) => other.downcast(),
+        }
     }
 
     /// Removes the pool of that name, and says whether there was one. The pool is dropped once

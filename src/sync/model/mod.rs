@@ -61,14 +61,21 @@ impl Barrier {
 
     pub(crate) fn light(&self) {
         if Self::POSSIBLE {
+            // AcqRel: pairs with the AcqRel in `heavy`; publishes what came before this fence, and receives what
+            // came before that one.
             self.0.fetch_add(0, AcqRel);
         }
     }
 
     pub(crate) fn heavy<'a>(partners: impl Iterator<Item = &'a Self>) -> bool {
-        let works = !DENIED.get();
-        partners.filter(|_| works).for_each(|partner| _ = partner.0.fetch_add(0, AcqRel));
-        works
+        if DENIED.get() {
+            return false;
+        }
+        for partner in partners {
+            // AcqRel: pairs with the AcqRel in `light`, in both directions.
+            partner.0.fetch_add(0, AcqRel);
+        }
+        true
     }
 }
 

@@ -11,19 +11,19 @@ pub(crate) struct ArrayQueue<T> {
     /// Each element has a loom mutex of its own, to carry the edge from push to pop.
     elements: Mutex<VecDeque<(T, loom::sync::Mutex<()>)>>,
     /// Touched by every operation, so that loom tries them in every order.
-    turn: AtomicUsize,
+    touched: AtomicUsize,
     capacity: usize,
 }
 
 impl<T> ArrayQueue<T> {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { elements: Mutex::default(), turn: AtomicUsize::new(0), capacity }
+        Self { elements: Mutex::default(), touched: AtomicUsize::new(0), capacity }
     }
 
     pub(crate) fn push(&self, value: T) -> Result<(), T> {
         let edge = loom::sync::Mutex::new(());
         drop(edge.lock());
-        self.turn.fetch_add(1, Relaxed);
+        self.touched.fetch_add(1, Relaxed);
         let mut elements = self.elements.lock().unwrap();
         if elements.len() == self.capacity {
             return Err(value);
@@ -33,7 +33,7 @@ impl<T> ArrayQueue<T> {
     }
 
     pub(crate) fn pop(&self) -> Option<T> {
-        self.turn.fetch_add(1, Relaxed);
+        self.touched.fetch_add(1, Relaxed);
         let (value, edge) = self.elements.lock().unwrap().pop_front()?;
         drop(edge.lock());
         Some(value)
@@ -48,7 +48,8 @@ impl<T> SegQueue<T> {
     }
 
     pub(crate) fn push(&self, value: T) {
-        assert!(self.0.push(value).is_ok());
+        let pushed = self.0.push(value);
+        assert!(pushed.is_ok());
     }
 
     pub(crate) fn pop(&self) -> Option<T> {
@@ -56,7 +57,7 @@ impl<T> SegQueue<T> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.turn.fetch_add(1, Relaxed);
+        self.0.touched.fetch_add(1, Relaxed);
         self.0.elements.lock().unwrap().len()
     }
 }

@@ -50,6 +50,7 @@ impl Barrier {
 
     #[inline(always)]
     pub(crate) fn light(&self) {
+        // SeqCst: pairs with the system call in `heavy`, which makes this a full fence on the thread's core.
         compiler_fence(SeqCst);
     }
 
@@ -62,6 +63,7 @@ impl Barrier {
     pub(crate) fn heavy<'a>(_partners: impl Iterator<Item = &'a Self>) -> bool {
         #[cfg(test)]
         HEAVY_FENCES.set(HEAVY_FENCES.get() + 1);
+        // SeqCst, twice: keeps the caller's accesses on their side of the system call, which pairs with `light`.
         compiler_fence(SeqCst);
         let is_fenced = os::fence_all_threads();
         compiler_fence(SeqCst);
@@ -86,7 +88,9 @@ pub(crate) struct HeavyFence(());
 impl HeavyFence {
     /// The first call asks the system, which can take milliseconds.
     pub(crate) fn request() -> Option<Self> {
-        os::register().then_some(Self(()))
+        // Code that checks `POSSIBLE` leaves its fences out, so there must be no proof where that is false.
+        let is_registered = Barrier::POSSIBLE && os::register();
+        is_registered.then_some(Self(()))
     }
 
     /// False once any thread has been refused.

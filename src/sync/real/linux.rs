@@ -43,7 +43,8 @@ pub(super) fn register() -> bool {
         status = advance(UNASKED, ASKING);
     }
     if status == ASKING {
-        status = advance(ASKING, if fence_all_threads() { REGISTERED } else { REFUSED });
+        let answer = if fence_all_threads() { REGISTERED } else { REFUSED };
+        status = advance(ASKING, answer);
     }
     status == REGISTERED
 }
@@ -57,6 +58,7 @@ pub(super) fn fence_all_threads() -> bool {
 }
 
 fn fence_through(mut call: impl FnMut(c_int) -> Result<c_long, ErrorKind>) -> bool {
+    // The kernel can be short of memory for a moment, so a call that fails for that reason is tried again.
     let mut patiently = |command| {
         let mut answer = Ok(0);
         wait_until(|| {
@@ -65,11 +67,15 @@ fn fence_through(mut call: impl FnMut(c_int) -> Result<c_long, ErrorKind>) -> bo
         });
         answer
     };
-    // A process must register before its first fence, and on some kernels again after a `fork`.
-    let fenced = patiently(FENCE).or_else(|_| patiently(REGISTER).and_then(|_| patiently(FENCE)));
+    if patiently(FENCE).is_err() {
+        // A process must register before its first fence, and on some kernels again after a `fork`.
+        let Ok(_) = patiently(REGISTER) else { return false };
+        let Ok(_) = patiently(FENCE) else { return false };
+    }
     // Some sandboxes answer 0 to everything, and one can begin at any time. Filters are never removed,
     // so a true answer to this shows that the calls before it were real too.
-    fenced.and_then(|_| patiently(QUERY)).is_ok_and(|commands| commands & c_long::from(FENCE) != 0)
+    let Ok(commands) = patiently(QUERY) else { return false };
+    commands & c_long::from(FENCE) != 0
 }
 
 #[cfg(test)]
