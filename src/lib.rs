@@ -49,21 +49,42 @@
 //!
 //! # Features
 //!
+//! [`Pool`], its handles, [`EntityPool`] and [`FramePool`] are always built. If you need only those, write
+//! `default-features = false, features = ["membarrier"]`.
+//!
 //! | Feature | What it adds |
 //! |---|---|
+//! | `buffers`, `keyed`, `managed`, `assets`, `registry` (default) | [`BufferPool`], [`KeyedPool`], [`ManagedPool`], [`AssetCache`] and [`Registry`] |
 //! | `membarrier` (default) | The fastest takes and returns, on Linux and Windows. In a sandbox, see [`avoid_membarrier`] |
 //! | `rayon` | The `par` module, `Pool::par_for_each`, and parallel passes over an [`EntityPool`] |
 //! | `serde` | Saving and loading an [`EntityPool`] |
-//! | `bytes` | `BufMut` for [`Buffer`], and [`Reset`] for `BytesMut` |
-//! | `tokio` | A [`ManagedPool`] spawns its own [background task](ManagedPool::run), and lets objects expire inside the runtime's context |
+//! | `bytes` | `BufMut` for a [`BufferPool`]'s buffers, and [`Reset`] for `BytesMut` |
+//! | `tokio` | A [`ManagedPool`] spawns its own background task, and lets objects expire inside the runtime's context. It turns on `managed` |
 //! | `bb8`, `deadpool` | `Bb8` and `Deadpool`, which let a `ManagedPool` use any driver for those pools. Both turn on `tokio` |
 //! | `r2d2` | `Pool::r2d2_builder`, which does the same for r2d2's blocking drivers |
 //! | `loom` | With `--cfg loom`, lets you [model-check your own code](guide::recipes#model-checking-with-loom) over a pool |
-
+//!
+// A link to a kind that is turned off leads to the table above.
+#![cfg_attr(not(feature = "assets"), doc = "[`AssetCache`]: #features")]
+#![cfg_attr(not(feature = "buffers"), doc = "[`BufferPool`]: #features")]
+#![cfg_attr(not(feature = "keyed"), doc = "[`KeyedPool`]: #features")]
+#![cfg_attr(not(feature = "managed"), doc = "[`ManagedPool`]: #features")]
+#![cfg_attr(not(feature = "registry"), doc = "[`Registry`]: #features")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
+// Parts of the lower layers serve only the optional kinds. The default build finds what none uses.
+#![cfg_attr(
+    not(all(
+        feature = "assets",
+        feature = "buffers",
+        feature = "keyed",
+        feature = "managed",
+        feature = "registry"
+    )),
+    allow(dead_code, unused_imports)
+)]
 
-// The layers, from the bottom. Each imports only from those listed before it.
+// The layers, from the bottom. Each imports only from those listed before it, which `.ci/layers` checks.
 
 mod sync;
 
@@ -93,18 +114,23 @@ pub use common::stats::Stats;
 pub use entity::{EntityChunk, EntityId, EntityPool};
 pub use frame::FramePool;
 pub use handle::{Handle, HandleError, Ref, RefMut};
+#[cfg(feature = "assets")]
 pub use optional::asset::{
     Asset, AssetCache, AssetCacheBuilder, AssetRequest, Dependencies, InsertError, LoadError,
 };
+#[cfg(feature = "buffers")]
 pub use optional::buffer::{Buffer, BufferPool, BufferPoolBuilder};
+#[cfg(feature = "keyed")]
 pub use optional::keyed::{KeyedEntry, KeyedPool, KeyedPoolBuilder, KeyedPooled, KeyedVacantEntry};
 #[cfg(feature = "bb8")]
 pub use optional::managed::Bb8;
 #[cfg(feature = "deadpool")]
 pub use optional::managed::Deadpool;
+#[cfg(feature = "managed")]
 pub use optional::managed::{Holder, Managed, ManagedPool, ManagedPoolBuilder, Manager};
 #[cfg(feature = "rayon")]
 pub use optional::par;
+#[cfg(feature = "registry")]
 pub use optional::registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
 pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
 #[cfg(all(loom, feature = "loom"))]
@@ -116,7 +142,7 @@ pub use sync::deny_heavy_fence;
 /// kill the process. Turning off the feature `membarrier` also avoids the call, but any other crate in your build can
 /// turn that on again.
 ///
-/// Call this before you build the first pool or [`Registry`]. It gives false if it came too late. A plugin has its own
+/// Call this before you build the first pool or `Registry`. It gives false if it came too late. A plugin has its own
 /// copy of this crate, so one that builds pools must call it too.
 ///
 /// ```

@@ -1,6 +1,6 @@
 //! The failures that `stats` counts, in the pools that block. `managed` tests its own.
 
-use magpool::{AssetCache, KeyedPool, Pool, Stats};
+use magpool::{Pool, Stats};
 use std::time::Duration;
 
 fn failures(stats: Stats) -> (u64, u64, u64) {
@@ -23,9 +23,11 @@ fn a_pool_counts_its_factorys_errors_failed_validations_and_old_objects() {
     assert_eq!(failures(pool.stats()), (0, 0, 2));
 }
 
+#[cfg(feature = "keyed")]
 #[test]
 fn a_keyed_pool_counts_them_for_each_key_too() {
-    let pool = KeyedPool::<u8, i32>::builder(|_| ()).validate(|number| *number > 0).build();
+    let pool =
+        magpool::KeyedPool::<u8, i32>::builder(|_| ()).validate(|number| *number > 0).build();
     let _held = [1, 2].map(|key| pool.take_with(&key, || 1));
     pool.put(1, -1).unwrap();
     for key in [1, 1, 2] {
@@ -35,9 +37,10 @@ fn a_keyed_pool_counts_them_for_each_key_too() {
     assert_eq!(failures(pool.stats_of(&1).unwrap()), (2, 1, 0));
 }
 
+#[cfg(feature = "assets")]
 #[test]
 fn an_asset_cache_counts_each_loader_that_fails_and_no_unload_for_weight() {
-    let cache = AssetCache::<u8, (), &str>::builder(|&key, needs| match key {
+    let cache = magpool::AssetCache::<u8, (), &str>::builder(|&key, needs| match key {
         0 => Err(needs.fail("missing")),
         1 => needs.load(&0).map(drop),
         _ => Ok(()),

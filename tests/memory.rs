@@ -6,7 +6,7 @@ mod common;
 
 use allocator::bytes_kept;
 use common::*;
-use magpool::{BufferPool, FramePool, KeyedPool, Pool, PoolBuilder, Pooled, RefMut, Registry};
+use magpool::{FramePool, Pool, PoolBuilder, Pooled, RefMut};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -134,13 +134,23 @@ fn a_shrink_frees_the_slots_of_idle_objects() {
 }
 
 #[test]
-fn warm_frame_keyed_and_registry_takes_allocate_nothing() {
+fn warm_frame_takes_allocate_nothing() {
     let mut frame = FramePool::<Vec<u8>>::default();
     assert_free_once_warm(|| ((0..1000).for_each(|_| frame.take().push(1)), frame.reset()).0);
-    let keyed = KeyedPool::<String, Vec<u8>>::new(Vec::clear);
+}
+
+#[cfg(feature = "keyed")]
+#[test]
+fn warm_keyed_takes_allocate_nothing() {
+    let keyed = magpool::KeyedPool::<String, Vec<u8>>::new(Vec::clear);
     let cycle = |_| keyed.take_with("menu", Vec::new).unwrap().push(1);
     assert_free_once_warm(|| (0..100).for_each(cycle));
-    let pools = Registry::new();
+}
+
+#[cfg(feature = "registry")]
+#[test]
+fn warm_registry_takes_allocate_nothing() {
+    let pools = magpool::Registry::new();
     assert_free_once_warm(|| pools.take::<String>().push('x'));
 }
 
@@ -213,10 +223,11 @@ fn threads_that_race_to_grow_waste_little() {
     assert!(wasted < kept / 4, "{wasted} bytes wasted for {kept}");
 }
 
+#[cfg(feature = "buffers")]
 #[test]
 fn warm_buffers_of_mixed_sizes_allocate_nothing() {
     // The end of a period moves buffers to the depot, which allocates.
-    let builder = || BufferPool::<u8>::builder().manual_sweep();
+    let builder = || magpool::BufferPool::<u8>::builder().manual_sweep();
     for pool in [builder().build(), builder().max_bytes(64 << 20).max_idle_bytes(32 << 20).build()]
     {
         let mut held = Vec::with_capacity(3000);
@@ -227,10 +238,11 @@ fn warm_buffers_of_mixed_sizes_allocate_nothing() {
     }
 }
 
+#[cfg(feature = "buffers")]
 #[test]
 fn a_buffer_pool_gives_back_the_bookkeeping_of_a_burst() {
     // What the upkeep thread frees would be missing from this thread's count.
-    let pool = BufferPool::<u8>::builder().manual_sweep().build();
+    let pool = magpool::BufferPool::<u8>::builder().manual_sweep().build();
     drop(pool.take(0));
     let ((), left) = bytes_kept(|| {
         let mut held: Vec<_> = (0..50_000).map(|_| pool.take(0)).collect();

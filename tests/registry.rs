@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use magpool::{Asset, AssetCache, KeyedPool, Pool, Registry};
+use magpool::{Pool, Registry};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -64,11 +64,13 @@ fn each_pool_keeps_its_own_timeout() {
     assert_eq!(table, expected.map(|(name, destroyed)| (name.to_owned(), destroyed)));
 }
 
+#[cfg(all(feature = "assets", feature = "keyed"))]
 #[test]
 fn one_trim_frees_instances_and_then_their_assets() {
     let pools = Registry::new();
-    let assets = pools.insert("a", AssetCache::<u8, u8>::new(|&key, _| Ok(key))).unwrap();
-    let instances = pools.insert("z", KeyedPool::<u8, Asset<u8>>::new(|_| ())).unwrap();
+    let assets = pools.insert("a", magpool::AssetCache::<u8, u8>::new(|&key, _| Ok(key))).unwrap();
+    let instances =
+        pools.insert("z", magpool::KeyedPool::<u8, magpool::Asset<u8>>::new(|_| ())).unwrap();
     drop(instances.try_take_with(&1, || assets.load(&1)).unwrap());
     assert_eq!(pools.trim(0), 2);
 }
@@ -128,10 +130,11 @@ fn a_hook_may_drop_the_sweeper() {
 }
 
 /// Two caches, in which each asset but the last stores one from the other cache.
+#[cfg(feature = "assets")]
 fn zigzag(pools: &Registry, names: [&str; 2], length: u8) {
-    struct Link(#[allow(dead_code, reason = "it is only held")] Option<Asset<Link>>);
+    struct Link(#[allow(dead_code, reason = "it is only held")] Option<magpool::Asset<Link>>);
     let caches = names.map(|name| {
-        let cache = AssetCache::<u8, Link>::builder(|_, _| unreachable!())
+        let cache = magpool::AssetCache::<u8, Link>::builder(|_, _| unreachable!())
             .manual_sweep()
             .idle_timeout(SECOND);
         pools.insert(name, cache.build()).unwrap()
@@ -140,6 +143,7 @@ fn zigzag(pools: &Registry, names: [&str; 2], length: u8) {
     (0..length).fold(None, link);
 }
 
+#[cfg(feature = "assets")]
 #[test]
 fn upkeep_does_not_depend_on_the_names_or_on_which_came_first() {
     for (names, length) in [(["a", "b"], 5), (["b", "a"], 5), (["a", "b"], 6)] {
@@ -150,20 +154,23 @@ fn upkeep_does_not_depend_on_the_names_or_on_which_came_first() {
     }
 }
 
+#[cfg(feature = "assets")]
 #[test]
 fn a_trim_reaches_an_object_that_an_asset_held() {
     let (census, pools) = (Census::default(), Registry::new());
     let objects = pools.insert("objects", census.builder().build()).unwrap();
-    let cache = AssetCache::<(), _>::new(move |(), _| Ok(objects.take_owned()));
+    let cache = magpool::AssetCache::<(), _>::new(move |(), _| Ok(objects.take_owned()));
     pools.insert("assets", cache).unwrap().load(&()).unwrap();
     assert_eq!((pools.trim(0), census.alive()), (2, 0));
 }
 
+#[cfg(feature = "keyed")]
 #[test]
 fn a_trim_ends_although_a_hook_keeps_adding_objects() {
     static POOLS: LazyLock<Registry> = LazyLock::new(Registry::new);
-    let refill = |()| POOLS.get::<KeyedPool<(), ()>>("a").unwrap().put((), ()).unwrap();
-    let pool = KeyedPool::builder(|()| ()).on_destroy(move |(), object| refill(object)).build();
+    let refill = |()| POOLS.get::<magpool::KeyedPool<(), ()>>("a").unwrap().put((), ()).unwrap();
+    let pool =
+        magpool::KeyedPool::builder(|()| ()).on_destroy(move |(), object| refill(object)).build();
     POOLS.insert("a", pool).unwrap().put((), ()).unwrap();
     assert_eq!(POOLS.trim(0), 2);
 }

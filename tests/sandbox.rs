@@ -8,11 +8,10 @@ use common::*;
 use futures::executor::block_on;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
-use magpool::{BufferPool, KeyedPool, ManagedPool, Manager, TakeError};
 use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
-use std::{env, future, thread};
+use std::{env, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
 const ANSWERS: [u32; 3] =
@@ -95,9 +94,12 @@ fn in_a_sandbox_that_kills_pools_that_were_told_never_make_the_call() {
         let pool = Census::default().builder().build();
         with_parked_thread(|| warm(&pool), || assert_eq!(pool.trim(0), 1));
 
-        let keyed = KeyedPool::<usize, ()>::new(|()| ());
-        (0..500).for_each(|key| drop(keyed.take_with(&key, || ())));
-        assert_eq!(keyed.trim(0), 500);
+        #[cfg(feature = "keyed")]
+        {
+            let keyed = magpool::KeyedPool::<usize, ()>::new(|()| ());
+            (0..500).for_each(|key| drop(keyed.take_with(&key, || ())));
+            assert_eq!(keyed.trim(0), 500);
+        }
         assert!(magpool::avoid_membarrier());
     });
 }
@@ -174,10 +176,11 @@ fn in_a_sandbox_the_owners_exit_destroys_what_the_pools_drop_could_not_reach() {
     });
 }
 
+#[cfg(feature = "buffers")]
 #[test]
 fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_next_take() {
     for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
-        let pool = BufferPool::<u8>::builder().max_bytes(1024).build();
+        let pool = magpool::BufferPool::<u8>::builder().max_bytes(1024).build();
         let warm = || (0..WARM).for_each(|_| drop(pool.take(64)));
         beside_owner(answer, (warm, || assert!(pool.try_take(64).is_err())), |use_again| {
             let mut waiter = pending(pool.take_async(1024));
@@ -187,10 +190,11 @@ fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_next_take() {
     });
 }
 
+#[cfg(feature = "buffers")]
 #[test]
 fn in_a_sandbox_a_waiter_for_bytes_is_served_by_the_owners_exit() {
     for_each_answer(&ANSWERS[..usize::from(IS_PRIVATE)], |answer| {
-        let pool = BufferPool::<u8>::builder().max_bytes(1024).build();
+        let pool = magpool::BufferPool::<u8>::builder().max_bytes(1024).build();
         let warm = || (0..WARM).for_each(|_| drop(pool.take(64)));
         let mut waiter = beside_owner(answer, (warm, || ()), |_| pending(pool.take_async(1024)));
         assert_eq!(ready(&mut waiter).unwrap().capacity(), 1024);
@@ -212,53 +216,62 @@ fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
     });
 }
 
-/// Every check hangs, and so does every connect if this is true.
-struct Hung(bool);
+#[cfg(feature = "managed")]
+mod managed {
+    use super::*;
+    use futures::executor::block_on;
+    use magpool::{ManagedPool, Manager, TakeError};
+    use std::future;
 
-impl Manager for Hung {
-    type Object = ();
-    type Error = ();
+    /// Every check hangs, and so does every connect if this is true.
+    struct Hung(bool);
 
-    async fn create(&self) -> Result<(), ()> {
-        if self.0 { future::pending().await } else { Ok(()) }
+    impl Manager for Hung {
+        type Object = ();
+        type Error = ();
+
+        async fn create(&self) -> Result<(), ()> {
+            if self.0 { future::pending().await } else { Ok(()) }
+        }
+
+        async fn check(&self, (): &mut ()) -> bool {
+            future::pending().await
+        }
     }
 
-    async fn check(&self, (): &mut ()) -> bool {
-        future::pending().await
-    }
-}
-
-#[test]
-fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
-    for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
-        let (send, results) = mpsc::channel();
-        thread::spawn(move || {
-            forbid_threads(answer);
-            let [connecting, full, checking] = [true, false, false].map(|hangs| {
-                ManagedPool::builder(Hung(hangs)).max_size(1).wait_timeout(SECOND / 50).build()
+    #[test]
+    fn a_managed_take_in_a_sandbox_with_no_threads_still_times_out() {
+        for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
+            let (send, results) = mpsc::channel();
+            thread::spawn(move || {
+                forbid_threads(answer);
+                let [connecting, full, checking] = [true, false, false].map(|hangs| {
+                    ManagedPool::builder(Hung(hangs)).max_size(1).wait_timeout(SECOND / 50).build()
+                });
+                let _held = block_on(full.take()).unwrap();
+                drop(block_on(checking.take()).unwrap());
+                send.send([connecting, full, checking].map(|pool| block_on(pool.take()).err()))
             });
-            let _held = block_on(full.take()).unwrap();
-            drop(block_on(checking.take()).unwrap());
-            send.send([connecting, full, checking].map(|pool| block_on(pool.take()).err()))
+            assert_eq!(results.recv_timeout(60 * SECOND), Ok([Some(TakeError::TimedOut); 3]));
         });
-        assert_eq!(results.recv_timeout(60 * SECOND), Ok([Some(TakeError::TimedOut); 3]));
-    });
-}
+    }
 
-#[test]
-fn a_managed_take_that_began_in_a_sandbox_keeps_its_deadline_once_a_thread_can_start() {
-    for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
-        let pool = ManagedPool::builder(Hung(false)).max_size(1).wait_timeout(4 * SECOND).build();
-        let _held = block_on(pool.take()).unwrap();
-        let waiter = on_dead_thread(|| {
-            forbid_threads(answer);
-            pending(pool.take())
+    #[test]
+    fn a_managed_take_that_began_in_a_sandbox_keeps_its_deadline_once_a_thread_can_start() {
+        for_each_answer(&[SECCOMP_RET_ERRNO | libc::EAGAIN as u32], |answer| {
+            let pool =
+                ManagedPool::builder(Hung(false)).max_size(1).wait_timeout(4 * SECOND).build();
+            let _held = block_on(pool.take()).unwrap();
+            let waiter = on_dead_thread(|| {
+                forbid_threads(answer);
+                pending(pool.take())
+            });
+            thread::sleep(SECOND * 7 / 2);
+            let moved_at = Instant::now();
+            assert_eq!(block_on(waiter).err(), Some(TakeError::TimedOut));
+            assert!(moved_at.elapsed() < 4 * SECOND, "its time has begun again");
         });
-        thread::sleep(SECOND * 7 / 2);
-        let moved_at = Instant::now();
-        assert_eq!(block_on(waiter).err(), Some(TakeError::TimedOut));
-        assert!(moved_at.elapsed() < 4 * SECOND, "its time has begun again");
-    });
+    }
 }
 
 #[test]

@@ -24,13 +24,13 @@ pub enum TakeError<E = Infallible> {
     Closed,
     /// The factory failed. The capacity that it would have used is free again.
     Create(E),
-    /// The buffer asked of a [`BufferPool`](crate::BufferPool) is larger than `max_bytes`, or than
+    /// The buffer asked of a `BufferPool` is larger than `max_bytes`, or than
     /// any `Vec` can be.
     TooLarge,
-    /// The allocator refused the buffer asked of a [`BufferPool`](crate::BufferPool).
+    /// The allocator refused the buffer asked of a `BufferPool`.
     OutOfMemory,
-    /// A [`ManagedPool`](crate::ManagedPool)'s connects are failing, and this take has run none of
-    /// them. [`on_create_error`](crate::ManagedPoolBuilder::on_create_error) shows their errors.
+    /// A `ManagedPool`'s connects are failing, and this take has run none of
+    /// them. Its `on_create_error` shows their errors.
     Unavailable,
 }
 

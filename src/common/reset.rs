@@ -8,7 +8,7 @@ use std::path::PathBuf;
 /// Cleans an object for its next holder.
 ///
 /// A type that has this and `Default` can be pooled with no closures, by [`Pool::default`] or
-/// [`Registry::take`]. It is implemented for std's collections and strings, which it clears.
+/// `Registry::take`. It is implemented for std's collections and strings, which it clears.
 ///
 /// ```
 /// use magpool::{Pool, Reset};
@@ -28,7 +28,6 @@ use std::path::PathBuf;
 /// ```
 ///
 /// [`Pool::default`]: crate::Pool::default
-/// [`Registry::take`]: crate::Registry::take
 pub trait Reset {
     /// Forgets the last holder's data, and keeps whatever is costly to make again.
     fn reset(&mut self);

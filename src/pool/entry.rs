@@ -10,7 +10,7 @@ use std::fmt;
 /// give: an idle object, or a place for one that you make yourself.
 ///
 /// Do not await a health check on the idle object. If your task is cancelled meanwhile, the guard
-/// returns an object that may have hung. A [`ManagedPool`](crate::ManagedPool) handles that for
+/// returns an object that may have hung. A `ManagedPool` handles that for
 /// you.
 ///
 /// ```

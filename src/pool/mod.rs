@@ -234,7 +234,7 @@ impl<T, E> Pool<T, E> {
     /// safe to cancel, so you can put it in your executor's timeout.
     ///
     /// The factory runs inside `poll`. If making an object is itself asynchronous, use a
-    /// [`ManagedPool`](crate::ManagedPool) or [`entry_async`](Self::entry_async).
+    /// `ManagedPool` or [`entry_async`](Self::entry_async).
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(1).build();

@@ -19,7 +19,7 @@ pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, 
 /// a model the runs that differ only in how stale it is.
 pub(crate) type Hint = std::sync::atomic::AtomicUsize;
 
-use crossbeam::utils::Backoff;
+use crossbeam_utils::Backoff;
 use std::sync::{PoisonError, TryLockError};
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! An object that is reused stays where it is, and so needs no stack.
 
-use magpool::{FramePool, KeyedPool, Pool, Pooled};
+use magpool::{FramePool, Pool, Pooled};
 use std::thread;
 use std::time::Duration;
 
@@ -36,17 +36,25 @@ fn a_pool_reuses_and_destroys_on_a_small_stack() {
 }
 
 #[test]
-fn keyed_and_frame_pools_reuse_on_a_small_stack() {
-    let keyed = KeyedPool::<u8, Page>::new(|page| page[0] = 0);
+fn a_frame_pool_reuses_on_a_small_stack() {
     let mut frame = FramePool::new(page, |page| page[0] = 0);
     for stack in [ROOMY, TIGHT] {
         with_stack(stack, || {
-            keyed.take_with(&0, page).unwrap()[0] = 1;
             frame.take()[0] = 1;
             frame.reset();
         });
     }
-    assert_eq!((keyed.stats().created, frame.size()), (1, 1));
-    with_stack(TIGHT, || assert_eq!((keyed.prewarm(&0, 1, page), keyed.trim(0)), (0, 1)));
+    assert_eq!(frame.size(), 1);
     with_stack(ROOMY, || drop(frame));
+}
+
+#[cfg(feature = "keyed")]
+#[test]
+fn a_keyed_pool_reuses_on_a_small_stack() {
+    let keyed = magpool::KeyedPool::<u8, Page>::new(|page| page[0] = 0);
+    for stack in [ROOMY, TIGHT] {
+        with_stack(stack, || keyed.take_with(&0, page).unwrap()[0] = 1);
+    }
+    assert_eq!(keyed.stats().created, 1);
+    with_stack(TIGHT, || assert_eq!((keyed.prewarm(&0, 1, page), keyed.trim(0)), (0, 1)));
 }

@@ -2,7 +2,7 @@
 
 use crate::common::*;
 use crate::{SHORT, Settings, TIMED, eventually, every_kind, outlast_a_visit};
-use magpool::{BufferPool, KeyedPool, ManagedPool, Manager, Pool};
+use magpool::{BufferPool, KeyedPool, ManagedPool, Pool};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, thread};
@@ -66,22 +66,11 @@ fn the_thread_exists_only_while_something_can_expire() {
     });
 }
 
-struct Instantly;
-
-impl Manager for Instantly {
-    type Object = ();
-    type Error = ();
-
-    async fn create(&self) -> Result<(), ()> {
-        Ok(())
-    }
-}
-
 #[test]
 fn one_timer_thread_serves_all_managed_pools_and_only_while_a_take_is_pending() {
     in_own_process(|| {
         let before = baseline();
-        let builder = || ManagedPool::builder(Instantly).max_size(1).wait_timeout(SECOND);
+        let builder = || ManagedPool::builder(crate::Units).max_size(1).wait_timeout(SECOND);
         let pools = [(); 50].map(|()| builder().idle_timeout(Duration::MAX).build());
         let _held = pools.each_ref().map(|pool| ready(&mut Box::pin(pool.take())).unwrap());
         eventually(|| threads() == before);

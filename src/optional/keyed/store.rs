@@ -9,7 +9,7 @@ use super::latch::Held;
 use super::shard::Shard;
 use crate::raw::threads::{PerThread, Roster};
 use crate::sync::{Mutex, MutexGuard, RandomState, Relaxed, capacity, local};
-use crossbeam::utils::CachePadded;
+use crossbeam_utils::CachePadded;
 use foldhash::fast::FixedState;
 use std::array;
 use std::cell::Cell;

@@ -2,18 +2,21 @@
 
 use super::WrongType;
 use crate::common::stats::Stats;
+#[cfg(feature = "assets")]
 use crate::optional::asset::AssetCache;
+#[cfg(feature = "buffers")]
 use crate::optional::buffer::BufferPool;
+#[cfg(feature = "keyed")]
 use crate::optional::keyed::KeyedPool;
+#[cfg(feature = "managed")]
 use crate::optional::managed::{ManagedPool, Manager};
 use crate::pool::Pool;
 use crate::upkeep::Clock;
 use std::any::{Any, type_name};
-use std::hash::Hash;
 use std::sync::Arc;
 
-/// What a [`Registry`](crate::Registry) can hold by name: a [`Pool`], a [`BufferPool`], a
-/// [`KeyedPool`], a [`ManagedPool`] or an [`AssetCache`]. No other type can implement it.
+/// What a [`Registry`](crate::Registry) can hold by name: a [`Pool`], a `BufferPool`, a
+/// `KeyedPool`, a `ManagedPool` or an `AssetCache`. No other type can implement it.
 ///
 /// ```
 /// use magpool::{Pool, Registrable, Registry};
@@ -67,12 +70,16 @@ macro_rules! registrable {
 }
 
 registrable!(<T, E> Pool<T, E>, |_| Rank::Pool, where T: Send);
+#[cfg(feature = "buffers")]
 registrable!(<T> BufferPool<T>, |_| Rank::Pool, where T: Send);
-registrable!(<K, T> KeyedPool<K, T>, |_| Rank::Pool, where K: Hash + Eq + Send + Sync, T: Send);
+#[cfg(feature = "keyed")]
+registrable!(<K, T> KeyedPool<K, T>, |_| Rank::Pool, where K: std::hash::Hash + Eq + Send + Sync, T: Send);
+#[cfg(feature = "managed")]
 registrable!(<M> ManagedPool<M>, |_| Rank::Pool, where M: Manager);
+#[cfg(feature = "assets")]
 registrable!(
     <K, T, E> AssetCache<K, T, E>, |cache: &Self| if cache.has_sweep_limit() { Rank::LimitedCache } else { Rank::Cache },
-    where K: Hash + Eq + Clone + Send + Sync, T: Send + Sync
+    where K: std::hash::Hash + Eq + Clone + Send + Sync, T: Send + Sync
 );
 
 pub(super) struct Member {

@@ -32,14 +32,14 @@ use std::time::Instant;
 /// Each pool keeps its own settings. For a global registry, put one in a `LazyLock`.
 ///
 /// ```
-/// use magpool::{KeyedPool, Registry};
+/// use magpool::{Pool, Registry};
 ///
 /// let pools = Registry::new();
 /// pools.take::<String>().push_str("made on first use");
-/// pools.insert("widgets", KeyedPool::<String, Vec<u8>>::new(Vec::clear))?;
+/// pools.insert("packets", Pool::<Vec<u8>>::default())?;
 ///
-/// let widgets = pools.get::<KeyedPool<String, Vec<u8>>>("widgets").unwrap();
-/// drop(widgets.take_with("menu", Vec::new)?);
+/// let packets = pools.get::<Pool<Vec<u8>>>("packets").unwrap();
+/// drop(packets.take());
 /// assert_eq!(pools.trim(0), 2);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -139,11 +139,11 @@ impl Registry {
     /// each may build one, but all get the same pool.
     ///
     /// ```
-    /// use magpool::{BufferPool, Registry};
+    /// use magpool::{Pool, Registry};
     ///
     /// let pools = Registry::new();
-    /// drop(pools.get_or_insert_with("packets", BufferPool::<u8>::new)?.take(1500));
-    /// assert_eq!(pools.get_or_insert_with("packets", BufferPool::<u8>::new)?.stats().idle, 1);
+    /// drop(pools.get_or_insert_with("packets", Pool::<Vec<u8>>::default)?.take());
+    /// assert_eq!(pools.get_or_insert_with("packets", Pool::<Vec<u8>>::default)?.stats().idle, 1);
     /// # Ok::<(), magpool::WrongType>(())
     /// ```
     ///

@@ -27,7 +27,7 @@ use crate::raw::object::Claim;
 use crate::raw::object::cell::{Address, Shape};
 use crate::sync::Mutex;
 use claims::Claims;
-use crossbeam::utils::CachePadded;
+use crossbeam_utils::CachePadded;
 use marks::Marks;
 use pages::{Directory, Pages};
 use pass::Pass;
