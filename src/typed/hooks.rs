@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 /// running it is one indirect call.
 pub(crate) struct HooksBuilder<T, P> {
     checks: Checks,
-    destructor: Destructor<P>,
+    destructor: Box<dyn Destructor<P>>,
     /// Keeps `T` from changing to another type after a hook has been made for it.
     invariance: PhantomData<fn(T) -> T>,
 }
@@ -28,8 +28,7 @@ impl<T: Send + 'static, P> HooksBuilder<T, P> {
     ) -> Self {
         Self {
             checks: Checks { reset: Some(check(keep)), ..Checks::default() },
-            // SAFETY: it uses no closure, and a `T` may drop on any thread.
-            destructor: unsafe { Destructor::new(drop_value::<T, P>, Erased::new(())) },
+            destructor: Box::new(DropInPlace::<T>(PhantomData)),
             invariance: PhantomData,
         }
     }
@@ -62,9 +61,8 @@ impl<T: Send + 'static, P> HooksBuilder<T, P> {
         self.checks.on_return = Some(check(passing(hook)));
     }
 
-    pub(crate) fn on_destroy<F: Fn(&P, T) + Send + Sync + 'static>(&mut self, hook: F) {
-        // SAFETY: the closure is that `F`, which is `Sync`, and a `T` may move to any thread.
-        self.destructor = unsafe { Destructor::new(pass_value::<T, P, F>, Erased::new(hook)) };
+    pub(crate) fn on_destroy(&mut self, hook: impl Fn(&P, T) + Send + Sync + 'static) {
+        self.destructor = Box::new(PassTo(hook, PhantomData));
     }
 
     pub(crate) fn build(self) -> Hooks<P> {
@@ -103,18 +101,21 @@ unsafe fn run_test<T, F: Fn(&mut T) -> bool + Sync>(
     }
 }
 
-/// # Safety
-///
-/// The node's value is a `T`, which the caller gives up.
-unsafe fn drop_value<T, P>(_: &Erased, _: &P, node: Address) {
-    // SAFETY: as the caller promises.
-    unsafe { value_of::<T>(node).drop_in_place() }
+struct DropInPlace<T>(PhantomData<fn(T)>);
+
+impl<T: Send, P> Destructor<P> for DropInPlace<T> {
+    unsafe fn run(&self, _: &P, node: Address) {
+        // SAFETY: the value is a `T`, which the caller gives up.
+        unsafe { value_of::<T>(node).drop_in_place() }
+    }
 }
 
-/// # Safety
-///
-/// As for `drop_value`, and the closure is an `F`.
-unsafe fn pass_value<T, P, F: Fn(&P, T) + Sync>(closure: &Erased, permit: &P, node: Address) {
-    // SAFETY: as the caller promises.
-    unsafe { closure.get::<F>()(permit, value_of(node).read()) }
+/// Moves the value to a hook. Only this one needs a stack frame as large as a `T`.
+struct PassTo<T, F>(F, PhantomData<fn(T)>);
+
+impl<T: Send, P, F: Fn(&P, T) + Send + Sync> Destructor<P> for PassTo<T, F> {
+    unsafe fn run(&self, permit: &P, node: Address) {
+        // SAFETY: the value is a `T`, which the caller gives up.
+        self.0(permit, unsafe { value_of(node).read() });
+    }
 }

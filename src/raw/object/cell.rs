@@ -47,10 +47,14 @@ impl Shape {
         Self { layout: layout.pad_to_align(), header_offset }
     }
 
-    /// Its size is never zero, and is how far apart the cells of a chunk are.
+    /// It is never zero, and is how far apart the cells of a chunk are.
     #[inline(always)]
-    pub(crate) fn layout(self) -> Layout {
-        self.layout
+    pub(crate) fn size(self) -> usize {
+        self.layout.size()
+    }
+
+    pub(super) fn align(self) -> usize {
+        self.layout.align()
     }
 
     #[inline(always)]

@@ -22,7 +22,7 @@ const _: () = assert!(MAX_CELLS <= u64::BITS as usize);
 
 /// Dropping it leaks the chunks whose cells have not all been freed.
 pub(super) struct Chunks {
-    cell: Layout,
+    cell: Shape,
     cells_in_use: usize,
     /// By where they start.
     chunks: BTreeMap<NonNull<u8>, Chunk>,
@@ -41,12 +41,11 @@ struct Chunk {
 
 impl Chunks {
     pub(super) fn new(cell: Shape) -> Self {
-        Self {
-            cell: cell.layout(),
-            cells_in_use: 0,
-            chunks: BTreeMap::new(),
-            with_space: BTreeSet::new(),
-        }
+        Self { cell, cells_in_use: 0, chunks: BTreeMap::new(), with_space: BTreeSet::new() }
+    }
+
+    pub(super) fn cell(&self) -> Shape {
+        self.cell
     }
 
     fn layout(&self, cells: usize) -> Layout {

@@ -74,27 +74,11 @@ fn in_turn(first: Option<Check>, second: Option<Check>) -> Option<Check> {
 }
 
 /// Drops a value where it lies, or moves it to the user's `on_destroy`. `P` is the kind of permit.
-pub(crate) struct Destructor<P> {
-    call: unsafe fn(&Erased, &P, Address),
-    closure: Erased,
-}
-
-impl<P> Destructor<P> {
-    /// # Safety
-    ///
-    /// Any thread may call `call` with this closure, on the terms of [`Destructor::run`].
-    #[inline]
-    pub(crate) unsafe fn new(call: unsafe fn(&Erased, &P, Address), closure: Erased) -> Self {
-        Self { call, closure }
-    }
-
+pub(crate) trait Destructor<P>: Send + Sync {
     /// # Safety
     ///
     /// As for [`Check::run`]. The permit is the node's, and the value is not used again, even after a panic.
-    pub(super) unsafe fn run(&self, permit: &P, node: Address) {
-        // SAFETY: as the caller promises, and `new` got the two fields together.
-        unsafe { (self.call)(&self.closure, permit, node) }
-    }
+    unsafe fn run(&self, permit: &P, node: Address);
 }
 
 /// The checks as a builder collects them.
@@ -131,7 +115,7 @@ impl Fused {
 pub(crate) struct Hooks<P> {
     value: Layout,
     checks: Checks,
-    destructor: Destructor<P>,
+    destructor: Box<dyn Destructor<P>>,
 }
 
 impl<P> Hooks<P> {
@@ -139,7 +123,11 @@ impl<P> Hooks<P> {
     ///
     /// All three are for one type, which is `Send` and `'static`. That is the type of the pool's values.
     #[inline]
-    pub(crate) unsafe fn new(value: Layout, checks: Checks, destructor: Destructor<P>) -> Self {
+    pub(crate) unsafe fn new(
+        value: Layout,
+        checks: Checks,
+        destructor: Box<dyn Destructor<P>>,
+    ) -> Self {
         Self { value, checks, destructor }
     }
 
@@ -147,7 +135,7 @@ impl<P> Hooks<P> {
         self.value
     }
 
-    pub(super) fn fuse(self) -> (Fused, Destructor<P>) {
+    pub(super) fn fuse(self) -> (Fused, Box<dyn Destructor<P>>) {
         let Checks { reset, is_reset_lazy, keep_if, driver_validate, validate, on_return, on_take } =
             self.checks;
         let (eager_reset, lazy_reset) = if is_reset_lazy { (None, reset) } else { (reset, None) };

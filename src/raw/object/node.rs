@@ -21,10 +21,9 @@ use std::time::{Duration, Instant};
 pub(crate) struct Objects<P> {
     has_checks: bool,
     checks: Fused,
-    destructor: Destructor<P>,
-    /// Whether there are any decides the `shape`.
+    destructor: Box<dyn Destructor<P>>,
+    /// Whether there are any decides the shape of the cells.
     lifetimes: Option<Box<Lifetimes>>,
-    shape: Shape,
     pub(crate) counts: Counts,
     chunks: Mutex<Chunks>,
 }
@@ -42,7 +41,6 @@ impl<P> Objects<P> {
             checks,
             destructor,
             lifetimes: lifetimes.map(Box::new),
-            shape,
             counts: Counts::new(),
             chunks: Mutex::new(Chunks::new(shape)),
         }
@@ -60,7 +58,7 @@ impl<P> Objects<P> {
     }
 
     pub(crate) fn shape(&self) -> Shape {
-        self.shape
+        self.chunks.lock().cell()
     }
 
     /// How long it is until any object is too old. `None` without `max_lifetime`.
@@ -151,13 +149,15 @@ impl<P: Permit> Node<P> {
     /// The caller writes a value of the pool's type to the cell, before anything else uses or drops the node.
     #[inline(never)]
     pub(crate) unsafe fn allocate(permit: P, origin: Origin) -> Self {
-        let Objects { lifetimes, chunks, shape, .. } = permit.objects();
+        let Objects { lifetimes, chunks, .. } = permit.objects();
         match origin {
             Origin::Attached => permit.count(|counts| &counts.attached),
             Origin::Created | Origin::Prewarmed => permit.count(|counts| &counts.created),
         }
         let birth = lifetimes.as_ref().map(|lifetimes| lifetimes.begin());
-        let cell = chunks.lock().allocate();
+        let mut chunks = chunks.lock();
+        let (cell, shape) = (chunks.allocate(), chunks.cell());
+        drop(chunks);
         // SAFETY: the cell is new. It has the shape that `Objects::new` chose, with room for a birth if there is one.
         unsafe {
             let address = cell.add(shape.header_offset());
@@ -382,9 +382,11 @@ impl<P: Permit> Node<P> {
         }
         // SAFETY: the node is never dropped, so the permit moves out of it.
         let permit = unsafe { std::ptr::read(node.permit()) };
-        let Objects { chunks, shape, .. } = permit.objects();
+        let mut chunks = permit.objects().chunks.lock();
+        let header_offset = chunks.cell().header_offset();
         // SAFETY: that is the cell which `allocate` got from these chunks, and it is not used again.
-        unsafe { chunks.lock().free(node.address().sub(shape.header_offset())) };
+        unsafe { chunks.free(node.address().sub(header_offset)) };
+        drop(chunks);
         permit
     }
 }

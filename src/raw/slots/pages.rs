@@ -193,7 +193,7 @@ impl Directory {
     /// The bytes of so many cells.
     #[inline(always)]
     fn span_of(&self, cells: usize) -> usize {
-        cells.wrapping_mul(self.cell.layout().size())
+        cells.wrapping_mul(self.cell.size())
     }
 
     #[inline(always)]
