@@ -37,8 +37,8 @@
 //!
 #![doc = include_str!("../docs/design.svg")]
 //!
-//! Each thread has a small stack of idle objects, called a *magazine*. Nearly every take and return uses only that, so
-//! threads do not slow each other down. A magazine that is full or empty trades a batch with the *depot*, which all
+//! Each thread has a small stack of idle objects, called a *magazine*. Nearly every take and return is *warm*: it uses
+//! only that, so threads do not slow each other down. A magazine that is full or empty trades a batch with the *depot*, which all
 //! threads share.
 //!
 //! The magazines belong to the pool, and any thread can *steal* from them. So no object is ever stranded on a thread that
@@ -86,23 +86,32 @@
 
 // The layers, from the bottom. Each imports only from those listed before it, which `.ci/layers` checks.
 
+// std's types, or loom's.
 mod sync;
 
+// Errors, counts, and the handling of panics.
 mod common;
 
+// The background threads.
 mod upkeep;
 
-mod raw;
+// Caches, waiters, nodes and handle tables, with no user's type in them.
+mod engine;
 
+// The border, which gives the engine's objects their type.
 #[allow(unsafe_code)]
 mod typed;
 
-mod entity;
-mod frame;
+// `Pool` and its handles, which are thin layers over those two.
 mod pool;
 
 mod handle;
 
+// Two more that are always built. A `FramePool` uses only the engine's table of threads, and an `EntityPool` nothing of it.
+mod entity;
+mod frame;
+
+// The kinds of pool that are behind features.
 mod optional;
 
 #[cfg(doc)]

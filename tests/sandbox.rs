@@ -5,9 +5,9 @@
 mod common;
 
 use common::*;
-use futures::executor::block_on;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
+use magpool::TakeError;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -220,7 +220,7 @@ fn a_timed_pool_in_a_sandbox_with_no_threads_works_as_a_manual_one() {
 mod managed {
     use super::*;
     use futures::executor::block_on;
-    use magpool::{ManagedPool, Manager, TakeError};
+    use magpool::{ManagedPool, Manager};
     use std::future;
 
     /// Every check hangs, and so does every connect if this is true.

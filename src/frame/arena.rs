@@ -1,7 +1,7 @@
 //! Lends each of its cells at most once between rewinds, to any thread.
 
 use super::segments::Segments;
-use crate::raw::threads::{Local, PerThread};
+use crate::engine::threads::{Local, PerThread};
 use crate::sync::{AtomicPtr, AtomicUsize, Relaxed, capacity, load_own, update};
 use std::cell::UnsafeCell;
 use std::ptr;

@@ -2,9 +2,9 @@
 
 use super::id::Handle;
 use crate::common::forward::forward;
+use crate::engine::core::handles::Borrow;
+use crate::engine::slots::{Exclusive, Shared};
 use crate::pool::Pooled;
-use crate::raw::core::handles::Borrow;
-use crate::raw::slots::{Exclusive, Shared};
 use crate::typed::Typed;
 use std::ops::{Deref, DerefMut};
 
@@ -22,7 +22,7 @@ use std::ops::{Deref, DerefMut};
 /// # Ok::<(), magpool::HandleError>(())
 /// ```
 #[must_use]
-pub struct Ref<'a, T> {
+pub struct Ref<'a, T: 'a> {
     pub(super) borrow: Typed<T, Borrow<'a, Shared>>,
     pub(super) handle: Handle<T>,
 }
@@ -44,7 +44,7 @@ pub struct Ref<'a, T> {
 /// assert!(missed.is_empty() && !lives.contains(handle));
 /// ```
 #[must_use]
-pub struct RefMut<'a, T> {
+pub struct RefMut<'a, T: 'a> {
     pub(super) borrow: Typed<T, Borrow<'a, Exclusive>>,
     pub(super) handle: Handle<T>,
 }

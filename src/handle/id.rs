@@ -1,6 +1,6 @@
 //! The handle itself, and why a pool can refuse one.
 
-use crate::raw::slots::{Denied, Id};
+use crate::engine::slots::{Denied, Id};
 use std::cmp::Ordering;
 use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};

@@ -2,9 +2,9 @@
 
 use super::borrow::{Ref, RefMut};
 use super::id::{Handle, HandleError};
+use crate::engine::core::handles;
+use crate::engine::slots::{Id, Table};
 use crate::pool::{Pool, Pooled};
-use crate::raw::core::handles;
-use crate::raw::slots::{Id, Table};
 use std::ops::Range;
 
 impl<T> Pooled<'_, T> {
@@ -203,7 +203,8 @@ impl<T, E> Pool<T, E> {
     #[allow(unsafe_code)]
     pub fn shrink_to_fit(&mut self) {
         if let Some(table) = self.core().table() {
-            // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool.
+            // SAFETY: every use of a handle, and every `Ref` and `RefMut`, borrows the pool. The core's other
+            // holders, which are objects and the upkeep thread, use the table only for `give_up`.
             unsafe { table.shrink() };
         }
     }

@@ -1,8 +1,8 @@
 //! States that would take hours to reach, and costs that no public method shows.
 
+use crate::engine::slots::{GROUP, Id, PAGE, Table};
 use crate::handle::{Handle, HandleError};
 use crate::pool::{Pool, Pooled};
-use crate::raw::slots::{GROUP, Id, PAGE, Table};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 fn issue(pool: &Pool<String>) -> Handle<String> {

@@ -5,7 +5,6 @@ pub(crate) mod asset;
 #[cfg(feature = "buffers")]
 pub(crate) mod buffer;
 #[cfg(feature = "keyed")]
-#[allow(unsafe_code)]
 pub(crate) mod keyed;
 #[cfg(feature = "managed")]
 pub(crate) mod managed;

@@ -3,7 +3,7 @@
 use super::{Factory, Pool};
 use crate::common::error::{BuildError, NoFactory};
 use crate::common::reset::Reset;
-use crate::raw::core::{Limits, Permit, Wants, sweep};
+use crate::engine::core::{Limits, Permit, Wants, sweep};
 use crate::typed::{HooksBuilder, TypedCore};
 use std::convert::Infallible;
 use std::fmt;

@@ -1,8 +1,8 @@
 //! Taking from a pool whose objects the caller makes.
 
 use super::guard::Pooled;
-use crate::raw::core::{Grant, Permit};
-use crate::raw::object::Origin;
+use crate::engine::core::{Grant, Permit};
+use crate::engine::object::Origin;
 use crate::typed::TypedCore;
 use std::fmt;
 

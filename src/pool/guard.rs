@@ -1,7 +1,7 @@
 //! The guards that lend a pool's objects. Each is one of the engine's loans, with its type.
 
 use crate::common::forward::forward;
-use crate::raw::core::loan::{Loan, OwnedLoan};
+use crate::engine::core::loan::{Loan, OwnedLoan};
 use crate::typed::Typed;
 use std::ops::{Deref, DerefMut};
 
@@ -21,7 +21,7 @@ use std::ops::{Deref, DerefMut};
 /// assert_eq!(pool.stats().size, 0);
 /// ```
 #[must_use = "dropping the guard returns the object at once"]
-pub struct Pooled<'a, T>(pub(crate) Typed<T, Loan<'a>>);
+pub struct Pooled<'a, T: 'a>(pub(crate) Typed<T, Loan<'a>>);
 
 /// A guard that does not borrow its [`Pool`](crate::Pool), so it can move into a thread, a task or
 /// a struct.

@@ -12,10 +12,10 @@ pub use guard::{OwnedPooled, Pooled};
 
 use crate::common::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::common::stats::Stats;
-use crate::raw::cache::Destination;
-use crate::raw::core::request::Request;
-use crate::raw::core::{Grant, Node, Permit, Wants, sweep};
-use crate::raw::object::{Origin, Permit as _};
+use crate::engine::cache::Destination;
+use crate::engine::core::request::Request;
+use crate::engine::core::{Grant, Node, Permit, Wants, sweep};
+use crate::engine::object::{Origin, Permit as _};
 use crate::typed::TypedCore;
 use crate::upkeep::Clock;
 use std::convert::Infallible;
@@ -67,7 +67,7 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 pub struct Pool<T, E = Infallible> {
     core: TypedCore<T>,
     create: Factory<T, E>,
-    /// What a take that would run the factory can use.
+    /// When this pool's takes accept a permit to make an object.
     wants: Wants,
 }
 
@@ -189,7 +189,7 @@ impl<T, E> Pool<T, E> {
     /// With no timeout, it does not wait at all.
     #[inline(always)]
     fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        // A timeout must begin before any check does.
+        // `validate` can be slow, and its time must count towards a timeout, which only the slow path measures.
         let may_be_warm = timeout.is_none() || !self.core.objects().validates();
         if may_be_warm && let Some(guard) = self.take_warm() {
             return Ok(guard);
@@ -200,16 +200,17 @@ impl<T, E> Pool<T, E> {
     #[cold]
     #[inline(never)]
     fn request(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
-        self.lend(Request::run(&self.core, self.wants, timeout))
+        self.finish_take(Request::run(&self.core, self.wants, timeout))
     }
 
-    /// Runs the factory if the take has only a permit.
+    /// Ends a slow take. Its *grant* is an idle object, or else a permit to run the factory.
     #[inline]
-    fn lend(&self, grant: Result<Grant, TakeError>) -> Result<Pooled<'_, T>, TakeError<E>> {
+    fn finish_take(&self, grant: Result<Grant, TakeError>) -> Result<Pooled<'_, T>, TakeError<E>> {
         let node = match grant.map_err(TakeError::widen)? {
             Grant::Object(node) => node,
             Grant::Permit(permit) => {
-                self.make(permit, Origin::Created).map_err(TakeError::Create)?.run_on_take()
+                let node = self.make(permit, Origin::Created).map_err(TakeError::Create)?;
+                node.run_on_take()
             }
         };
         Ok(Pooled(self.core.lend(node)))
@@ -250,7 +251,7 @@ impl<T, E> Pool<T, E> {
         if let Some(guard) = self.take_warm() {
             return Ok(guard);
         }
-        self.lend(Request::run_async(&self.core, self.wants).await)
+        self.finish_take(Request::run_async(&self.core, self.wants).await)
     }
 
     /// Takes an idle object if there is one. It never makes one, and never waits.

@@ -2,11 +2,11 @@
 
 use super::hooks::HooksBuilder;
 use super::value::Typed;
-use crate::raw::core::handles::Borrow;
-use crate::raw::core::loan::Loan;
-use crate::raw::core::{Core, Limits, Node, Permit, sweep};
-use crate::raw::object::Origin;
-use crate::raw::slots::{Denied, Exclusive, Id, Shared};
+use crate::engine::core::handles::Borrow;
+use crate::engine::core::loan::Loan;
+use crate::engine::core::{Core, Limits, Node, Permit, sweep};
+use crate::engine::object::Origin;
+use crate::engine::slots::{Denied, Exclusive, Id, Shared};
 use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex};

@@ -2,9 +2,9 @@
 
 use super::value::value_of;
 use crate::common::unwind;
-use crate::raw::erased::Erased;
-use crate::raw::object::cell::Address;
-use crate::raw::object::{Check, Checks, Destructor, Hooks, Rejected};
+use crate::engine::erased::Erased;
+use crate::engine::object::cell::Address;
+use crate::engine::object::{Check, Checks, Destructor, Hooks, Rejected};
 use std::alloc::Layout;
 use std::marker::PhantomData;
 

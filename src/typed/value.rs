@@ -3,12 +3,12 @@
 //! A function that holds a `T` by value needs a stack frame that large. So all such are kept out of
 //! line, where a take that only reuses an object never enters them.
 
-use crate::raw::core;
-use crate::raw::core::handles::Borrow;
-use crate::raw::core::loan::{Loan, OwnedLoan};
-use crate::raw::object::cell::{Address, header_offset};
-use crate::raw::object::{Node, Origin, Permit};
-use crate::raw::slots::{Access, Exclusive};
+use crate::engine::core;
+use crate::engine::core::handles::Borrow;
+use crate::engine::core::loan::{Loan, OwnedLoan};
+use crate::engine::object::cell::{Address, header_offset};
+use crate::engine::object::{Node, Origin, Permit};
+use crate::engine::slots::{Access, Exclusive};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;

@@ -6,7 +6,7 @@ mod plugin;
 
 use common::on_threads;
 use libloading::Library;
-use magpool::{Handle, KeyedPool, Pool};
+use magpool::{BufferPool, Handle, KeyedPool, ManagedPool, Pool};
 use plugin::Shared;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -27,7 +27,12 @@ fn both_copies_share_pools() {
     // SAFETY: this is its type, in the same source and from the same compiler.
     let theirs = *unsafe { PLUGIN.get::<fn(&Shared, u64) -> bool>("work") }.unwrap();
     let clear = |object: &mut u64| *object = 0;
-    let shared = Shared { pool: Pool::new(|| 0, clear), keyed: KeyedPool::new(clear) };
+    let shared = Shared {
+        pool: Pool::new(|| 0, clear),
+        keyed: KeyedPool::new(clear),
+        buffers: BufferPool::new(),
+        managed: ManagedPool::builder(plugin::Zeroes).build(),
+    };
     let alone = on_threads(4, |index| {
         let order = if index % 2 == 0 { [plugin::work, theirs] } else { [theirs, plugin::work] };
         order.iter().all(|work| work(&shared, 1 + index as u64))

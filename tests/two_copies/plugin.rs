@@ -1,5 +1,6 @@
 //! Built twice: into the test, and into a library that has its own copy of magpool's statics.
 
+use futures::executor::block_on;
 use magpool::{
     AssetCache, BufferPool, Handle, KeyedPool, ManagedPool, Manager, Pool, Pooled, Registry,
 };
@@ -15,6 +16,10 @@ pub struct Shared {
     pub pool: Pool<u64>,
     /// So does this one's.
     pub keyed: KeyedPool<u64, u64>,
+    /// Its buffers come empty.
+    pub buffers: BufferPool<u64>,
+    /// Each copy has a `Zeroes` of its own, with another `TypeId`.
+    pub managed: ManagedPool<Zeroes>,
 }
 
 /// Says whether each object was this thread's alone. `mark` is not zero.
@@ -31,6 +36,8 @@ pub fn work(shared: &Shared, mark: u64) -> bool {
         is_mine(&mut shared.pool.take(), round)
             && is_mine(&mut shared.pool.take_owned(), round)
             && shared.keyed.take_with(&(round % 7), || 0).is_ok_and(|mut o| is_mine(&mut o, round))
+            && shared.buffers.take(8).is_empty()
+            && block_on(shared.managed.take()).is_ok_and(|mut o| is_mine(&mut o, round))
     })
 }
 
@@ -42,14 +49,21 @@ pub fn first_handle() -> (Pool<u64>, Handle<u64>) {
     (pool, handle)
 }
 
-struct Units;
+/// Each object that it makes or checks is zero.
+#[derive(Debug)]
+pub struct Zeroes;
 
-impl Manager for Units {
-    type Object = ();
+impl Manager for Zeroes {
+    type Object = u64;
     type Error = ();
 
-    async fn create(&self) -> Result<(), ()> {
-        Ok(())
+    async fn create(&self) -> Result<u64, ()> {
+        Ok(0)
+    }
+
+    async fn check(&self, object: &mut u64) -> bool {
+        *object = 0;
+        true
     }
 }
 
@@ -72,7 +86,7 @@ pub fn use_every_thread() {
     }
     assert!(assets.load(&1).is_ok());
 
-    let managed = ManagedPool::builder(Units).max_size(1).build();
+    let managed = ManagedPool::builder(Zeroes).max_size(1).build();
     let context = &mut Context::from_waker(Waker::noop());
     let held = pin!(managed.take()).poll(context);
     assert!(held.is_ready() && pin!(managed.take()).poll(context).is_pending());

@@ -73,7 +73,7 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
 
     /// Sets how long new takes may pass those that are waiting, as [in a
     /// `Pool`](crate::PoolBuilder::overtaking), and with the same default. A take passes only a
-    /// waiter that has been given a buffer of the same size, and has yet to wake.
+    /// waiter that has been given a buffer that this take could use, and has yet to wake.
     pub fn overtaking(mut self, patience: Duration) -> Self {
         self.limits.overtaking = Some(patience);
         self
@@ -124,6 +124,7 @@ impl<T: Send + 'static> BufferPoolBuilder<T> {
     ///
     /// If `max_bytes` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<BufferPool<T>, BuildError> {
+        // This is the only place that makes a pool, and so all of its buffers are `Vec<T>`s.
         let core = build_core(size_of::<T>(), AnyVec::new::<T>, self.limits)?;
         Ok(BufferPool { core, bounds: PhantomData })
     }

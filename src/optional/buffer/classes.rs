@@ -1,9 +1,9 @@
 //! A cache for each capacity that is in use.
 
 use super::sizes::{Ask, CLASSES};
-use crate::raw::cache::{Age, Cache};
-use crate::raw::pointer::Pointer;
-use crate::raw::threads::ExitJob;
+use crate::engine::cache::{Age, Cache};
+use crate::engine::pointer::Pointer;
+use crate::engine::threads::ExitJob;
 use crate::sync::{Hint, MODEL, Mutex, OnceBox, Relaxed};
 use crate::upkeep::HAS_CLOCK;
 use std::array;
@@ -52,14 +52,14 @@ impl<N: Pointer> Class<N> {
     /// Removes any idle buffer.
     fn evict(&self) -> Option<N> {
         if self.cache.is_suspended() {
-            self.set_aside(&[Age::Stale, Age::Fresh])
+            self.take_set_aside(&[Age::Stale, Age::Fresh])
         } else {
             self.cache.take()
         }
     }
 
     /// A buffer that a suspended cache has set aside.
-    fn set_aside(&self, ages: &[Age]) -> Option<N> {
+    fn take_set_aside(&self, ages: &[Age]) -> Option<N> {
         let has_any = self.cache.is_suspended() && self.cache.len_in_reach() > 0;
         if has_any { self.cache.remove(ages) } else { None }
     }
@@ -119,8 +119,8 @@ impl<N: Pointer> Classes<N> {
     }
 
     /// A buffer that will do, from the suspended classes, which `find` passes over.
-    pub(super) fn set_aside_for(&self, ask: Ask) -> Option<N> {
-        self.that_will_do(ask).find_map(|class| class.set_aside(&[Age::Fresh, Age::Stale]))
+    pub(super) fn take_set_aside_for(&self, ask: Ask) -> Option<N> {
+        self.that_will_do(ask).find_map(|class| class.take_set_aside(&[Age::Fresh, Age::Stale]))
     }
 
     /// Whether the idle buffers come to so many bytes.

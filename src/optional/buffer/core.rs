@@ -20,9 +20,9 @@ use super::sizes::{Ask, Sizes};
 use crate::common::error::TakeError;
 use crate::common::stats::Stats;
 use crate::common::unwind::Deferred;
-use crate::raw::cache::{Cache, Demand, Destination, Effort, Room};
-use crate::raw::threads::ExitJob;
-use crate::raw::wait::{Queue, Supply, Woken};
+use crate::engine::cache::{Cache, Demand, Destination, Effort, Room};
+use crate::engine::threads::ExitJob;
+use crate::engine::wait::{Queue, Supply, Woken};
 use crate::sync::{Arc, Mutex, MutexGuard};
 use crate::upkeep::{Expiry, Upkeep};
 use std::num::NonZeroUsize;
@@ -147,8 +147,8 @@ impl State {
         !has_cap && self.ledger.would_pass_bound(more)
     }
 
-    pub(super) fn is_clogged(&mut self) -> bool {
-        self.idle_room.as_mut().is_some_and(IdleRoom::is_clogged)
+    pub(super) fn take_clogged(&mut self) -> bool {
+        self.idle_room.as_mut().is_some_and(IdleRoom::take_clogged)
     }
 }
 
@@ -191,6 +191,12 @@ impl Core {
         &self.0.classes
     }
 
+    /// A guard takes the type of its elements from the pool that lent it.
+    #[inline(always)]
+    pub(super) fn assert_owns(&self, block: &Block) {
+        assert!(Arc::ptr_eq(&self.0, &block.core.0), "the buffer is another pool's");
+    }
+
     pub(super) fn upkeep(&self) -> &Upkeep {
         &self.0.upkeep
     }
@@ -220,7 +226,7 @@ impl Core {
 
     /// Something for the take that is first in line.
     fn supply(&self, state: &mut State, ask: Ask) -> Option<Grant> {
-        if let Some(block) = self.classes().set_aside_for(ask) {
+        if let Some(block) = self.classes().take_set_aside_for(ask) {
             return Some(Grant::Buffer(block));
         }
         let bytes = self.sizes().bytes(ask.capacity);
@@ -266,6 +272,8 @@ impl Core {
         while is_short(state) {
             let Some(victim) = victims.next() else { return };
             state.ledger.destroy(self.sizes().bytes(victim.charged));
+            // Under the lock, so that its memory has gone before another take can use its bytes.
+            drop(victim);
         }
     }
 
@@ -366,8 +374,8 @@ impl Core {
         let put = |block| class.cache.put(block, Destination::Magazine, Effort::Usual);
         let Err(block) = put(block) else { return Ok(()) };
         let Some(room) = &mut state.idle_room else { return Err(block) };
-        let has_room = room.reclaim(class.bytes, self.classes());
-        if has_room { put(block) } else { Err(block) }
+        let may_have_room = room.reclaim(class.bytes, self.classes());
+        if may_have_room { put(block) } else { Err(block) }
     }
 
     /// Frees an empty buffer. That can be a system call, so it comes before the lock.
@@ -398,6 +406,7 @@ impl Core {
         self.close();
     }
 
+    /// Like `stats`, it goes through `unlock`, which asks again for an upkeep thread that could not be had.
     pub(super) fn total_bytes(&self) -> usize {
         self.change(|state| state.ledger.bytes())
     }
@@ -466,8 +475,11 @@ impl Supply for Core {
             None => self.change(|state| self.open(state, ask.class)),
         };
         let is_short = class.count_miss();
-        if is_short && let Some(extra) = self.lock().reserve_extra(class) {
-            return Some(extra);
+        if is_short {
+            let extra = self.lock().reserve_extra(class);
+            if extra.is_some() {
+                return extra;
+            }
         }
         self.classes().find(ask, || self.serve_from_classes()).map(Grant::Buffer)
     }

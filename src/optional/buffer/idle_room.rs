@@ -4,8 +4,8 @@
 //! back those of the others.
 
 use super::classes::Classes;
-use crate::raw::cache::Quota;
-use crate::raw::pointer::Pointer;
+use crate::engine::cache::Quota;
+use crate::engine::pointer::Pointer;
 use crate::sync::Arc;
 
 /// After a look at every magazine has found no room, one look is skipped for each this many. So a
@@ -25,7 +25,7 @@ pub(super) struct IdleRoom {
     /// Covers each class's depot and magazine slots.
     pub(super) quota: Arc<Quota>,
     skips: usize,
-    /// The returns that have found no room since `is_clogged` said true.
+    /// The returns that have found no room since `take_clogged` said true.
     setbacks: usize,
     /// What those have cost, in bytes.
     cost: usize,
@@ -36,7 +36,8 @@ impl IdleRoom {
         Self { quota: Arc::new(Quota::new(max_idle_bytes)), skips: 0, setbacks: 0, cost: 0 }
     }
 
-    /// Takes back room that magazines hold and do not fill. False if that cannot be enough.
+    /// Takes back room that magazines hold and do not fill. Says whether it has tried, and so whether the return
+    /// should try again.
     pub(super) fn reclaim<N: Pointer>(&mut self, bytes: usize, classes: &Classes<N>) -> bool {
         let Some(others) = self.quota.max().checked_sub(bytes) else { return false };
         let may_help = if self.skips > 0 {
@@ -64,7 +65,7 @@ impl IdleRoom {
 
     /// True once for each time that the lack of room has cost as much as filling it anew would. The caller
     /// then frees the buffers that have gone unused, so that they cannot crowd out those in use.
-    pub(super) fn is_clogged(&mut self) -> bool {
+    pub(super) fn take_clogged(&mut self) -> bool {
         let is_due = self.setbacks >= SETBACKS && self.cost >= self.quota.max();
         if is_due {
             self.setbacks = 0;

@@ -5,13 +5,14 @@ use super::core::{Block, BlockClass, Core};
 use super::take::{self, Take};
 use crate::common::error::TakeError;
 use crate::common::unwind::{Deferred, Payload};
-use crate::raw::cache::Cache;
-use crate::raw::wait::{self, Caller};
+use crate::engine::cache::Cache;
+use crate::engine::wait::{self, Caller};
 use std::future::poll_fn;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-/// A buffer in use. Its holder ends it with `give_back`, `destroy` or `detach`, or the pool goes on counting it.
+/// A buffer in use, which was made for the core that lent it. Its holder ends it with `give_back`, `destroy` or
+/// `detach`, or the pool goes on counting it.
 pub(super) struct Loan {
     block: Box<Block>,
     /// The class that it was lent from, in the block's core. With it here, a return can find its magazine
@@ -29,8 +30,8 @@ impl Loan {
     #[inline(always)]
     pub(super) fn take_warm(core: &Core, len: usize, element_size: usize) -> Option<Self> {
         let class = core.classes().get(core.sizes().class_for(len, element_size)?)?;
-        // A core's classes hold only its own blocks: each way in goes by the block's core.
         let (block, _) = class.cache.shortcut().pop()?;
+        core.assert_owns(&block);
         Some(Self { block, class: class.into() })
     }
 
@@ -47,7 +48,7 @@ impl Loan {
             Some(timeout) => wait::block_on(timeout, |caller| take.poll(caller))?,
             None => wait::try_now(|caller| take.poll(caller))?,
         };
-        Ok(Self::new(block, len))
+        Ok(Self::new(core, block, len))
     }
 
     /// Like `take`, and waits for as long as it must.
@@ -65,12 +66,13 @@ impl Loan {
     pub(super) async fn take_async(core: &Core, len: usize) -> Result<Self, TakeError> {
         let mut take = Take::new(core, len)?;
         let block = poll_fn(|context| take.poll(Caller::Task(context.waker()))).await?;
-        Ok(Self::new(block, len))
+        Ok(Self::new(core, block, len))
     }
 
     /// For a block that was asked for with this length. One with an odd capacity gets that length's class.
-    fn new(block: Box<Block>, len: usize) -> Self {
-        let (sizes, classes) = (block.core().sizes(), block.core().classes());
+    fn new(core: &Core, block: Box<Block>, len: usize) -> Self {
+        core.assert_owns(&block);
+        let (sizes, classes) = (core.sizes(), core.classes());
         let mut choices = [block.charged, len].into_iter();
         let class = choices.find_map(|len| classes.get(sizes.class_of(len)?));
         let class = class.expect("a take opens its class").into();

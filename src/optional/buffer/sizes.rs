@@ -1,7 +1,7 @@
 //! Which capacity serves which length. All counts are of elements, unless they say bytes.
 //!
-//! A *class* is one capacity. There are four to each doubling, so a new buffer is at most a quarter too
-//! large: 1, 2, 3, … 8, 10, 12, 14, 16, 20 and so on. The largest is cut down to `max_bytes`.
+//! A *class* is one capacity. They run 1, 2, 3, … 8, 10, 12, 14, 16, 20 and so on, with four to each doubling.
+//! From 1 KiB up all are used, so a new buffer is at most a quarter too large. The largest is cut down to `max_bytes`.
 
 use std::ops::Range;
 

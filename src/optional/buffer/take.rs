@@ -5,7 +5,7 @@ use super::sizes::Ask;
 use super::upkeep;
 use crate::common::error::TakeError;
 use crate::common::unwind::{self, Deferred};
-use crate::raw::wait::{Caller, Ticket};
+use crate::engine::wait::{Caller, Ticket};
 use std::task::{Poll, ready};
 
 /// A take that its thread's magazine could not serve. Dropping it passes on whatever it has been given.
@@ -42,7 +42,7 @@ fn make(core: &Core, ask: Ask) -> Result<Box<Block>, TakeError> {
         let is_clogged = core.change(|state| {
             state.ledger.recount(reserved, core.sizes().bytes(block.charged));
             state.ledger.counts.created += 1;
-            state.is_clogged()
+            state.take_clogged()
         });
         if is_clogged {
             let mut no_limit = usize::MAX;

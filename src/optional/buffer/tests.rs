@@ -1,7 +1,7 @@
 //! Costs that no public method shows, counted in steps.
 
 use super::BufferPool;
-use crate::raw::core::tests::with_crowd;
+use crate::engine::core::tests::with_crowd;
 use crate::sync::{HEAVY_FENCES, HeavyFence};
 use std::sync::{Mutex, mpsc};
 use std::thread;

@@ -2,8 +2,8 @@
 
 use super::core::{BlockClass, Core, State};
 use crate::common::unwind::Deferred;
-use crate::raw::cache::Age;
-use crate::raw::wait::Supply;
+use crate::engine::cache::Age;
+use crate::engine::wait::Supply;
 use crate::upkeep::{Clock, Progress};
 use std::time::Duration;
 

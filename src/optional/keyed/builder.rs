@@ -1,18 +1,12 @@
 //! Making a [`KeyedPool`]: its constructors, and its settings.
 
 use super::KeyedPool;
-use super::core::{Caps, Core, Permit};
-use super::guard::Bounds;
-use super::upkeep;
+use super::core::Caps;
+use super::typed::{KeyedHooks, TypedCore};
 use crate::common::error::BuildError;
-use crate::raw::erased::Erased;
-use crate::raw::object::Hooks;
-use crate::sync::Arc;
-use crate::typed::HooksBuilder;
 use crate::upkeep::Expiry;
 use std::fmt;
 use std::hash::Hash;
-use std::marker::PhantomData;
 use std::time::Duration;
 
 impl<K, T> KeyedPool<K, T>
@@ -55,8 +49,7 @@ where
 /// ```
 #[must_use]
 pub struct KeyedPoolBuilder<K, T> {
-    hooks: HooksBuilder<T, Permit>,
-    bounds: Bounds<K, T>,
+    hooks: KeyedHooks<K, T>,
     caps: Caps,
     overtaking: Option<Duration>,
     expiry: Expiry,
@@ -69,8 +62,7 @@ where
 {
     fn new(reset: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
         Self {
-            hooks: HooksBuilder::new(reset),
-            bounds: PhantomData,
+            hooks: KeyedHooks::new(reset),
             caps: Caps { size: usize::MAX, size_per_key: usize::MAX, idle_per_key: usize::MAX },
             overtaking: None,
             expiry: Expiry::default(),
@@ -117,38 +109,37 @@ where
 
     /// Resets an object at its next take, rather than at its return.
     pub fn lazy_reset(mut self) -> Self {
-        self.hooks.lazy_reset();
+        self.hooks.of_values().lazy_reset();
         self
     }
 
     /// Tests each object at its return, before the reset. False destroys it.
     pub fn keep_if(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.keep_if(test);
+        self.hooks.of_values().keep_if(test);
         self
     }
 
     /// Tests each object before its reuse. False destroys it, and the take goes on.
     pub fn validate(mut self, test: impl Fn(&mut T) -> bool + Send + Sync + 'static) -> Self {
-        self.hooks.validate(test);
+        self.hooks.of_values().validate(test);
         self
     }
 
     /// Runs last in each take, on new and reused objects alike.
     pub fn on_take(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_take(hook);
+        self.hooks.of_values().on_take(hook);
         self
     }
 
     /// Runs first in each return and each `put`.
     pub fn on_return(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
-        self.hooks.on_return(hook);
+        self.hooks.of_values().on_return(hook);
         self
     }
 
     /// Receives each object that the pool destroys, with its key.
     pub fn on_destroy(mut self, hook: impl Fn(&K, T) + Send + Sync + 'static) -> Self {
-        // SAFETY: a hook is given only its own pool's permits, and this pool's keys are `K`s.
-        self.hooks.on_destroy(move |permit, value| hook(unsafe { permit.key().name.get() }, value));
+        self.hooks.on_destroy(hook);
         self
     }
 
@@ -179,14 +170,7 @@ where
     ///
     /// If `max_size`, `max_size_per_key` or `sweep_limit` is zero.
     pub fn try_build(self) -> Result<KeyedPool<K, T>, BuildError> {
-        let core = build_core(
-            self.hooks.build(),
-            size_of::<K>(),
-            self.caps,
-            self.overtaking,
-            self.expiry,
-        )?;
-        Ok(KeyedPool { core, erase_name: Erased::new, bounds: PhantomData })
+        Ok(KeyedPool { core: TypedCore::new(self.hooks, self.caps, self.overtaking, self.expiry)? })
     }
 
     /// Builds the pool.
@@ -198,23 +182,6 @@ where
     pub fn build(self) -> KeyedPool<K, T> {
         BuildError::or_panic(self.try_build())
     }
-}
-
-fn build_core(
-    hooks: Hooks<Permit>,
-    name_size: usize,
-    caps: Caps,
-    overtaking: Option<Duration>,
-    expiry: Expiry,
-) -> Result<Arc<Core>, BuildError> {
-    BuildError::check_cap("max_size", Some(caps.size))?;
-    BuildError::check_cap("max_size_per_key", Some(caps.size_per_key))?;
-    expiry.check()?;
-    let core = Arc::new(Core::new(hooks, name_size, caps, overtaking, expiry));
-    if expiry.timeout().is_some() {
-        upkeep::start(&core);
-    }
-    Ok(core)
 }
 
 impl<K, T> fmt::Debug for KeyedPoolBuilder<K, T> {

@@ -1,6 +1,6 @@
 //! The store, the caps and the queue of waiters, joined up.
 //!
-//! A take that finds its key idle, and any return, need only a front or a shard. All else goes through one
+//! A take that finds its key idle, and a return that no take waits for, need only a front or a shard. All else goes through one
 //! lock, which is taken before the store's. Sizes change only under it.
 //!
 //! # Waiting
@@ -21,9 +21,9 @@ use super::store::Store;
 use crate::common::error::NoRoom;
 use crate::common::stats::{Counts, Stats};
 use crate::common::unwind::Deferred;
-use crate::raw::erased::Erased;
-use crate::raw::object::{self, Hooks, Node, Objects};
-use crate::raw::wait::{self, Queue, Woken};
+use crate::engine::erased::Erased;
+use crate::engine::object::{self, Hooks, Node, Objects};
+use crate::engine::wait::{self, Queue, Woken};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, MutexGuard, Relaxed};
 use crate::upkeep::{Expiry, Upkeep};
 use std::collections::BTreeMap;
@@ -62,14 +62,17 @@ pub(super) struct State {
     ready: BTreeMap<wait::Place, Arc<Key>>,
 }
 
+/// The user's key. A `String` or a socket's address lies in place, which spares each take a load.
+pub(super) type Name = Erased<4>;
+
 /// What a key's objects share. It holds the core alive, so that guards can outlive the pool.
 pub(super) struct Key {
-    pub(super) core: Arc<Core>,
-    /// How often it has been removed. Written under its shard's lock, and ordered as `is_closed` is.
+    core: Arc<Core>,
+    /// How often it has been removed. `remove` raises it, and then takes each latch and its shard's lock. So it is
+    /// ordered as `is_closed` is.
     pub(super) generation: AtomicUsize,
     pub(super) hashes: Hashes,
-    /// The user's key.
-    pub(super) name: Erased,
+    name: Name,
     pub(super) counts: Counts,
 }
 
@@ -296,6 +299,7 @@ impl Core {
         let (size, waits) = (state.size, state.takers.stats());
         drop(state);
         if size > 0 {
+            // As in a `Pool`, this asks again for an upkeep thread that could not be had.
             self.upkeep.book();
         }
         self.objects.counts.stats(size, self.store.len(), waits)
@@ -303,6 +307,28 @@ impl Core {
 }
 
 impl Key {
+    /// # Safety
+    ///
+    /// The name has the type of that pool's keys.
+    pub(super) unsafe fn new(core: &Arc<Core>, name: Name, hashes: Hashes) -> Self {
+        let generation = AtomicUsize::new(0);
+        Self { core: Arc::clone(core), generation, hashes, name, counts: Counts::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn core(&self) -> &Arc<Core> {
+        &self.core
+    }
+
+    /// # Safety
+    ///
+    /// `K` is the type of its pool's keys, which is `Sync`.
+    #[inline(always)]
+    pub(super) unsafe fn name<K>(&self) -> &K {
+        // SAFETY: as the caller promises.
+        unsafe { self.name.get() }
+    }
+
     #[inline]
     pub(super) fn shard(&self) -> MutexGuard<'_, Shard<Object>> {
         self.core.store.lock(self.hashes.strong)
@@ -324,7 +350,8 @@ pub(super) fn shelve(object: Object, turn: Option<Recency>) -> Result<(), (Objec
     // Once the object is in the shard, another thread can destroy it and drop the pool, even before `unlock` has
     // returned. This reference keeps the shard's mutex alive until then.
     let key = Arc::clone(&object.permit().key);
-    let (core, time) = (&key.core, key.core.store.tick());
+    let core = &key.core;
+    let time = core.store.tick();
     let mut shard = key.shard();
     if let Some(refusal) = object.permit().refusal() {
         return Err((object, refusal));
@@ -337,7 +364,9 @@ pub(super) fn shelve(object: Object, turn: Option<Recency>) -> Result<(), (Objec
     let is_wanted = is_key_wanted || core.is_wanted();
     drop(shard);
     if is_wanted {
-        core.unlock(core.lock(), &key);
+        // The unlock serves the waiters.
+        let state = core.lock();
+        core.unlock(state, &key);
     }
     Ok(())
 }
@@ -373,6 +402,8 @@ impl Permit {
             // The victim's place under `max_size` passes to this permit.
             freed.counts_overall = false;
             self.counts_overall = true;
+            // Its place under its own key's cap comes free, which may serve a waiter.
+            drop(freed);
         }
         self.generation = self.key.generation.load(Relaxed);
         self

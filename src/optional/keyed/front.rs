@@ -1,7 +1,7 @@
 //! A thread's small table of the objects that it returned last. Only a pool with no caps has them.
 //!
 //! A key's hash picks a pair of slots. A slot holds objects of one key, under a latch that is nearly always
-//! free: other threads take it only to empty the slot. The owner never waits for it, and goes to the shard
+//! free: other threads take it only to empty the slot or count it. The owner never waits for it, and goes to the shard
 //! instead.
 //!
 //! A slot is emptied *into the shards* while its latch is held. So an idle object is always in a slot or a

@@ -4,7 +4,7 @@ use super::core::{Object, Permit};
 use super::item::Item;
 use super::loan::Loan;
 use crate::common::forward::forward;
-use crate::raw::object::{Origin, Permit as _};
+use crate::engine::object::{Origin, Permit as _};
 use crate::typed::Typed;
 use std::fmt;
 use std::hash::Hash;
@@ -44,7 +44,7 @@ impl<K: Hash + Eq, T> KeyedPooled<K, T> {
     /// The key that the object belongs to.
     pub fn key(this: &Self) -> &K {
         // SAFETY: the pool's keys are `K`s, which it requires to be `Sync`.
-        unsafe { this.0.untyped().object().key().name.get() }
+        unsafe { this.0.untyped().object().key().name() }
     }
 
     /// Removes the object from the pool for good, and gives it to you. That frees its place under
@@ -129,7 +129,7 @@ impl<K: Hash + Eq, T> KeyedVacantEntry<K, T> {
     /// The key that the object will belong to.
     pub fn key(&self) -> &K {
         // SAFETY: the pool's keys are `K`s, which it requires to be `Sync`.
-        unsafe { self.0.key().name.get() }
+        unsafe { self.0.key().name() }
     }
 
     /// Adds the object as one in use, and runs `on_take`.

@@ -2,7 +2,7 @@
 
 use super::core::{self, Object};
 use super::item::Item;
-use crate::raw::object::cell::Address;
+use crate::engine::object::cell::Address;
 use crate::sync::Arc;
 use crate::typed::{Reader, Writer};
 use std::mem::ManuallyDrop;
@@ -36,7 +36,7 @@ impl Drop for Loan {
         // SAFETY: the object keeps its core alive. No other thread can reach the object, and so end that, until the
         // latch that `push` gives is released. By then no call has this reference. A counted one would be a write
         // that all threads share.
-        let core = unsafe { &*Arc::as_ptr(&object.key().core) };
+        let core = unsafe { &*Arc::as_ptr(object.key().core()) };
         match core.store.push(object, |object| object.permit().refusal().is_none()) {
             Ok(latch) => drop(latch),
             Err(object) => core::shelve_or_destroy(object),

@@ -3,11 +3,12 @@
 //! Idle objects wait in locked shards, where caps, order and waiting are plain code. A pool with no caps also
 //! puts a small table, a *front*, before them for each thread.
 //!
-//! Only the pool, its builder and its guards know the types of keys and values. The constructors are beside the builder.
+//! Only `typed`, the guards, the builder and the pool itself know the types of keys and values. The constructors are beside the builder.
 
 // From the bottom. Each imports only from those listed before it.
 
 mod item;
+#[allow(unsafe_code)]
 mod latch;
 
 mod front;
@@ -15,13 +16,20 @@ mod shard;
 
 mod store;
 
+#[allow(unsafe_code)]
 mod core;
 
+#[allow(unsafe_code)]
 mod loan;
+#[allow(unsafe_code)]
 mod take;
 mod upkeep;
 
+#[allow(unsafe_code)]
 mod guard;
+
+#[allow(unsafe_code)]
+mod typed;
 
 mod builder;
 #[cfg(all(test, not(loom)))]
@@ -30,22 +38,19 @@ mod tests;
 pub use builder::KeyedPoolBuilder;
 pub use guard::{KeyedEntry, KeyedPooled, KeyedVacantEntry};
 
-use self::core::{Core, Evict, Grant, Key, Refusal};
+use self::core::{Evict, Grant, Key, Refusal};
 use crate::common::error::{Full, TakeError};
 use crate::common::stats::Stats;
-use crate::raw::erased::Erased;
-use crate::raw::object::Origin;
+use crate::engine::object::Origin;
 use crate::sync::Arc;
-use crate::typed::Typed;
 use crate::upkeep::Clock;
-use guard::Bounds;
-use item::Item;
 use std::borrow::Borrow;
 use std::fmt;
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, Instant};
 use take::{Look, Purpose};
+use typed::TypedCore;
 
 /// Pools objects of many kinds, each kind under a key: prefabs by name, say, or connections by
 /// host.
@@ -71,12 +76,7 @@ use take::{Look, Purpose};
 /// # Ok::<(), magpool::TakeError>(())
 /// ```
 pub struct KeyedPool<K: Hash + Eq, T> {
-    /// Its keys' names are `K`s, and its values `T`s.
-    core: Arc<Core>,
-    /// A pointer, so that the code which drops a key is that of the pool's builder, and not of a plugin that may
-    /// be unloaded.
-    erase_name: fn(K) -> Erased,
-    bounds: Bounds<K, T>,
+    core: TypedCore<K, T>,
 }
 
 impl<K, T> KeyedPool<K, T>
@@ -236,8 +236,7 @@ where
             Look::Idle(object) => Grant::Object(object),
             Look::Missed(take) => take.wait_async().await?,
         };
-        // SAFETY: the grant is this pool's.
-        Ok(unsafe { self.lend(grant) })
+        Ok(self.lend(grant))
     }
 
     /// An object from this thread's front, with its checks run.
@@ -247,11 +246,9 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        // SAFETY: the store has only this pool's keys and objects.
-        unsafe {
-            let object = self.core.store.pop(key, Self::is_named(key))?;
-            Some(KeyedPooled::new(take::check_out(&self.core, object).ok()?))
-        }
+        let object = self.core.store.pop(key, self.core.is_named(key))?;
+        let object = take::check_out(&self.core, object).ok()?;
+        Some(self.core.guard(object))
     }
 
     /// An idle object from anywhere, with its checks run.
@@ -261,17 +258,13 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let hash = self.core.store.strong_hash(key);
         loop {
-            // SAFETY: a shard has only this pool's keys.
-            let is_key = unsafe { Self::is_named(key) };
-            let object = match take::look(&self.core, Purpose::Take, hash, is_key, || None)? {
+            let object = match self.core.look(key, Purpose::Take, |_| None)? {
                 Look::Idle(object) => object,
                 Look::Missed(take) => take.find_object()?,
             };
             if let Ok(object) = take::check_out(&self.core, object) {
-                // SAFETY: the object is this pool's.
-                return Some(unsafe { KeyedPooled::new(object) });
+                return Some(self.core.guard(object));
             }
         }
     }
@@ -283,12 +276,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let store = &self.core.store;
-        let new_key = || Some(((self.erase_name)(key.to_owned()), store.quick_hash(key)));
-        // SAFETY: a shard has only this pool's keys.
-        let is_key = unsafe { Self::is_named(key) };
-        take::look(&self.core, purpose, store.strong_hash(key), is_key, new_key)
-            .expect("it has the name")
+        self.core.look(key, purpose, |key| Some(key.to_owned())).expect("it has the name")
     }
 
     /// With no timeout, it does not wait at all.
@@ -302,21 +290,14 @@ where
             Look::Idle(object) => Grant::Object(object),
             Look::Missed(take) => take.wait(timeout)?,
         };
-        // SAFETY: the grant is this pool's.
-        Ok(unsafe { self.lend(grant) })
+        Ok(self.lend(grant))
     }
 
-    /// # Safety
-    ///
-    /// The grant is this pool's.
     #[inline]
-    unsafe fn lend(&self, grant: Grant) -> KeyedEntry<K, T> {
-        // SAFETY: as the caller promises. `finish` keeps to the grant's key.
-        unsafe {
-            match take::finish(&self.core, grant) {
-                Ok(object) => KeyedEntry::Idle(KeyedPooled::new(object)),
-                Err(permit) => KeyedEntry::Vacant(KeyedVacantEntry::new(permit)),
-            }
+    fn lend(&self, grant: Grant) -> KeyedEntry<K, T> {
+        match take::finish(&self.core, grant) {
+            Ok(object) => KeyedEntry::Idle(self.core.guard(object)),
+            Err(permit) => KeyedEntry::Vacant(self.core.vacant(permit)),
         }
     }
 
@@ -349,8 +330,7 @@ where
                 Ok(())
             }
             Err((object, refusal)) => {
-                // SAFETY: it is the object that was just made from the value.
-                let value = unsafe { Typed::<T, _>::new(object) }.disown();
+                let value = self.core.disown(object);
                 Err(Full { value, cause: refusal.cause() })
             }
         }
@@ -392,8 +372,7 @@ where
             unreachable!("it asked for no object")
         };
         let permit = take.reserve_idle(evict)?;
-        // SAFETY: the permit is this pool's.
-        Ok(unsafe { KeyedVacantEntry::new(permit) })
+        Ok(self.core.vacant(permit))
     }
 }
 
@@ -413,8 +392,7 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     {
         let mut keys = Vec::new();
         for shard in self.core.store.shards() {
-            // SAFETY: the pool's keys are `K`s, which its builder requires to be `Sync`.
-            keys.extend(shard.lock().keys().map(|key| unsafe { key.name.get::<K>() }.clone()));
+            keys.extend(shard.lock().keys().map(|key| self.core.name_of(key).clone()));
         }
         keys
     }
@@ -425,21 +403,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
         Q: Hash + Eq + ?Sized,
     {
         let hash = self.core.store.strong_hash(name);
-        // SAFETY: a shard has only this pool's keys.
-        let is_key = unsafe { Self::is_named(name) };
+        let is_key = self.core.is_named(name);
         Some(Arc::clone(&self.core.store.lock(hash).find(hash, is_key)?.key))
-    }
-
-    /// # Safety
-    ///
-    /// The test is given only the keys of a `KeyedPool<K, T>`.
-    #[inline(always)]
-    unsafe fn is_named<Q: Eq + ?Sized>(name: &Q) -> impl Fn(&Key) -> bool
-    where
-        K: Borrow<Q>,
-    {
-        // SAFETY: such a key is a `K`, which the pool's builder requires to be `Sync`.
-        move |key| unsafe { key.name.get::<K>() }.borrow() == name
     }
 
     /// The counts of all keys together, those that have gone included.
@@ -500,12 +465,8 @@ impl<K: Hash + Eq, T> KeyedPool<K, T> {
     /// assert_eq!(prefabs.retain(|key, _| key.starts_with("town/")), 2);
     /// assert_eq!(prefabs.keys(), ["town/guard"]);
     /// ```
-    pub fn retain(&self, mut keep: impl FnMut(&K, &T) -> bool) -> usize {
-        upkeep::retain(&self.core, &mut |object| {
-            // SAFETY: the object is this pool's, and is out of its shard during the test.
-            let (key, value) = unsafe { (object.key().name.get(), Typed::<T, _>::new(object)) };
-            keep(key, &value)
-        })
+    pub fn retain(&self, keep: impl FnMut(&K, &T) -> bool) -> usize {
+        self.core.retain(keep)
     }
 
     /// Destroys idle objects, of any keys, until `keep` are left in all. Says how many. They go

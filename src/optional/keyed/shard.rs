@@ -4,7 +4,7 @@
 //! drifts to the old end.
 
 use super::item::{Hashed, Item};
-use crate::raw::line::Line;
+use crate::engine::line::Line;
 use crate::sync::Arc;
 use hashbrown::HashTable;
 
@@ -166,7 +166,7 @@ impl<N: Item> Shard<N> {
         self.idle.last().map(|(turn, _)| turn)
     }
 
-    /// The oldest of any key but the spared one.
+    /// The oldest of any key but the spared one. It remembers how far it has had to walk.
     pub(super) fn oldest(&mut self, spared: Option<usize>) -> Option<Recency> {
         let Some(spared) = spared else { return self.idle.first().map(|(turn, _)| turn) };
         let from = if self.leader.0 == spared { self.leader.1 } else { (0, 0) };

@@ -7,7 +7,7 @@ use super::front::{ALL, Front, Slot, Visit};
 use super::item::{Hashed, Item};
 use super::latch::Held;
 use super::shard::Shard;
-use crate::raw::threads::{PerThread, Roster};
+use crate::engine::threads::{PerThread, Roster};
 use crate::sync::{Mutex, MutexGuard, RandomState, Relaxed, capacity, local};
 use crossbeam_utils::CachePadded;
 use foldhash::fast::FixedState;
@@ -150,7 +150,7 @@ impl<N: Item> Store<N> {
         front.empty(visit, |object, time| self.shelve(object, time))
     }
 
-    /// The fronts, without those of threads that have gone.
+    /// Empties and frees the fronts of threads that have gone, and gives the rest.
     fn roster(&self) -> Option<Roster<'_, Front<N>>> {
         let mut roster = self.fronts.as_ref()?.lock();
         roster.remove_exited(|gone| _ = self.empty(&gone, ALL));

@@ -1,14 +1,12 @@
 //! A take that its thread's front could not serve.
 
-use super::core::{self, Core, Evict, Grant, Key, Object, Permit, Refusal, State};
+use super::core::{self, Core, Evict, Grant, Key, Name, Object, Permit, Refusal, State};
 use super::item::{Hashed, Hashes, Item};
-use super::shard::{Record, Shard};
+use super::shard::Record;
 use crate::common::error::TakeError;
-use crate::common::stats::Counts;
 use crate::common::unwind::Deferred;
-use crate::raw::erased::Erased;
-use crate::raw::wait::{self, Caller, Queue, Supply, Ticket};
-use crate::sync::{Arc, AtomicUsize, MutexGuard};
+use crate::engine::wait::{self, Caller, Queue, Supply, Ticket};
+use crate::sync::{Arc, MutexGuard};
 use std::future::poll_fn;
 use std::time::Duration;
 
@@ -54,13 +52,17 @@ pub(super) enum Purpose {
 
 /// Looks for the key with this strong hash that passes `is_key`. If there is none, `new_key` may give its name and
 /// its quick hash, and otherwise this gives `None`.
+///
+/// # Safety
+///
+/// That name has the type of the pool's keys.
 #[inline]
-pub(super) fn look(
+pub(super) unsafe fn look(
     core: &Arc<Core>,
     purpose: Purpose,
     hash: u64,
     is_key: impl Fn(&Key) -> bool,
-    new_key: impl FnOnce() -> Option<(Erased, u64)>,
+    new_key: impl FnOnce() -> Option<(Name, u64)>,
 ) -> Option<Look> {
     let mut shard = core.store.lock(hash);
     let allow = |record: &_, object: &_, is_stale| {
@@ -73,21 +75,12 @@ pub(super) fn look(
         Err(Some(record)) => record,
         Err(None) => {
             let (name, quick) = new_key()?;
-            add_key(core, &mut shard, name, Hashes { strong: hash, quick })
+            // SAFETY: as the caller promises.
+            shard.add(Arc::new(unsafe { Key::new(core, name, Hashes { strong: hash, quick }) }))
         }
     };
     record.takes += 1;
     Some(Look::Missed(Take(Arc::clone(&record.key))))
-}
-
-fn add_key<'a>(
-    core: &Arc<Core>,
-    shard: &'a mut Shard<Object>,
-    name: Erased,
-    hashes: Hashes,
-) -> &'a mut Record<Key> {
-    let (core, generation) = (Arc::clone(core), AtomicUsize::new(0));
-    shard.add(Arc::new(Key { core, generation, hashes, name, counts: Counts::new() }))
 }
 
 impl Take {
@@ -108,7 +101,7 @@ impl Take {
 
     /// An idle object from anywhere, unless a waiter has a prior claim. No check has run.
     pub(super) fn find_object(&self) -> Option<Object> {
-        let (key, core) = (&*self.0, &*self.0.core);
+        let (key, core) = (&*self.0, self.0.core());
         if core.store.has_fronts() && key.shard().of(key).size > 0 {
             core.store.steal(key);
         }
@@ -119,7 +112,7 @@ impl Take {
 
     /// A permit for an object that could be idle now.
     pub(super) fn reserve_idle(&self, evict: Evict) -> Result<Permit, Refusal> {
-        let (key, core) = (&self.0, &*self.0.core);
+        let (key, core) = (&self.0, self.0.core());
         let (mut state, mut shard) = (core.lock(), key.shard());
         if core.is_closed() {
             return Err(Refusal::Closed);
@@ -161,7 +154,7 @@ impl Supply for Take {
     type State = State;
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.core.lock()
+        self.0.core().lock()
     }
 
     fn queue(state: &mut State) -> &mut Queue<usize, Grant> {
@@ -169,15 +162,15 @@ impl Supply for Take {
     }
 
     fn unlock(&self, state: MutexGuard<'_, State>) {
-        self.0.core.unlock(state, &self.0);
+        self.0.core().unlock(state, &self.0);
     }
 
     fn find(&self, _: usize) -> Option<Grant> {
-        if self.0.core.store.has_fronts() { self.find_object().map(Grant::Object) } else { None }
+        if self.0.core().store.has_fronts() { self.find_object().map(Grant::Object) } else { None }
     }
 
     fn claim(&self, state: &mut State, _: usize, _: bool) -> Result<Option<Grant>, TakeError> {
-        let (key, core) = (&self.0, &*self.0.core);
+        let (key, core) = (&self.0, self.0.core());
         if core.is_closed() {
             return Err(TakeError::Closed);
         }

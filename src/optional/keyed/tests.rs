@@ -2,7 +2,7 @@
 
 use super::KeyedPool;
 use crate::common::steps::steps_of;
-use crate::raw::core::tests::with_crowd;
+use crate::engine::core::tests::with_crowd;
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Waker};
 use std::thread;

@@ -75,8 +75,11 @@ pub(super) fn retain(core: &Core, keep: &mut dyn FnMut(&Object) -> bool) -> usiz
 
 /// Gives the object back if the pool no longer has a place for it.
 fn put_back(object: Object, turn: Recency, panics: &mut Deferred) -> Option<Object> {
-    let (refused, _) = panics.run(|| core::shelve(object, Some(turn)))?.err()?;
-    Some(refused)
+    match panics.run(|| core::shelve(object, Some(turn))) {
+        Some(Err((refused, _))) => Some(refused),
+        // A panic comes from a waker, and so after the object is back.
+        Some(Ok(())) | None => None,
+    }
 }
 
 pub(super) fn trim(core: &Core, keep: usize) -> usize {

@@ -164,9 +164,9 @@ impl Alarm {
     /// once, since only polls can then find that the time has come.
     pub(super) fn listen_until(&self, waker: &Waker, at: Option<Moment>) {
         self.listen(waker);
-        if let Some(at) = at
-            && !self.book(at.since(Moment::now()))
-        {
+        let Some(at) = at else { return };
+        let has_timer = self.book(at.since(Moment::now()));
+        if !has_timer {
             waker.wake_by_ref();
         }
     }

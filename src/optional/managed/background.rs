@@ -15,7 +15,7 @@ use super::ration::Ration;
 use super::summons::Summons;
 use super::supplier::{SLOW, Settings};
 use crate::common::unwind;
-use crate::raw::core::Core;
+use crate::engine::core::Core;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Relaxed};
 use crate::upkeep::{HAS_TIMERS, Moment, Timer, earlier};
 use std::collections::BTreeMap;
@@ -112,9 +112,10 @@ impl Background {
     /// It never panics, since its callers are destructors.
     #[cold]
     pub(super) fn add(&self, mut job: Job) {
-        let (began, is_connect) = match &mut job {
-            Job::Connect(connect) => (connect.began(), true),
-            Job::Check(check) => (check.start_clock(), false),
+        let is_connect = matches!(job, Job::Connect(_));
+        let began = match &mut job {
+            Job::Connect(connect) => connect.began(),
+            Job::Check(check) => check.start_clock(),
         };
         let mut state = self.state.lock();
         state.added += 1;
@@ -208,9 +209,11 @@ impl Background {
             if state.list_of(key)[&key].is_none() {
                 return;
             }
-            let may_end = key.is_connect || state.ration.spend(self.max_size(), now);
-            if !may_end {
-                return;
+            if !key.is_connect {
+                let may_end = state.ration.spend(self.max_size(), now);
+                if !may_end {
+                    return;
+                }
             }
             let job = state.remove(key).expect("no one has it out");
             self.update_flag_and_unlock(state);

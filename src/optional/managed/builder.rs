@@ -1,8 +1,8 @@
 //! Making a [`ManagedPool`]: its settings.
 
-use super::calls;
+use super::calls::{self, ErrorHook};
 use super::check::Slot;
-use super::connect::Create;
+use super::connect::{Create, Factory};
 use super::holders::Holders;
 use super::manager::Manager;
 use super::run::notice_runtime;
@@ -10,18 +10,19 @@ use super::shared::Shared;
 use super::supplier::{OnError, Settings, Supplier};
 use super::{ManagedPool, Owner};
 use crate::common::error::{BuildError, TakeError};
-use crate::raw::core::{Limits, Permit};
+use crate::engine::core::{Limits, Permit};
 use crate::sync;
 use crate::typed::{HooksBuilder, TypedCore};
 use crate::upkeep::HAS_TIMERS;
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 impl<M: Manager> ManagedPool<M> {
     /// Gives a [`ManagedPoolBuilder`] for a pool of the manager's objects.
     pub fn builder(manager: M) -> ManagedPoolBuilder<M> {
-        ManagedPoolBuilder { manager, plan: Plan::new() }
+        ManagedPoolBuilder { manager, plan: Plan::new(), invariance: PhantomData }
     }
 }
 
@@ -54,6 +55,8 @@ impl<M: Manager> ManagedPool<M> {
 pub struct ManagedPoolBuilder<M: Manager> {
     manager: M,
     plan: Plan,
+    /// Keeps `M` from changing to another type after a hook has been made for it.
+    invariance: PhantomData<fn(M) -> M>,
 }
 
 impl<M: Manager> ManagedPoolBuilder<M> {
@@ -139,7 +142,7 @@ impl<M: Manager> ManagedPoolBuilder<M> {
         mut self,
         hook: impl Fn(&TakeError<M::Error>) + Send + Sync + 'static,
     ) -> Self {
-        self.plan.on_create_error = Some(calls::on_error(hook));
+        self.plan.on_create_error = Some(Box::new(ErrorHook(hook, PhantomData)));
         self
     }
 
@@ -157,8 +160,10 @@ impl<M: Manager> ManagedPoolBuilder<M> {
     /// If `max_size`, `create_timeout` or `check_timeout` is zero, or `min_idle` is above `max_size`.
     pub fn try_build(self) -> Result<ManagedPool<M>, BuildError> {
         let manager = Arc::new(self.manager);
-        let shared = self.plan.build(calls::hooks::<M>(), calls::create(Arc::clone(&manager)))?;
-        Ok(ManagedPool(sync::Arc::new(Owner { shared, manager })))
+        let create = calls::create(Arc::clone(&manager));
+        // SAFETY: all three are for `M`.
+        let shared = unsafe { self.plan.build(calls::hooks::<M>(), create) }?;
+        Ok(ManagedPool(sync::Arc::new(Owner { shared, manager, invariance: PhantomData })))
     }
 
     /// Builds the pool.
@@ -187,7 +192,7 @@ struct Plan {
     max_size: Option<usize>,
     max_lifetime: Option<Duration>,
     settings: Settings,
-    on_create_error: Option<OnError>,
+    on_create_error: Option<Box<dyn OnError>>,
     tracks_holders: bool,
 }
 
@@ -209,7 +214,10 @@ impl Plan {
         }
     }
 
-    fn build(
+    /// # Safety
+    ///
+    /// The hooks, `create` and its own `on_create_error` are all for one manager.
+    unsafe fn build(
         self,
         hooks: HooksBuilder<Slot, Permit>,
         create: Create,
@@ -238,12 +246,14 @@ impl Plan {
         let core = TypedCore::new(hooks, limits, true);
         let supplier = Supplier::new(settings, on_create_error);
         let holders = if tracks_holders { Some(Holders::new()) } else { None };
-        let shared = Arc::new(Shared::new(&core, supplier, create, holders));
+        // SAFETY: as the caller promises.
+        let factory = unsafe { Factory::new(create, core, supplier) };
+        let shared = Arc::new(Shared::new(factory, holders));
 
         let calls_can_time_out =
             settings.create_timeout.min(settings.check_timeout) != Duration::MAX;
         if limits.is_timed() || calls_can_time_out {
-            core.upkeep().start(
+            shared.core.upkeep().start(
                 &shared,
                 |shared, clock, limit| shared.sweep(clock, limit),
                 |shared| shared.next_sweep(),

@@ -8,12 +8,12 @@
 //! with no poll, and the pool can tell a check that hangs from one that only lacks someone to poll it.
 
 use super::alarm::Alarm;
-use super::any_object::AnyObject;
 use super::holders::Entry;
 use super::manager::History;
 use super::supplier::Supplier;
-use crate::raw::core::{self, Permit};
-use crate::raw::object::Permit as _;
+use crate::engine::core::{self, Permit};
+use crate::engine::erased::Erased;
+use crate::engine::object::Permit as _;
 use crate::sync::Relaxed;
 use crate::typed::{Typed, TypedCore};
 use crate::upkeep::{HAS_TIMERS, Moment};
@@ -26,21 +26,24 @@ use std::thread;
 pub(super) type Node = Typed<Slot, core::Node>;
 
 pub(super) struct Slot {
-    pub(super) object: AnyObject,
+    object: Erased,
     pub(super) holder: Option<Entry>,
     /// A reference for each object, so that a return need not count one.
     supplier: Arc<Supplier>,
     generation: u64,
-    pub(super) history: History,
+    history: History,
     /// How the `Check` tells its future to give the object back. Both are in the same hands, so it orders nothing.
-    pub(super) must_end: Arc<AtomicBool>,
+    must_end: Arc<AtomicBool>,
     /// Empty during a check. The mutex is never locked: it only keeps guards `Sync`.
     check: Mutex<Option<Box<Check>>>,
 }
 
 impl Slot {
-    pub(super) fn new(
-        object: AnyObject,
+    /// # Safety
+    ///
+    /// The object, the future's maker and the core are all for one manager.
+    pub(super) unsafe fn new(
+        object: Erased,
         check_future: Box<dyn CheckFuture>,
         core: &TypedCore<Self>,
         supplier: &Arc<Supplier>,
@@ -67,6 +70,43 @@ impl Slot {
         }
     }
 
+    /// # Safety
+    ///
+    /// As for [`Erased::get`].
+    #[inline(always)]
+    pub(super) unsafe fn object<V>(&self) -> &V {
+        // SAFETY: as the caller promises.
+        unsafe { self.object.get() }
+    }
+
+    /// # Safety
+    ///
+    /// The object is a `V`.
+    #[inline(always)]
+    pub(super) unsafe fn object_mut<V>(&mut self) -> &mut V {
+        // SAFETY: as the caller promises.
+        unsafe { self.object.get_mut() }
+    }
+
+    /// # Safety
+    ///
+    /// The object is a `V`.
+    pub(super) unsafe fn into_object<V>(self) -> V {
+        // SAFETY: as the caller promises.
+        unsafe { self.object.into_inner() }
+    }
+
+    /// What a check's future uses: the object, its history, and the flag that tells it to end.
+    ///
+    /// # Safety
+    ///
+    /// The object is a `V`.
+    #[inline(always)]
+    pub(super) unsafe fn parts_for_check<V>(&mut self) -> (&mut V, &mut History, &AtomicBool) {
+        // SAFETY: as the caller promises.
+        (unsafe { self.object.get_mut() }, &mut self.history, &self.must_end)
+    }
+
     #[inline]
     fn stored_check(&mut self) -> &mut Option<Box<Check>> {
         self.check.get_mut().unwrap_or_else(PoisonError::into_inner)
@@ -79,13 +119,13 @@ impl Slot {
 
     /// The hook of a return, with the manager's test. False destroys the object.
     #[inline]
-    pub(super) fn on_return(&mut self, keep: impl FnOnce(&mut AnyObject) -> bool) -> bool {
+    pub(super) fn on_return(&mut self, keep: impl FnOnce(&mut Self) -> bool) -> bool {
         self.holder = None;
         // A holder that panics may be in the middle of an exchange or a transaction.
         if thread::panicking() {
             return false;
         }
-        keep(&mut self.object) && !self.is_retired()
+        keep(self) && !self.is_retired()
     }
 }
 
@@ -130,7 +170,9 @@ impl Check {
         if !check.is_wanted() {
             return Checked::Failed(destroy(node));
         }
-        match check.future.begin(node, &mut Context::from_waker(check.alarm.waker())) {
+        let context = &mut Context::from_waker(check.alarm.waker());
+        // SAFETY: the check came with this node.
+        match unsafe { check.future.begin(node, context) } {
             Poll::Ready((node, is_sound)) => check.finish(node, is_sound),
             Poll::Pending => {
                 check.age = Age::New;
@@ -237,7 +279,10 @@ impl Check {
 
 /// Room for the future of one check after another. The trait hides their type, which has no name.
 pub(super) trait CheckFuture: Send {
-    fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)>;
+    /// # Safety
+    ///
+    /// The node's object is of the manager that this was made for.
+    unsafe fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)>;
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<(Node, bool)>;
 }
 
@@ -246,12 +291,10 @@ pub(super) struct Reused<F, Make> {
     make: Make,
 }
 
-impl<F, Make> Reused<F, Make> {
-    /// Each future that `make` makes gives the object back, and says whether it is sound.
-    pub(super) fn boxed(make: Make) -> Box<Self>
-    where
-        Make: Fn(Node) -> F,
-    {
+impl<F, Make: Fn(Node) -> F> Reused<F, Make> {
+    /// Each future that `make` makes gives the object back, and says whether it is sound. It is called only on the
+    /// terms of `begin`.
+    pub(super) fn boxed(make: Make) -> Box<Self> {
         Box::new(Self { future: Box::pin(None), make })
     }
 }
@@ -261,7 +304,7 @@ where
     F: Future<Output = (Node, bool)> + Send,
     Make: Fn(Node) -> F + Send,
 {
-    fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)> {
+    unsafe fn begin(&mut self, node: Node, context: &mut Context<'_>) -> Poll<(Node, bool)> {
         self.future.set(Some((self.make)(node)));
         self.poll(context)
     }

@@ -4,13 +4,13 @@
 //! To drop it ends the call and frees the place.
 
 use super::alarm::Alarm;
-use super::any_object::AnyObject;
 use super::check::{self, CheckFuture, Node, Slot};
 use super::pacer::{Attempt, Outcome};
 use super::supplier::{AnyError, Error, Supplier};
 use crate::common::error::TakeError;
-use crate::raw::core::Permit;
-use crate::raw::object::{Origin, Permit as _};
+use crate::engine::core::Permit;
+use crate::engine::erased::Erased;
+use crate::engine::object::{Origin, Permit as _};
 use crate::typed::TypedCore;
 use crate::upkeep::Moment;
 use std::pin::Pin;
@@ -19,7 +19,7 @@ use std::task::{Context, Poll, Waker};
 
 /// What a connect yields.
 pub(super) struct Made {
-    pub(super) object: AnyObject,
+    pub(super) object: Erased,
     pub(super) check_future: Box<dyn CheckFuture>,
 }
 
@@ -28,9 +28,30 @@ pub(super) type Create = Box<dyn Fn() -> Creating + Send + Sync>;
 
 /// What it takes to begin a connect, and to put its object into the pool.
 pub(super) struct Factory {
-    pub(super) create: Create,
-    pub(super) core: TypedCore<Slot>,
-    pub(super) supplier: Arc<Supplier>,
+    create: Create,
+    core: TypedCore<Slot>,
+    supplier: Arc<Supplier>,
+}
+
+impl Factory {
+    /// # Safety
+    ///
+    /// `create`, the core's hooks and the supplier's `on_create_error` are all for one manager.
+    pub(super) unsafe fn new(
+        create: Create,
+        core: TypedCore<Slot>,
+        supplier: Arc<Supplier>,
+    ) -> Self {
+        Self { create, core, supplier }
+    }
+
+    pub(super) fn core(&self) -> &TypedCore<Slot> {
+        &self.core
+    }
+
+    pub(super) fn supplier(&self) -> &Arc<Supplier> {
+        &self.supplier
+    }
 }
 
 // In this order, so that the server has lost the connection, and any pause has begun, before the place is free.
@@ -85,7 +106,9 @@ impl Connect {
     fn succeed(self, made: Made) -> Connected {
         let is_wanted = self.is_wanted();
         let Factory { core, supplier, .. } = &*self.factory;
-        let slot = Slot::new(made.object, made.check_future, core, supplier, self.generation);
+        // SAFETY: a factory's parts are all for one manager.
+        let slot =
+            unsafe { Slot::new(made.object, made.check_future, core, supplier, self.generation) };
         let node = core.give_type(core.create(self.place, slot, Origin::Created));
         drop(self.future);
         self.attempt.end(Outcome::Success);
@@ -101,7 +124,8 @@ impl Connect {
         self.attempt.end(Outcome::Failure);
         self.place.count(|counts| &counts.create_failures);
         if let Some(hook) = &self.factory.supplier.on_create_error {
-            error = hook(error);
+            // SAFETY: a factory's parts are all for one manager.
+            error = unsafe { hook.show(error) };
         }
         Connected::Failed(self.place, Some(error))
     }

@@ -22,7 +22,8 @@ impl<'a> Deadline<'a> {
         Self { limit, began: None, alarm: None }
     }
 
-    /// For a take that would have to wait. `queued_at` is when it joined the queue, if it is there.
+    /// For a take that would have to wait. Its time counts from the first call of this or `is_past`.
+    /// `queued_at` is when it joined the queue, if it is there.
     #[inline]
     pub(super) fn is_reached(&mut self, queued_at: Option<Moment>) -> bool {
         // A take that has just joined the queue has read the clock there.
@@ -47,7 +48,10 @@ impl<'a> Deadline<'a> {
         if queued_at != self.began || self.alarm.is_some() {
             return false;
         }
-        *self.limit == Duration::MAX || timer.is_booked() || timer.book(*self.limit)
+        if *self.limit == Duration::MAX || timer.is_booked() {
+            return true;
+        }
+        timer.book(*self.limit)
     }
 
     /// Follows `is_reached`, and has the task woken at the deadline, or at `also` if that comes first.

@@ -7,7 +7,7 @@ use super::job::Job;
 use super::pacer::Outlook;
 use super::shared::Shared;
 use super::supplier::{Error, SLOW};
-use crate::raw::core::Permit;
+use crate::engine::core::Permit;
 use crate::upkeep::{HAS_TIMERS, Moment};
 use std::task::Waker;
 use std::time::Duration;
@@ -119,7 +119,8 @@ impl<'a> Dialer<'a> {
             }
             Outlook::Retry => {}
             Outlook::Hope | Outlook::Hopeless => {
-                if pacer.turn_away(failure.turnings_away) {
+                let has_turned_away = pacer.turn_away(failure.turnings_away);
+                if has_turned_away {
                     core.wake_overdue(Duration::ZERO);
                 }
             }

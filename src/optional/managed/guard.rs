@@ -4,7 +4,7 @@ use super::calls::Connection;
 use super::check::{Node, Slot};
 use super::manager::Manager;
 use crate::common::forward::forward;
-use crate::raw::core::loan::OwnedLoan;
+use crate::engine::core::loan::OwnedLoan;
 use crate::typed::Typed;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -34,17 +34,23 @@ pub struct Managed<M: Manager> {
 }
 
 impl<M: Manager> Managed<M> {
+    /// # Safety
+    ///
+    /// The node is of a `ManagedPool<M>`.
     #[inline(always)]
-    pub(super) fn new(node: Node) -> Self {
+    pub(super) unsafe fn new(node: Node) -> Self {
         Self { slot: node.into_owned_loan(), bounds: PhantomData }
     }
 
     /// Removes the object from the pool for good, and gives it to you. That frees its place under
     /// `max_size`.
     pub fn detach(this: Self) -> M::Object {
-        let mut connection = this.slot.into_node().detach().object.into_box::<Connection<M>>();
-        connection.on_remove();
-        connection.object
+        let mut slot = this.slot.into_node().detach();
+        // SAFETY: the slot is of a `ManagedPool<M>`.
+        unsafe {
+            slot.object_mut::<Connection<M>>().on_remove();
+            slot.into_object::<Connection<M>>().object
+        }
     }
 
     /// Destroys the object in place of returning it, as when you know that it is broken. That frees
@@ -59,15 +65,16 @@ impl<M: Manager> Deref for Managed<M> {
 
     #[inline]
     fn deref(&self) -> &M::Object {
-        // SAFETY: the guard is `Sync` only if the object is, and a manager always is.
-        &unsafe { self.slot.object.get::<Connection<M>>() }.object
+        // SAFETY: the slot is of a `ManagedPool<M>`, and the guard is `Sync` only if the object is.
+        &unsafe { self.slot.object::<Connection<M>>() }.object
     }
 }
 
 impl<M: Manager> DerefMut for Managed<M> {
     #[inline]
     fn deref_mut(&mut self) -> &mut M::Object {
-        &mut self.slot.object.get_mut::<Connection<M>>().object
+        // SAFETY: the slot is of a `ManagedPool<M>`.
+        &mut unsafe { self.slot.object_mut::<Connection<M>>() }.object
     }
 }
 

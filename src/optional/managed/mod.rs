@@ -7,15 +7,14 @@
 //! - If it leaves first, the `background` finishes them, and what they yield is an ordinary idle object.
 //! - The `pacer` and the `ration` spare a server that is in trouble.
 //!
-//! Only `calls`, the guard, the builder and the pool itself know the manager's type, so the rest is compiled once.
+//! Only `calls`, `take::take`, the guard, the builder and the pool itself know the manager's type, so the rest is
+//! compiled once. All of their `unsafe` rests on one fact: a `ManagedPool<M>`'s objects are `Connection<M>`s.
 //!
 //! The modules are listed from the bottom up, and each imports only from those before it.
 //!
 //! `example.md` is the hidden start of the examples here, which gives them a manager.
 
 mod alarm;
-#[allow(unsafe_code)]
-mod any_object;
 mod holders;
 mod manager;
 mod orders;
@@ -28,10 +27,13 @@ mod pacer;
 mod summons;
 mod supplier;
 
+#[allow(unsafe_code)]
 mod check;
 
+#[allow(unsafe_code)]
 mod connect;
 
+#[allow(unsafe_code)]
 mod calls;
 mod job;
 
@@ -45,8 +47,10 @@ mod dialer;
 mod run;
 
 mod maintain;
+#[allow(unsafe_code)]
 mod take;
 
+#[allow(unsafe_code)]
 mod builder;
 
 #[cfg(feature = "bb8")]
@@ -60,12 +64,13 @@ pub use manager::Manager;
 
 use crate::common::error::{ResizeError, TakeError};
 use crate::common::stats::Stats;
-use crate::raw::core::sweep;
+use crate::engine::core::sweep;
 use crate::sync;
 use crate::upkeep::Clock;
 use calls::{Connection, typed_error};
 use run::Run;
 use shared::Shared;
+use std::marker::PhantomData;
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
@@ -112,8 +117,11 @@ pub struct ManagedPool<M: Manager>(sync::Arc<Owner<M>>);
 
 /// What the clones share. Nothing else holds it, so nothing else keeps the pool open.
 struct Owner<M: Manager> {
+    /// Its objects are `Connection<M>`s.
     shared: Arc<Shared>,
     manager: Arc<M>,
+    /// So `M` must never turn into a supertype, whose objects could have another type.
+    invariance: PhantomData<fn(M) -> M>,
 }
 
 impl<M: Manager> Drop for Owner<M> {
@@ -122,6 +130,7 @@ impl<M: Manager> Drop for Owner<M> {
     }
 }
 
+#[allow(unsafe_code)]
 impl<M: Manager> ManagedPool<M> {
     /// Takes an idle object that passes its [check](Manager::check), or connects to make one. If
     /// the pool is at `max_size`, it waits until one returns.
@@ -157,7 +166,8 @@ impl<M: Manager> ManagedPool<M> {
     #[inline]
     #[track_caller]
     pub fn take(&self) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> + Send {
-        take::take(&self.0.shared, true, future::pending::<()>(), Location::caller())
+        // SAFETY: the pool is this manager's.
+        unsafe { take::take(&self.0.shared, true, future::pending::<()>(), Location::caller()) }
     }
 
     /// Like [`take`](Self::take), but it gives up when `timer` completes, and not after
@@ -186,7 +196,8 @@ impl<M: Manager> ManagedPool<M> {
         &self,
         timer: impl Future,
     ) -> impl Future<Output = Result<Managed<M>, TakeError<M::Error>>> {
-        take::take(&self.0.shared, false, timer, Location::caller())
+        // SAFETY: the pool is this manager's.
+        unsafe { take::take(&self.0.shared, false, timer, Location::caller()) }
     }
 
     /// Opens connections until `min_idle` are idle, and says how many it opened. With a `min_idle`
@@ -209,7 +220,9 @@ impl<M: Manager> ManagedPool<M> {
     /// [`Closed`](TakeError::Closed), or the error of the first connect that fails, once the others have ended.
     /// The objects that those made stay.
     pub async fn maintain(&self) -> Result<usize, TakeError<M::Error>> {
-        maintain::maintain(&self.0.shared).await.map_err(typed_error)
+        let made = maintain::maintain(&self.0.shared).await;
+        // SAFETY: the pool is this manager's.
+        made.map_err(|error| unsafe { typed_error(error) })
     }
 
     /// The pool's background task, which runs until the pool closes. With the feature `tokio`, a
@@ -286,13 +299,9 @@ impl<M: Manager> ManagedPool<M> {
 
     /// Destroys the idle objects for which `keep` says false, and says how many. The test does not
     /// count as a use, so it delays no expiry.
-    #[allow(unsafe_code)]
     pub fn retain(&self, mut keep: impl FnMut(&M::Object) -> bool) -> usize {
-        // SAFETY: an idle object is out of the cache during its test, so no other thread can read it.
-        self.0
-            .shared
-            .core
-            .retain(|slot| keep(&unsafe { slot.object.get::<Connection<M>>() }.object))
+        // SAFETY: the pool is this manager's. An object is out of the cache during its test, so no other thread can read it.
+        self.0.shared.core.retain(|slot| keep(&unsafe { slot.object::<Connection<M>>() }.object))
     }
 
     /// Destroys idle objects until `keep` are left, and says how many it destroyed. `min_idle` does not apply,

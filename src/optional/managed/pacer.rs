@@ -112,7 +112,8 @@ impl Pacer {
         let alarm = turn.get_or_insert_with(|| Alarm::new(&self.paused));
         drop(state);
         alarm.listen(waker);
-        if !self.timer.book(left) {
+        let has_timer = self.timer.book(left);
+        if !has_timer {
             // With no timer thread, only polls can find that the pause is over.
             waker.wake_by_ref();
         }

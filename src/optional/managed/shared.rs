@@ -2,15 +2,15 @@
 
 use super::background::Background;
 use super::check::Slot;
-use super::connect::{Create, Factory};
+use super::connect::Factory;
 use super::holders::Holders;
 use super::orders::{Order, Orders};
 use super::pacer::Pacer;
 use super::runtime::Runtime;
 use super::supplier::{Supplier, TICKS};
 use crate::common::unwind::Deferred;
-use crate::raw::core::Permit;
-use crate::raw::core::sweep;
+use crate::engine::core::Permit;
+use crate::engine::core::sweep;
 use crate::typed::TypedCore;
 use crate::upkeep::{Clock, HAS_TIMERS, Timer, earlier};
 use std::sync::Arc;
@@ -31,26 +31,21 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(
-        core: &TypedCore<Slot>,
-        supplier: Arc<Supplier>,
-        create: Create,
-        holders: Option<Holders>,
-    ) -> Self {
+    pub(super) fn new(factory: Factory, holders: Option<Holders>) -> Self {
+        let (core, supplier) = (factory.core().clone(), Arc::clone(factory.supplier()));
         let (settings, pacer) = (supplier.settings, Pacer::new());
         let (queue, limit) = (core.clone(), settings.wait_timeout);
-        let wake_overdue = move || Some(queue.wake_overdue(limit)?.max(limit / TICKS));
+        let wake_overdue = move || {
+            let until_next = queue.wake_overdue(limit)?;
+            Some(until_next.max(limit / TICKS))
+        };
         Self {
-            core: core.clone(),
+            background: Background::new(&core, &pacer, settings),
+            core,
             holders,
             runtime: Runtime::new(!settings.expiry.is_manual),
-            factory: Arc::new(Factory {
-                create,
-                core: core.clone(),
-                supplier: Arc::clone(&supplier),
-            }),
             supplier,
-            background: Background::new(core, &pacer, settings),
+            factory: Arc::new(factory),
             pacer,
             orders: Orders::new(),
             queue_timer: Timer::new(wake_overdue),
@@ -65,7 +60,8 @@ impl Shared {
             self.supplier.settings.min_idle.saturating_sub(coming + self.core.idle())
         };
         let order = self.orders.open(missing)?;
-        Some((order, self.core.reserve()?))
+        let place = self.core.reserve()?;
+        Some((order, place))
     }
 
     /// Ends the background's overdue jobs, destroys what has expired, and says how many idle objects that was.

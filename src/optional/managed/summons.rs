@@ -8,7 +8,7 @@
 //! - A take that ends passes on a summons that is still raised, in case it was the one that was woken.
 
 use super::alarm::Group;
-use crate::raw::core::Core;
+use crate::engine::core::Core;
 use crate::sync::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -30,7 +30,11 @@ impl<K: Copy + Ord + Send + Sync + 'static> Summons<K> {
 
     /// With no job, it is because a time has come. It never panics.
     pub(super) fn raise(&self, job: Option<K>) {
-        self.woken.lock().get_or_insert_default().extend(job);
+        let mut woken = self.woken.lock();
+        // Even an empty set raises the summons.
+        let jobs = woken.get_or_insert_default();
+        jobs.extend(job);
+        drop(woken);
         self.helpers.ring_all();
         self.core.wake_one();
     }

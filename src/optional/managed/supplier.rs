@@ -2,17 +2,23 @@
 
 use super::alarm::Group;
 use crate::common::error::TakeError;
+use crate::engine::erased::Erased;
 use crate::sync::{AtomicU64, Relaxed};
 use crate::upkeep::Expiry;
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// An error of the manager's.
-pub(super) type AnyError = Box<dyn Any + Send>;
+pub(super) type AnyError = Erased;
 pub(super) type Error = TakeError<AnyError>;
 /// Shows an error to the user's hook, and gives it back.
-pub(super) type OnError = Box<dyn Fn(Error) -> Error + Send + Sync>;
+pub(super) trait OnError: Send + Sync {
+    /// # Safety
+    ///
+    /// The error is of the manager that the hook was made for.
+    #[allow(unsafe_code)]
+    unsafe fn show(&self, error: Error) -> Error;
+}
 
 /// A connect or a check that has lasted this long is *slow*, and may have hung. A healthy server answers many times
 /// sooner, even from another continent, and most clients wait longer.
@@ -33,7 +39,7 @@ pub(super) struct Settings {
 
 pub(super) struct Supplier {
     pub(super) settings: Settings,
-    pub(super) on_create_error: Option<OnError>,
+    pub(super) on_create_error: Option<Box<dyn OnError>>,
     /// The alarms of connects, checks and takes, which ring at a close or `retire_all`.
     pub(super) alarms: Arc<Group>,
     /// Counts the calls of `retire_all`. It publishes nothing: those who wait are told through locks.
@@ -41,7 +47,7 @@ pub(super) struct Supplier {
 }
 
 impl Supplier {
-    pub(super) fn new(settings: Settings, on_create_error: Option<OnError>) -> Arc<Self> {
+    pub(super) fn new(settings: Settings, on_create_error: Option<Box<dyn OnError>>) -> Arc<Self> {
         let (alarms, generation) = (Group::new(), AtomicU64::new(0));
         Arc::new(Self { settings, on_create_error, alarms, generation })
     }

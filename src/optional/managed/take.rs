@@ -19,10 +19,10 @@ use super::run::notice_runtime;
 use super::shared::Shared;
 use super::supplier::{Error, SLOW};
 use crate::common::error::TakeError;
-use crate::raw::core::Permit;
-use crate::raw::core::request::Request;
-use crate::raw::core::{Grant, Wants};
-use crate::raw::wait::Caller;
+use crate::engine::core::Permit;
+use crate::engine::core::request::Request;
+use crate::engine::core::{Grant, Wants};
+use crate::engine::wait::Caller;
 use crate::upkeep::Moment;
 use std::future::poll_fn;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -38,10 +38,15 @@ const MOST_CHECKS: usize = 2;
 
 /// With `has_limit`, `wait_timeout` covers the whole take. The timer is for its wait alone.
 ///
-/// This is the only part that is compiled for each manager. A second future around it would make every take slower.
+/// This is the only part of the file that is compiled for each manager. A second future around it would make every
+/// take slower.
+///
+/// # Safety
+///
+/// The pool is of that manager.
 // Few values live across the await, since a task is as large as its largest future.
 #[inline]
-pub(super) async fn take<M: Manager>(
+pub(super) async unsafe fn take<M: Manager>(
     shared: &Arc<Shared>,
     has_limit: bool,
     timer: impl Future,
@@ -50,10 +55,14 @@ pub(super) async fn take<M: Manager>(
     if shared.runtime.lacks_run() {
         notice_runtime(shared);
     }
-    let mut first = match shared.core.take_warm().map(|loan| Check::begin(loan.into_node())) {
-        Some(Checked::Passed(node)) => return Ok(lend(shared, node, location)),
-        first => first,
-    };
+    let mut first = None;
+    if let Some(loan) = shared.core.take_warm() {
+        match Check::begin(loan.into_node()) {
+            // SAFETY: as the caller promises.
+            Checked::Passed(node) => return Ok(unsafe { lend(shared, node, location) }),
+            checked => first = Some(checked),
+        }
+    }
     let mut take = Take::new(shared, has_limit);
     let mut timer = pin!(timer);
     let poll = |context: &mut Context<'_>| {
@@ -65,14 +74,21 @@ pub(super) async fn take<M: Manager>(
         }
         poll
     };
-    match poll_fn(poll).await {
-        Ok(node) => Ok(lend(take.shared, node, location)),
-        Err(error) => Err(typed_error(error)),
+    let taken = poll_fn(poll).await;
+    // SAFETY: as the caller promises.
+    unsafe {
+        match taken {
+            Ok(node) => Ok(lend(take.shared, node, location)),
+            Err(error) => Err(typed_error(error)),
+        }
     }
 }
 
+/// # Safety
+///
+/// The node is of a `ManagedPool<M>`.
 #[inline(always)]
-fn lend<M: Manager>(
+unsafe fn lend<M: Manager>(
     shared: &Shared,
     mut node: Node,
     location: &'static Location<'static>,
@@ -80,7 +96,8 @@ fn lend<M: Manager>(
     if let Some(holders) = &shared.holders {
         node.holder = Some(holders.add(location));
     }
-    Managed::new(node)
+    // SAFETY: as the caller promises.
+    unsafe { Managed::new(node) }
 }
 
 /// Each step of a take either ends it, with an object or an error, or lets it go on.
@@ -179,9 +196,10 @@ impl<'a> Take<'a> {
 
     #[cold]
     fn give_up(&mut self, check: Box<Check>) {
-        if self.shared.background.allow_ending_a_check() {
+        let may_end = self.shared.background.allow_ending_a_check();
+        if may_end {
             let place = check.time_out();
-            self.dialer().accept(place);
+            self.dialer_or_new().accept(place);
         } else {
             self.shared.background.add(Job::Check(check));
         }
@@ -198,7 +216,7 @@ impl<'a> Take<'a> {
             }
             let next = if self.is_wary { None } else { self.shared.core.take_idle() };
             let Some(node) = next else {
-                self.dialer().accept(place);
+                self.dialer_or_new().accept(place);
                 return Continue(());
             };
             drop(place);
@@ -247,7 +265,7 @@ impl<'a> Take<'a> {
             Poll::Pending => Continue(()),
             Poll::Ready(Err(error)) => Break(Err(error.widen())),
             Poll::Ready(Ok(Grant::Permit(place))) => {
-                self.dialer().accept(place);
+                self.dialer_or_new().accept(place);
                 Continue(())
             }
             Poll::Ready(Ok(Grant::Object(node))) => {
@@ -268,9 +286,9 @@ impl<'a> Take<'a> {
             && !self.has_place()
             && let Some(place) = self.shared.core.reserve()
         {
-            self.dialer().accept(place);
+            self.dialer_or_new().accept(place);
         }
-        match self.dialer().poll(waker) {
+        match self.dialer_or_new().poll(waker) {
             Dialed::Made(node) => Break(Ok(node)),
             Dialed::Refused(error) => Break(Err(error)),
             Dialed::Surplus(place) => Continue(Some(place)),
@@ -278,7 +296,7 @@ impl<'a> Take<'a> {
         }
     }
 
-    fn dialer(&mut self) -> &mut Dialer<'a> {
+    fn dialer_or_new(&mut self) -> &mut Dialer<'a> {
         let shared = self.shared;
         self.dialer.get_or_insert_with(|| {
             // An object may need the runtime in which it was made.
@@ -350,10 +368,14 @@ impl<'a> Take<'a> {
             return Break(Err(self.time_out()));
         }
         let only_queues = self.dialer.is_none() && !self.has_own_call();
-        if !(only_queues && self.deadline.rely_on_queue(queued_at, &self.shared.queue_timer)) {
-            let also = self.next_time_for_calls();
-            self.deadline.set_alarm(also, &self.shared.supplier.alarms, waker);
+        if only_queues {
+            let will_be_woken = self.deadline.rely_on_queue(queued_at, &self.shared.queue_timer);
+            if will_be_woken {
+                return Continue(());
+            }
         }
+        let also = self.next_time_for_calls();
+        self.deadline.set_alarm(also, &self.shared.supplier.alarms, waker);
         Continue(())
     }
 

@@ -1,0 +1,84 @@
+//! Keeps a cap on idle objects, with no shared counter on the warm path.
+//!
+//! One count covers the objects in the depot plus each magazine's limit, filled or not. So a return
+//! need only keep within its own magazine's limit. When the count runs out, the cache finds a magazine
+//! that is not filled to its limit, moves its objects to the depot, and frees the rest of that limit.
+
+use crate::sync::{Arc, AtomicUsize, Relaxed, update};
+use std::num::NonZeroUsize;
+
+/// A magazine gets at most one part in this many of the free room at a time. One thread then needs few
+/// visits to the slow path, and still leaves most for the others.
+const SHARE: usize = 8;
+
+/// A count that never passes its maximum.
+pub(crate) struct Quota {
+    max: usize,
+    used: AtomicUsize,
+}
+
+impl Quota {
+    pub(crate) fn new(max: usize) -> Self {
+        Self { max, used: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn max(&self) -> usize {
+        self.max
+    }
+
+    pub(crate) fn left(&self) -> usize {
+        self.max - self.used.load(Relaxed)
+    }
+
+    /// Reserves `weight` for each of one to `most` objects, and says for how many.
+    fn reserve_some(&self, most: usize, weight: usize) -> Option<usize> {
+        let fit = |used: usize| (self.max - used) / weight;
+        let granted = |used| (fit(used) / SHARE).clamp(1, most);
+        let add = |used| if fit(used) > 0 { Some(used + granted(used) * weight) } else { None };
+        let used_before = update!(self.used, Relaxed, add)?;
+        Some(granted(used_before))
+    }
+
+    fn free(&self, amount: usize) {
+        self.used.fetch_sub(amount, Relaxed);
+    }
+}
+
+/// How many idle objects a cache may keep.
+pub(crate) enum Room {
+    Unlimited,
+    /// `max_idle`.
+    Own(Quota),
+    /// A quota that other caches draw on too, and what each of this one's objects takes of it.
+    Shared(Arc<Quota>, NonZeroUsize),
+}
+
+impl Room {
+    pub(super) fn is_limited(&self) -> bool {
+        self.quota().is_some()
+    }
+
+    fn quota(&self) -> Option<(&Quota, usize)> {
+        match self {
+            Self::Unlimited => None,
+            Self::Own(quota) => Some((quota, 1)),
+            Self::Shared(quota, weight) => Some((quota, weight.get())),
+        }
+    }
+
+    /// Reserves room for one to `most` objects, and says for how many.
+    pub(super) fn reserve(&self, most: usize) -> Option<usize> {
+        match self.quota() {
+            Some((quota, weight)) => quota.reserve_some(most, weight),
+            None => Some(most),
+        }
+    }
+
+    pub(super) fn free(&self, objects: usize) {
+        if objects > 0
+            && let Some((quota, weight)) = self.quota()
+        {
+            quota.free(objects * weight);
+        }
+    }
+}

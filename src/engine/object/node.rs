@@ -1,0 +1,447 @@
+//! An object in its memory, and each step of its life that runs user code.
+
+use super::cell::{Address, Shape};
+use super::chunks::Chunks;
+use super::hooks::{Destructor, Fused, Hooks, Rejected};
+use super::lifetime::{Birth, Lifetimes};
+use crate::common::stats::Counts;
+use crate::common::unwind::{self, Deferred, Payload};
+use crate::engine::pointer::Pointer;
+use crate::sync::{AtomicU64, Mutex, Relaxed};
+use std::alloc::Layout;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::num::NonZeroU32;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+/// What all of a pool's objects share. `P` is the kind of permit: a `Pool`'s, or a `KeyedPool`'s.
+// In this order, so that the warm paths read only the start.
+#[repr(C)]
+pub(crate) struct Objects<P> {
+    has_checks: bool,
+    checks: Fused,
+    destructor: Box<dyn Destructor<P>>,
+    /// Whether there are any decides the shape of the cells.
+    lifetimes: Option<Box<Lifetimes>>,
+    pub(crate) counts: Counts,
+    chunks: Mutex<Chunks>,
+}
+
+impl<P> Objects<P> {
+    pub(crate) fn new(hooks: Hooks<P>, lifetimes: Option<Lifetimes>) -> Self {
+        let header = match lifetimes {
+            Some(_) => Layout::new::<Dated<P>>(),
+            None => Layout::new::<Header<P>>(),
+        };
+        let shape = Shape::new(hooks.value(), header);
+        let (checks, destructor) = hooks.fuse();
+        Self {
+            has_checks: checks.any_at_take() || lifetimes.is_some(),
+            checks,
+            destructor,
+            lifetimes: lifetimes.map(Box::new),
+            counts: Counts::new(),
+            chunks: Mutex::new(Chunks::new(shape)),
+        }
+    }
+
+    /// Whether an idle object needs `check_out` before it is lent.
+    #[inline(always)]
+    pub(crate) fn has_checks(&self) -> bool {
+        self.has_checks
+    }
+
+    #[inline]
+    pub(crate) fn validates(&self) -> bool {
+        self.checks.validate.is_some()
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.chunks.lock().cell()
+    }
+
+    /// How long it is until any object is too old. `None` without `max_lifetime`.
+    pub(crate) fn lifetime_left(&self) -> Option<Duration> {
+        self.lifetimes.as_ref().map(|lifetimes| lifetimes.time_left())
+    }
+
+    /// The time, if any object is too old by then, idle or not.
+    pub(crate) fn any_too_old(&self, now: impl FnOnce() -> Instant) -> Option<Instant> {
+        let lifetimes = self.lifetimes.as_ref()?;
+        Some(now()).filter(|&now| lifetimes.any_over(now))
+    }
+}
+
+/// Says which of the handle table's slots a node has: the index plus one.
+pub(crate) type Claim = NonZeroU32;
+
+/// One unit of a pool's size. It keeps the pool's `Objects` alive, so a guard can outlive
+/// its pool, and no take that reuses an object touches a reference count.
+///
+/// # Safety
+///
+/// `objects` always gives the same, wherever the permit moves.
+pub(crate) unsafe trait Permit: Sized + Send + Sync {
+    fn objects(&self) -> &Objects<Self>;
+
+    /// # Safety
+    ///
+    /// The node at this address has had that claim, is not in its slot, and is about to end.
+    unsafe fn give_up_slot(&self, _claim: Claim, _node: Address) {}
+
+    /// Totals that its object is in besides the pool's.
+    fn own_counts(&self) -> Option<&Counts> {
+        None
+    }
+
+    /// Adds one to a total.
+    fn count(&self, total: impl Fn(&Counts) -> &AtomicU64) {
+        for counts in all_counts(self) {
+            total(counts).fetch_add(1, Relaxed);
+        }
+    }
+}
+
+fn all_counts(permit: &impl Permit) -> impl Iterator<Item = &Counts> {
+    [&permit.objects().counts].into_iter().chain(permit.own_counts())
+}
+
+/// Owns a value and its permit, in a [cell](super::cell) of its pool's chunks.
+pub(crate) struct Node<P: Permit>(NonNull<Header<P>>, PhantomData<Box<P>>);
+
+// SAFETY: it owns a permit, and a value that `Hooks::new` requires to be `Send`.
+unsafe impl<P: Permit> Send for Node<P> {}
+// SAFETY: `&Node` reaches only the header.
+unsafe impl<P: Permit> Sync for Node<P> {}
+
+/// In a `Pool` it is 16 bytes, so a value of up to 48 shares its cache line.
+#[repr(C)]
+struct Header<P> {
+    permit: P,
+    /// Its place in the handle table, which it keeps between handles.
+    claim: Option<Claim>,
+    /// Prewarmed and never taken, so in no need of a reset.
+    is_unused: bool,
+}
+
+/// The header in a pool with `max_lifetime`.
+#[repr(C)]
+struct Dated<P> {
+    header: Header<P>,
+    birth: Birth,
+}
+
+/// Where an object comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Created,
+    /// Created to be idle from the start.
+    Prewarmed,
+    Attached,
+}
+
+impl<P: Permit> Node<P> {
+    /// Makes a node that lacks its value. Runs no hook.
+    ///
+    /// # Safety
+    ///
+    /// The caller writes a value of the pool's type to the cell, before anything else uses or drops the node.
+    #[inline(never)]
+    pub(crate) unsafe fn allocate(permit: P, origin: Origin) -> Self {
+        let Objects { lifetimes, chunks, .. } = permit.objects();
+        match origin {
+            Origin::Attached => permit.count(|counts| &counts.attached),
+            Origin::Created | Origin::Prewarmed => permit.count(|counts| &counts.created),
+        }
+        let birth = lifetimes.as_ref().map(|lifetimes| lifetimes.begin());
+        let mut chunks = chunks.lock();
+        let (cell, shape) = (chunks.allocate(), chunks.cell());
+        drop(chunks);
+        // SAFETY: the cell is new. It has the shape that `Objects::new` chose, with room for a birth if there is one.
+        unsafe {
+            let address = cell.add(shape.header_offset());
+            let header = Header { permit, claim: None, is_unused: origin == Origin::Prewarmed };
+            match birth {
+                Some(birth) => address.cast().write(Dated { header, birth }),
+                None => address.cast().write(header),
+            }
+            Self(address.cast(), PhantomData)
+        }
+    }
+
+    #[inline(always)]
+    fn header(&self) -> &Header<P> {
+        // SAFETY: the node owns the header, which `allocate` wrote.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline(always)]
+    fn header_mut(&mut self) -> &mut Header<P> {
+        // SAFETY: as in `header`.
+        unsafe { self.0.as_mut() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn permit(&self) -> &P {
+        &self.header().permit
+    }
+
+    #[inline(always)]
+    fn checks(&self) -> &Fused {
+        &self.permit().objects().checks
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self) -> Address {
+        self.0.cast()
+    }
+
+    /// Gives the node up, to whoever calls `from_address`.
+    #[inline(always)]
+    pub(crate) fn into_address(self) -> Address {
+        ManuallyDrop::new(self).address()
+    }
+
+    /// # Safety
+    ///
+    /// The address is from `into_address`, and only one copy of it is turned back.
+    #[inline(always)]
+    pub(crate) unsafe fn from_address(address: Address) -> Self {
+        Self(address.cast(), PhantomData)
+    }
+
+    #[inline(always)]
+    pub(crate) fn claim(&self) -> Option<Claim> {
+        self.header().claim
+    }
+
+    /// # Safety
+    ///
+    /// Its pool's handle table has just given out the claim, for this node.
+    pub(crate) unsafe fn set_claim(&mut self, claim: Claim) {
+        self.header_mut().claim = Some(claim);
+    }
+
+    /// `None` without `max_lifetime`.
+    #[inline]
+    fn birth(&self) -> Option<(&Lifetimes, Birth)> {
+        let lifetimes = self.permit().objects().lifetimes.as_ref()?;
+        // SAFETY: with `lifetimes`, `allocate` wrote it.
+        Some((lifetimes, unsafe { self.0.cast::<Dated<P>>().as_ref() }.birth))
+    }
+
+    pub(crate) fn is_too_old(&self, now: impl FnOnce() -> Instant) -> bool {
+        self.birth().is_some_and(|(lifetimes, birth)| lifetimes.is_over(birth, now()))
+    }
+
+    /// Runs the checks and hooks of a take on an idle object. If it fails them, it is destroyed, and its
+    /// permit is the error.
+    pub(crate) fn check_out(mut self) -> Result<Self, P> {
+        match self.run_take_checks() {
+            None => Ok(self.run_on_take()),
+            Some(rejected) => Err(self.destroy_for_permit(rejected.into_panic())),
+        }
+    }
+
+    /// Like `check_out`, for a warm take, which has no use for the permit.
+    #[inline(never)]
+    pub(crate) fn check_out_or_destroy(self) -> Option<Self> {
+        // The checks do not unwind. `ManuallyDrop` keeps out the code for that.
+        let mut node = ManuallyDrop::new(self);
+        let rejected = node.run_take_checks();
+        let node = ManuallyDrop::into_inner(node);
+        let Some(rejected) = rejected else { return Some(node.run_on_take()) };
+        node.reject(rejected);
+        None
+    }
+
+    #[inline(always)]
+    fn run_take_checks(&mut self) -> Option<Rejected> {
+        if self.permit().objects().lifetimes.is_some() && self.is_too_old_now() {
+            self.permit().count(|counts| &counts.expired);
+            return Some(Rejected::new(None));
+        }
+        if let Some(validate) = &self.checks().validate
+            // SAFETY: this owns the node, and the check is its own pool's.
+            && let Some(rejected) = unsafe { validate.run(self.address()) }
+        {
+            self.permit().count(|counts| &counts.check_failures);
+            return Some(rejected);
+        }
+        if self.header().is_unused {
+            self.header_mut().is_unused = false;
+            return None;
+        }
+        // SAFETY: as above.
+        unsafe { self.checks().lazy_reset.as_ref()?.run(self.address()) }
+    }
+
+    #[inline(never)]
+    fn is_too_old_now(&self) -> bool {
+        self.is_too_old(Instant::now)
+    }
+
+    /// A take has no other way to fail, so a panic here goes on even while the thread is unwinding.
+    #[inline(always)]
+    pub(crate) fn run_on_take(self) -> Self {
+        if self.checks().on_take.is_some() { self.call_on_take() } else { self }
+    }
+
+    #[inline(never)]
+    fn call_on_take(self) -> Self {
+        if let Some(on_take) = &self.checks().on_take
+            // SAFETY: this owns the node, and the hook is its own pool's.
+            && let Some(rejected) = unsafe { on_take.run(self.address()) }
+            && let Some(panic) = rejected.into_panic()
+        {
+            unwind::ignore(|| self.destroy());
+            std::panic::resume_unwind(panic);
+        }
+        self
+    }
+
+    /// Runs the hooks of a return, and never unwinds. If the object fails them, `reject` it.
+    #[inline(always)]
+    pub(crate) fn run_return_hooks(&mut self) -> Option<Rejected> {
+        // SAFETY: this owns the node, and the hooks are its own pool's.
+        unsafe { self.checks().at_return.run(self.address()) }
+    }
+
+    /// Runs the hooks of a return. Destroys the object, and gives `None`, if it fails them.
+    #[inline(always)]
+    pub(crate) fn check_in(mut self) -> Option<Self> {
+        let Some(rejected) = self.run_return_hooks() else { return Some(self) };
+        self.reject(rejected);
+        None
+    }
+
+    /// Destroys an object that a hook has refused, and passes on the hook's panic if there was one.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn reject(self, rejected: Rejected) {
+        let mut panics = Deferred::of(rejected.into_panic());
+        self.destroy_deferring(&mut panics);
+        panics.resume();
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn destroy(self) {
+        Deferred::scope(|panics| self.destroy_deferring(panics));
+    }
+
+    /// Destroys the object and drops its permit. Never panics.
+    pub(crate) fn destroy_deferring(self, panics: &mut Deferred) {
+        let permit = self.destroy_value(panics);
+        panics.run(|| drop(permit));
+    }
+
+    /// Like `destroy_deferring`, for an object whose time is up.
+    pub(crate) fn expire(self, panics: &mut Deferred) {
+        self.permit().count(|counts| &counts.expired);
+        self.destroy_deferring(panics);
+    }
+
+    /// Destroys an object that has failed a check, perhaps by this panic, so that another can be made.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn destroy_for_permit(self, panic: Option<Payload>) -> P {
+        let mut panics = Deferred::of(panic);
+        let permit = self.destroy_value(&mut panics);
+        panics.resume();
+        permit
+    }
+
+    /// Gives the value to `on_destroy`, or drops it where it lies. Never panics.
+    pub(crate) fn destroy_value(self, panics: &mut Deferred) -> P {
+        self.permit().count(|counts| &counts.destroyed);
+        // First, so that no sweep finds the object too old while a slow destructor runs.
+        // SAFETY: the node is about to end.
+        unsafe { self.leave_lists() };
+        let destructor = &self.permit().objects().destructor;
+        // SAFETY: this owns the node, and the destructor is its own pool's. Only `free_cell` follows.
+        panics.run(|| unsafe { destructor.run(self.permit(), self.address()) });
+        // SAFETY: the value has gone.
+        unsafe { self.free_cell() }
+    }
+
+    /// Counts the object as one that its holder has taken out of the pool.
+    pub(crate) fn count_as_detached(&self) {
+        self.permit().count(|counts| &counts.detached);
+    }
+
+    /// Undoes the count of an object that was attached, and must be handed back after all.
+    pub(crate) fn count_as_never_attached(&self) {
+        for counts in all_counts(self.permit()) {
+            counts.attached.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// Ends a node that has no value, and gives its permit.
+    ///
+    /// # Safety
+    ///
+    /// The value has been moved out.
+    #[inline(never)]
+    pub(crate) unsafe fn free(self) -> P {
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.leave_lists();
+            self.free_cell()
+        }
+    }
+
+    /// Gives back the node's slot, and its place among the lifetimes.
+    ///
+    /// # Safety
+    ///
+    /// The node is about to end.
+    unsafe fn leave_lists(&self) {
+        if let Some(claim) = self.claim() {
+            // SAFETY: this owns the node, so no slot does.
+            unsafe { self.permit().give_up_slot(claim, self.address()) };
+        }
+        if let Some((lifetimes, birth)) = self.birth() {
+            lifetimes.end(birth);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The value has been dropped or moved out.
+    unsafe fn free_cell(self) -> P {
+        let node = ManuallyDrop::new(self);
+        // SAFETY: the node is never dropped, so the permit moves out of it.
+        let permit = unsafe { std::ptr::read(node.permit()) };
+        let mut chunks = permit.objects().chunks.lock();
+        let header_offset = chunks.cell().header_offset();
+        // SAFETY: that is the cell which `allocate` got from these chunks, and it is not used again.
+        unsafe { chunks.free(node.address().sub(header_offset)) };
+        drop(chunks);
+        permit
+    }
+}
+
+// SAFETY: a header's address is not null.
+unsafe impl<P: Permit> Pointer for Node<P> {
+    #[inline(always)]
+    fn into_raw(self) -> *mut () {
+        self.into_address().as_ptr().cast()
+    }
+
+    #[inline(always)]
+    unsafe fn from_raw(pointer: *mut ()) -> Self {
+        // SAFETY: `into_raw` has made it from an address.
+        unsafe { Self::from_address(Address::new_unchecked(pointer.cast())) }
+    }
+}
+
+/// A node is normally returned or destroyed by name. It is simply dropped during a panic, when a take is cancelled,
+/// and when the pool closes.
+impl<P: Permit> Drop for Node<P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        Self(self.0, PhantomData).destroy();
+    }
+}
