@@ -175,12 +175,6 @@ fn no_run_overlaps_a_fork() {
 /// So long that only a dismissal ends the thread.
 const LINGER: Duration = Duration::from_secs(3600);
 
-/// What a pool's drop does.
-fn leave(task: &Arc<Task>) {
-    task.stop();
-    task.scheduler().dismiss_and_join();
-}
-
 #[test]
 fn a_join_against_a_new_booking() {
     model(2, |_| {
@@ -193,13 +187,13 @@ fn a_join_against_a_new_booking() {
             Some(LINGER)
         });
         old.book(LINGER);
-        let dropper = thread::spawn(move || leave(&old));
+        let dropper = thread::spawn(move || old.stop_and_join());
         new.book(NOW);
         dropper.join().unwrap();
         while !*has_run.lock().unwrap() {
             thread::yield_now();
         }
-        leave(&new);
+        new.stop_and_join();
         assert_eq!(ALIVE.get(), 0);
     });
 }
@@ -213,8 +207,8 @@ fn one_of_two_racing_drops_joins_the_thread() {
             task.book(wait);
             task
         });
-        let dropper = thread::spawn(move || leave(&later));
-        leave(&due);
+        let dropper = thread::spawn(move || later.stop_and_join());
+        due.stop_and_join();
         dropper.join().unwrap();
         assert_eq!(ALIVE.get(), 0);
     });

@@ -12,8 +12,8 @@ use std::mem;
 /// A short line keeps this much room, so that values which come and go allocate nothing.
 const KEPT: usize = 16;
 
-/// To move more entries than this costs more than to insert into a tree.
-const MOST_MOVED: usize = 512;
+/// To move more entries than this costs more than to insert into a tree whose nodes are not in the cache.
+const MOST_MOVED: usize = 1024;
 
 pub(crate) struct Line<O, V> {
     /// Sorted by turn. A value that leaves from the middle leaves a gap, but neither end is one.
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_line_agrees_with_a_map_and_its_memory_follows_its_length() {
-        for (reach, becomes_a_tree) in [(100, false), (2000, true)] {
+        for (reach, becomes_a_tree) in [(100, false), (4000, true)] {
             let (mut line, mut model) = (Line::default(), BTreeMap::new());
             let (mut rng, mut was_a_tree) = (fastrand::Rng::with_seed(1), false);
             for round in 0..50_000 {

@@ -151,8 +151,7 @@ impl<T, E> Pool<T, E> {
         mut f: impl FnMut(RefMut<'a, T>),
     ) -> Vec<Handle<T>> {
         let mut missed = Vec::new();
-        // Unlike a `for`, this compiles to a loop over pages with a tight one inside.
-        self.core().borrow_each(slots).for_each(|(id, borrow)| match borrow {
+        self.core().borrow_each(slots, |id, borrow| match borrow {
             Some(borrow) => f(RefMut { borrow, handle: Handle::new(id) }),
             None => missed.push(Handle::new(id)),
         });

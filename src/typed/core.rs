@@ -85,14 +85,15 @@ impl<T> TypedCore<T> {
     }
 
     /// See [`Borrow::each`].
-    #[inline]
-    pub(crate) fn borrow_each(
-        &self,
+    #[inline(always)]
+    pub(crate) fn borrow_each<'a>(
+        &'a self,
         slots: Range<usize>,
-    ) -> impl Iterator<Item = (Id, Option<Typed<T, Borrow<'_, Exclusive>>>)> {
+        mut f: impl FnMut(Id, Option<Typed<T, Borrow<'a, Exclusive>>>),
+    ) {
         // SAFETY: as in `borrow_exclusive`.
         let give_type = |borrow| unsafe { Typed::new(borrow) };
-        Borrow::each(&self.core, slots).map(move |(id, borrow)| (id, borrow.map(give_type)))
+        Borrow::each(&self.core, slots, |id, borrow| f(id, borrow.map(give_type)));
     }
 }
 

@@ -112,17 +112,16 @@ impl<'a, A: Access> Borrow<'a, A> {
 }
 
 impl<'a> Borrow<'a, Exclusive> {
-    /// Borrows each object in the range that is live at its turn. `None` for one that is borrowed, or has
-    /// just been released.
-    #[inline]
-    pub(crate) fn each(
-        core: &'a Core,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = (Id, Option<Self>)> {
-        // SAFETY: the slot is this pool's.
-        let borrow = |slot, id: Id| unsafe { Self::begin(core, slot, id.generation()) }.ok();
-        let pass = core.table().map(|table| table.pass(range)).into_iter().flatten();
-        pass.map(move |(id, slot)| (id, borrow(slot, id)))
+    /// Gives `f` a borrow of each object in the range that is live at its turn. It gets `None` for one that is
+    /// borrowed, or has just been released.
+    #[inline(always)]
+    pub(crate) fn each(core: &'a Core, range: Range<usize>, mut f: impl FnMut(Id, Option<Self>)) {
+        let Some(table) = core.table() else { return };
+        for (id, slot) in table.pass(range) {
+            // SAFETY: the slot is this pool's.
+            let borrow = unsafe { Self::begin(core, slot, id.generation()) };
+            f(id, borrow.ok());
+        }
     }
 
     /// Makes the handle stale, and keeps the object in use. Says whether the handle was still live.

@@ -222,6 +222,10 @@ impl<A: Copy, G> Queue<A, G> {
 
     /// Ends every wait, and gives what had yet to be collected.
     pub(crate) fn dismiss_all(&mut self, woken: &mut Woken) -> Vec<G> {
+        // Every pool that drops comes here, and nearly always has none.
+        if self.is_empty() && self.served.len() == 0 {
+            return Vec::new();
+        }
         for waiter in self.waiting.take_all() {
             woken.add(waiter.wake);
         }
