@@ -38,8 +38,8 @@
 #![doc = include_str!("../docs/design.svg")]
 //!
 //! Each thread has a small stack of idle objects, called a *magazine*. Nearly every take and return is *warm*: it uses
-//! only that, so threads do not slow each other down. A magazine that is full or empty trades a batch with the *depot*, which all
-//! threads share.
+//! only that, so threads do not slow each other down. A magazine that is full or empty trades a batch with the *depot*,
+//! which all threads share.
 //!
 //! The magazines belong to the pool, and any thread can *steal* from them. So no object is ever stranded on a thread that
 //! has gone quiet: caps are exact, and trims and expiry reach every object.

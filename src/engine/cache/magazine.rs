@@ -412,7 +412,8 @@ impl<N> Deref for Owner<'_, N> {
 /// owner has yet to read `state` and `limit`. So the owner sets `pushing` first. Whoever gets the object
 /// sees that flag too, and so does the cache's drop, which calls `wait_for_owner`.
 ///
-/// In shared mode it fences whatever `fences` says, because an object that a revocation missed might never be looked for again.
+/// In shared mode it fences whatever `fences` says, because an object that a revocation missed might never
+/// be looked for again.
 ///
 /// # Safety
 ///

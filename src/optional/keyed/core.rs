@@ -1,7 +1,7 @@
 //! The store, the caps and the queue of waiters, joined up.
 //!
-//! A take that finds its key idle, and a return that no take waits for, need only a front or a shard. All else goes through one
-//! lock, which is taken before the store's. Sizes change only under it.
+//! A take that finds its key idle, and a return that no take waits for, need only a front or a shard. All else
+//! goes through one lock, which is taken before the store's. Sizes change only under it.
 //!
 //! # Waiting
 //!

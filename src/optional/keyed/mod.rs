@@ -3,7 +3,8 @@
 //! Idle objects wait in locked shards, where caps, order and waiting are plain code. A pool with no caps also
 //! puts a small table, a *front*, before them for each thread.
 //!
-//! Only `typed`, the guards, the builder and the pool itself know the types of keys and values. The constructors are beside the builder.
+//! Only `typed`, the guards, the builder and the pool itself know the types of keys and values. The constructors are
+//! beside the builder.
 
 // From the bottom. Each imports only from those listed before it.
 
