@@ -43,6 +43,7 @@ impl<V> Latch<V> {
         if let Some(held) = self.try_lock() {
             return Some(held);
         }
+        #[allow(clippy::reversed_empty_ranges, reason = "a model does not spin")]
         for _ in 0..SPINS {
             hint::spin_loop();
             if !self.held.load(Relaxed)
