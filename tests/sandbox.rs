@@ -10,7 +10,7 @@ use libc::{ENOSYS, EPERM, SECCOMP_RET_ERRNO, SECCOMP_RET_KILL_PROCESS};
 use magpool::TakeError;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
 /// The last is a sandbox that makes no call, and says that it has.
@@ -222,6 +222,7 @@ mod managed {
     use futures::executor::block_on;
     use magpool::{ManagedPool, Manager};
     use std::future;
+    use std::time::Instant;
 
     /// Every check hangs, and so does every connect if this is true.
     struct Hung(bool);

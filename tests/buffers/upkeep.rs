@@ -2,7 +2,7 @@
 
 use crate::common::{SECOND, WARM, on_dead_thread, with_parked_thread};
 use crate::{KIB, burst, bytes};
-use magpool::{BufferPool, Registry};
+use magpool::BufferPool;
 use std::time::{Duration, Instant};
 
 #[test]
@@ -70,9 +70,10 @@ fn a_surplus_of_many_sizes_expires_under_a_small_load() {
     }
 }
 
+#[cfg(feature = "registry")]
 #[test]
 fn a_registry_sweeps_and_trims_it() {
-    let (registry, start) = (Registry::new(), Instant::now());
+    let (registry, start) = (magpool::Registry::new(), Instant::now());
     let pool = BufferPool::<u8>::builder().manual_sweep().idle_timeout(SECOND).build();
     registry.insert("bodies", pool).unwrap();
     let pool = registry.get::<BufferPool>("bodies").unwrap();

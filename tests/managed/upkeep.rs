@@ -3,7 +3,7 @@
 use crate::common::{SECOND, booms, on_dead_thread, pending};
 use crate::script::Answer::{Fail, Panic, Pass};
 use crate::script::{Refused, Script};
-use magpool::{ManagedPoolBuilder, Registry, ResizeError, TakeError};
+use magpool::{ManagedPoolBuilder, ResizeError, TakeError};
 use std::time::{Duration, Instant};
 
 #[test]
@@ -162,9 +162,10 @@ fn retain_tests_only_idle_objects() {
     assert_eq!((pool.stats().in_use, script.finish(pool.take(), &[Pass]).unwrap().id), (1, 2));
 }
 
+#[cfg(feature = "registry")]
 #[test]
 fn a_registry_trims_it_and_reports_it() {
-    let (script, pools) = (Script::default(), Registry::new());
+    let (script, pools) = (Script::default(), magpool::Registry::new());
     let pool = pools.insert("database", script.pool(4)).unwrap();
     drop(script.hold(&pool, 4));
     assert_eq!((pools.trim(1), pools.stats().len(), pool.stats().idle), (3, 1, 1));
