@@ -168,7 +168,6 @@ pub struct PoolBuilder<T, E = Infallible> {
     create: Factory<T, E>,
     hooks: HooksBuilder<T, Permit>,
     limits: Limits,
-    prewarm: usize,
 }
 
 impl<T: Send + 'static, E> PoolBuilder<T, E> {
@@ -177,13 +176,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
         create: Factory<T, E>,
         reset: impl Fn(&mut T) + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            source,
-            create,
-            hooks: HooksBuilder::new(reset),
-            limits: Limits::default(),
-            prewarm: 0,
-        }
+        Self { source, create, hooks: HooksBuilder::new(reset), limits: Limits::default() }
     }
 
     /// Caps how many objects exist, counting those that are idle, in use, being made and being
@@ -236,7 +229,7 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// Makes this many objects when the pool is built, so that the first takes are quick. Their
     /// first take validates them, and does not reset them.
     pub fn prewarm(mut self, objects: usize) -> Self {
-        self.prewarm = objects;
+        self.limits.prewarm = objects;
         self
     }
 
@@ -431,8 +424,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// If `max_size` or `sweep_limit` is zero, if `prewarm` or `keep_at_least` is above either cap,
     /// or if the factory fails while prewarming.
     pub fn try_build(self) -> Result<Pool<T, E>, BuildError<E>> {
-        let Self { source, create, hooks, limits, prewarm } = self;
-        check(&limits, prewarm).map_err(BuildError::widen)?;
+        let Self { source, create, hooks, limits } = self;
+        check(&limits).map_err(BuildError::widen)?;
         let core = TypedCore::new(hooks, limits, source != Source::Infallible);
         if limits.is_timed() {
             sweep::start(&core);
@@ -442,13 +435,13 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
             Source::Manual => Wants::ObjectWhileAnyExist,
         };
         let pool = Pool { core, create, wants };
-        pool.make_idle(prewarm).map_err(BuildError::Create)?;
+        pool.make_idle(limits.prewarm).map_err(BuildError::Create)?;
         Ok(pool)
     }
 }
 
-fn check(limits: &Limits, prewarm: usize) -> Result<(), BuildError> {
-    for setting in [("prewarm", prewarm), ("keep_at_least", limits.keep_at_least)] {
+fn check(limits: &Limits) -> Result<(), BuildError> {
+    for setting in [("prewarm", limits.prewarm), ("keep_at_least", limits.keep_at_least)] {
         BuildError::check_fits(setting, ("max_size", limits.max_size))?;
         BuildError::check_fits(setting, ("max_idle", limits.max_idle))?;
     }
@@ -487,7 +480,7 @@ impl<T, E> fmt::Debug for PoolBuilder<T, E> {
             .field("max_idle", &self.limits.max_idle)
             .field("overtaking", &self.limits.overtaking)
             .field("max_lifetime", &self.limits.max_lifetime)
-            .field("prewarm", &self.prewarm)
+            .field("prewarm", &self.limits.prewarm)
             .field("expiry", &self.limits.expiry)
             .field("keep_at_least", &self.limits.keep_at_least)
             .finish_non_exhaustive()

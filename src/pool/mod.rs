@@ -12,9 +12,8 @@ pub use guard::{OwnedPooled, Pooled};
 
 use crate::common::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::common::stats::Stats;
-use crate::engine::cache::Destination;
 use crate::engine::core::request::Request;
-use crate::engine::core::{Grant, Node, Permit, Wants, sweep};
+use crate::engine::core::{Destination, Grant, Node, Permit, Wants, sweep};
 use crate::engine::object::{Origin, Permit as _};
 use crate::typed::TypedCore;
 use crate::upkeep::Clock;

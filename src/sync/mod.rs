@@ -55,20 +55,38 @@ pub(crate) use update;
 #[inline]
 pub(crate) fn unlikely() {}
 
-/// Waits for another thread to finish a few instructions. It spins, then yields, and then sleeps: a
+/// Passes the time while another thread finishes a few instructions. It spins, then yields, and then sleeps: a
 /// real-time thread's yield gives nothing to a thread of lower priority, which may be the awaited one.
-pub(crate) fn wait_until(mut is_done: impl FnMut() -> bool) {
+pub(crate) struct Pause(Backoff);
+
+impl Pause {
     /// About the shortest sleep that systems give.
     const NAP: Duration = Duration::from_micros(50);
-    let backoff = Backoff::new();
-    while !is_done() {
+
+    pub(crate) fn new() -> Self {
+        Self(Backoff::new())
+    }
+
+    /// Whether a few microseconds have gone, which is enough for most threads that are running. A model has no time.
+    pub(crate) fn has_lasted(&self) -> bool {
+        MODEL || self.0.is_completed()
+    }
+
+    pub(crate) fn wait(&self) {
         if MODEL {
             thread::yield_now();
-        } else if backoff.is_completed() {
-            std::thread::sleep(NAP);
+        } else if self.0.is_completed() {
+            std::thread::sleep(Self::NAP);
         } else {
-            backoff.snooze();
+            self.0.snooze();
         }
+    }
+}
+
+pub(crate) fn wait_until(mut is_done: impl FnMut() -> bool) {
+    let pause = Pause::new();
+    while !is_done() {
+        pause.wait();
     }
 }
 

@@ -1,18 +1,21 @@
 //! The idle objects that are in no magazine, in crossbeam's queues. Nothing here waits for a lock.
 //!
-//! Magazines trade whole batches with the depot, through an `ArrayQueue`. That has a fixed size, so
-//! what it cannot hold waits in a `SegQueue`, whose memory comes and goes with its contents. Objects
-//! that come one at a time, such as prewarmed ones, wait in a queue of *singles*.
+//! Magazines trade whole batches with the depot, through an `ArrayQueue`. Objects that come one at a time, such as
+//! prewarmed ones, wait in a queue of *singles*. Each queue is a [`Shelf`], and so has no bound.
+//!
+//! A prewarmed pool's depot has a *reserve*: boxes for batches of all those objects, and room for them all as singles.
+//! Batches can be part full, so the boxes can still run out. A spill then leaves singles, and allocates nothing.
 //!
 //! For expiry there are two generations of all that. Objects arrive in the *fresh* one. At the end of
 //! a period the two change places, so what is in the *stale* one has not been used since.
 
-use super::magazine::Batch;
+use super::magazine::{BATCH, Batch};
+use super::shelf::Shelf;
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
-use crate::sync::{ArrayQueue, AtomicUsize, Mutex, OnceBox, Relaxed, SegQueue, capacity};
+use crate::sync::{ArrayQueue, AtomicUsize, OnceBox, Relaxed, capacity};
 
-/// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 1 KiB of queue.
+/// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 2 KiB of queues.
 const QUEUE_BATCHES: usize = capacity(64, 1);
 
 /// Whether an idle object has been used in this expiry period. All in magazines are `Fresh`.
@@ -27,22 +30,28 @@ pub(super) struct Depot<N> {
     generations: [OnceBox<Generation<N>>; 2],
     /// Its lowest bit says which is the fresh one.
     periods: AtomicUsize,
+    /// How many objects the reserve is for.
+    reserve: usize,
 }
 
 pub(super) struct Generation<N> {
-    batches: ArrayQueue<Box<Batch<N>>>,
-    overflow: SegQueue<Box<Batch<N>>>,
-    singles: SegQueue<N>,
+    batches: Shelf<Box<Batch<N>>>,
+    singles: Shelf<N>,
     /// The objects in batches. Each is counted before it is pushed, and until after it is popped.
     batched: AtomicUsize,
-    /// Emptied batches, to be used again. Whoever finds the lock taken goes to the allocator instead.
-    #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
-    spares: Mutex<Vec<Box<Batch<N>>>>,
+    /// Emptied batches, to be used again.
+    spares: ArrayQueue<Box<Batch<N>>>,
 }
 
 impl<N: Pointer> Depot<N> {
-    pub(super) fn new() -> Self {
-        Self { generations: [OnceBox::new(), OnceBox::new()], periods: AtomicUsize::new(0) }
+    /// It allocates the reserve with its first object.
+    pub(super) fn new(reserve: usize) -> Self {
+        let generations = [OnceBox::new(), OnceBox::new()];
+        Self { generations, periods: AtomicUsize::new(0), reserve }
+    }
+
+    pub(super) fn reserve(&self) -> usize {
+        self.reserve
     }
 
     fn place(&self, age: Age) -> &OnceBox<Generation<N>> {
@@ -54,13 +63,7 @@ impl<N: Pointer> Depot<N> {
     }
 
     pub(super) fn fresh(&self) -> &Generation<N> {
-        self.place(Age::Fresh).get_or_init(|| Generation {
-            batches: ArrayQueue::new(QUEUE_BATCHES),
-            overflow: SegQueue::new(),
-            singles: SegQueue::new(),
-            batched: AtomicUsize::new(0),
-            spares: Mutex::new(Vec::new()),
-        })
+        self.place(Age::Fresh).get_or_init(|| Generation::new(self.reserve))
     }
 
     /// Makes the fresh objects stale, and the stale ones fresh.
@@ -86,16 +89,31 @@ impl<N: Pointer> Depot<N> {
         }
     }
 
+    /// Frees the spare batches, but for the reserve's.
     pub(super) fn free_spares(&self) {
         for generation in self.generations.iter().filter_map(OnceBox::get) {
-            if let Some(mut spares) = generation.spares.try_lock() {
-                *spares = Vec::new();
+            for _ in self.reserve / BATCH..generation.spares.len() {
+                drop(generation.spares.pop());
             }
         }
     }
 }
 
 impl<N: Pointer> Generation<N> {
+    fn new(reserve: usize) -> Self {
+        let boxes = reserve / BATCH;
+        let generation = Self {
+            batches: Shelf::with_room_for(boxes.max(QUEUE_BATCHES)),
+            singles: Shelf::with_room_for(reserve),
+            batched: AtomicUsize::new(0),
+            spares: ArrayQueue::new(boxes.max(QUEUE_BATCHES)),
+        };
+        for _ in 0..boxes {
+            generation.recycle(Box::new(Batch::new()));
+        }
+        generation
+    }
+
     pub(super) fn len(&self) -> usize {
         self.batched.load(Relaxed) + self.singles()
     }
@@ -117,29 +135,50 @@ impl<N: Pointer> Generation<N> {
         self.singles.pop()
     }
 
-    /// Adds the batch that `fill` makes of an empty one.
-    pub(super) fn push_batch(&self, fill: impl FnOnce(&mut Batch<N>)) {
-        let spare = self.spares.try_lock().and_then(|mut spares| spares.pop());
-        let mut batch = spare.unwrap_or_else(|| Box::new(Batch::new()));
+    /// Adds the objects that `fill` puts into an empty batch, and says how many.
+    pub(super) fn push_batch(&self, may_allocate: bool, fill: impl FnOnce(&mut Batch<N>)) -> usize {
+        let mut batch = match self.spares.pop() {
+            Some(spare) => spare,
+            None if may_allocate => Box::new(Batch::new()),
+            None => {
+                let mut batch = Batch::new();
+                fill(&mut batch);
+                return self.push_as_singles(&mut batch);
+            }
+        };
         fill(&mut batch);
         let len = batch.len();
-        if len > 0 {
+        if len == 0 {
+            self.recycle(batch);
+        } else {
             self.batched.fetch_add(len, Relaxed);
-            if let Err(batch) = self.batches.push(batch) {
-                self.overflow.push(batch);
-            }
+            self.batches.push(batch);
         }
+        len
+    }
+
+    /// Empties the batch, and says how many objects it had.
+    fn push_as_singles(&self, batch: &mut Batch<N>) -> usize {
+        let len = batch.len();
+        while let Some(single) = batch.pop() {
+            step();
+            self.push(single);
+        }
+        len
     }
 
     /// Removes a batch, if there is one, for `empty` to empty. A batch has at least one object.
     pub(super) fn pop_batch<R>(&self, empty: impl FnOnce(&mut Batch<N>) -> R) -> Option<R> {
-        let mut batch = self.batches.pop().or_else(|| self.overflow.pop())?;
+        let mut batch = self.batches.pop()?;
         self.batched.fetch_sub(batch.len(), Relaxed);
         let result = empty(&mut batch);
-        if let Some(mut spares) = self.spares.try_lock() {
-            spares.push(batch);
-        }
+        self.recycle(batch);
         Some(result)
+    }
+
+    /// Keeps an empty batch for later, or frees it if there are enough.
+    fn recycle(&self, batch: Box<Batch<N>>) {
+        drop(self.spares.push(batch));
     }
 
     /// Turns one batch into singles. False if there is none.
@@ -148,12 +187,6 @@ impl<N: Pointer> Generation<N> {
         if !self.has_batch() {
             return false;
         }
-        let empty = |batch: &mut Batch<N>| {
-            while let Some(single) = batch.pop() {
-                step();
-                self.push(single);
-            }
-        };
-        self.pop_batch(empty).is_some()
+        self.pop_batch(|batch| self.push_as_singles(batch)).is_some()
     }
 }

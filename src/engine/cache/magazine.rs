@@ -28,7 +28,8 @@
 //!
 //! A visitor can also *revoke* a magazine's `limit`, after which it accepts nothing. That is the same
 //! handshake with ordinary fences. The visitor zeroes `limit` and then steals; the owner pushes and
-//! then reads `limit`. Either the visitor gets the object, or the owner takes it back.
+//! then reads `limit`. Either the visitor gets the object, or the owner takes it back. Only the owner raises
+//! the limit, and it needs no lock for that.
 //!
 //! A type says who is calling, and has what that caller may do: [`Owner`], [`LockedOwner`] for the owner with the
 //! lock, and [`Visited`] for any magazine in the hands of whoever has the lock.
@@ -37,16 +38,21 @@
 
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
-use crate::engine::threads::{Entry, Local, Member, Roster, Thread};
+use crate::engine::threads::{Entry, Local, Member, OwnLines, Roster, Thread, Value};
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Barrier, HeavyFence, MODEL};
 use crate::sync::{Relaxed, Release, SeqCst, capacity, check_exclusive, fence, load_own};
 use crate::sync::{unlikely, update, wait_until};
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::{array, iter, ptr};
+use std::ptr::{self, NonNull};
+use std::{array, iter, mem};
 
 /// Enough for most of what a thread holds at once, in 1.5 KiB.
 pub(super) const SLOTS: usize = capacity(192, 2);
+
+/// What a magazine starts with, in two cache lines. Most threads hold one or two objects of a pool, and a program can
+/// have thousands of pools.
+const FEW_SLOTS: usize = capacity(8, 1);
 
 /// Half a magazine. After a batch has come or gone, it takes as many takes or returns to need the
 /// depot again, so a load that hovers at the edge does not go back and forth.
@@ -76,12 +82,16 @@ const CHECKED: usize = 4;
 /// A model marks the pointers that plain loads leave behind, to check that no steal meets one.
 const GARBAGE: *mut () = ptr::dangling_mut();
 
+type Slot = AtomicPtr<()>;
+
+/// `S` is an array only while it is being made. The slots lie within it, since a pointer to them would slow a warm
+/// take and return by a tenth. So to grow, it is replaced by a larger one.
 // In this order, so that a thread with few objects touches one cache line.
 #[repr(C)]
-pub(crate) struct Magazine<N> {
-    /// Written by the owner. Never above `SLOTS`.
+pub(crate) struct Magazine<N, S: ?Sized = [Slot]> {
+    /// Written by the owner. Never above the number of slots.
     len: AtomicUsize,
-    /// How many slots the owner may fill. Written under the lock, and never above `SLOTS`.
+    /// How many slots the owner may fill, and never more than there are. The owner raises it, and a visitor revokes it.
     limit: AtomicUsize,
     /// The mode, and perhaps `CHECKED`.
     state: AtomicUsize,
@@ -91,37 +101,69 @@ pub(crate) struct Magazine<N> {
     visited: AtomicBool,
     /// The last visit emptied every slot. Used under the lock.
     emptied: AtomicBool,
+    /// A visitor may have emptied a slot below `len`. Written under the lock.
+    may_have_gaps: AtomicBool,
     /// The owner has an exit job for the case that this is out of reach. Used under the lock.
     has_exit_job: AtomicBool,
     /// See `push_last`.
     pushing: AtomicBool,
     /// Whether `push` fences in shared mode. If not, a revocation can miss its object.
     fences: bool,
+    /// The length of `slots`.
+    capacity: u8,
     barrier: Barrier,
-    /// Below `len`, each is null or owns a pointer from `Pointer::into_raw`.
-    slots: [AtomicPtr<()>; SLOTS],
     /// Gives the bounds of a mutex: objects pass between threads, and are never shared.
     bounds: PhantomData<std::sync::Mutex<N>>,
+    /// Below `len`, each is null or owns a pointer from `Pointer::into_raw`.
+    slots: S,
+}
+
+impl<N> Value for Magazine<N> {
+    #[inline(always)]
+    unsafe fn at<'a>(address: NonNull<()>) -> &'a Self {
+        let offset = mem::offset_of!(Magazine<N, [Slot; 0]>, capacity);
+        // SAFETY: there is a magazine, and `repr(C)` puts that field at one offset however many slots follow. It never
+        // changes, and is their number.
+        unsafe {
+            let capacity = address.byte_add(offset).cast::<u8>().read();
+            &*(ptr::slice_from_raw_parts(address.as_ptr(), capacity.into()) as *const Self)
+        }
+    }
 }
 
 /// What anyone may do.
 impl<N> Magazine<N> {
-    /// It is shared, and has a limit of zero.
-    pub(super) fn new(fences: bool, has_checks: bool) -> Self {
-        Self {
+    /// It has at least so many slots, or else all that one can have. It is shared, and has a limit of zero.
+    pub(super) fn new(slots: usize, fences: bool, has_checks: bool) -> Box<OwnLines<Self>> {
+        if slots <= FEW_SLOTS {
+            Self::with_slots::<FEW_SLOTS>(fences, has_checks)
+        } else {
+            Self::with_slots::<SLOTS>(fences, has_checks)
+        }
+    }
+
+    fn with_slots<const COUNT: usize>(fences: bool, has_checks: bool) -> Box<OwnLines<Self>> {
+        const { assert!(COUNT <= u8::MAX as usize) };
+        Box::new(OwnLines(Magazine::<N, [Slot; COUNT]> {
             len: AtomicUsize::new(0),
             limit: AtomicUsize::new(0),
             state: AtomicUsize::new(SHARED | if has_checks { CHECKED } else { 0 }),
             countdown: AtomicUsize::new(QUIET_RETURNS),
             visited: AtomicBool::new(false),
             emptied: AtomicBool::new(false),
+            may_have_gaps: AtomicBool::new(false),
             has_exit_job: AtomicBool::new(false),
             pushing: AtomicBool::new(false),
             fences,
+            capacity: COUNT as u8,
             barrier: Barrier::new(),
-            slots: array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
             bounds: PhantomData,
-        }
+            slots: array::from_fn(|_| Slot::new(ptr::null_mut())),
+        }))
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.slots.len()
     }
 
     #[inline(always)]
@@ -146,6 +188,10 @@ impl<N> Magazine<N> {
         self.slots[..self.len.load(Relaxed)].iter().rev().map(|slot| !slot.load(Relaxed).is_null())
     }
 
+    pub(super) fn may_have_gaps(&self) -> bool {
+        self.may_have_gaps.load(Relaxed)
+    }
+
     pub(super) fn is_private(&self) -> bool {
         Barrier::POSSIBLE && self.mode() == PRIVATE
     }
@@ -162,14 +208,14 @@ impl<N> Magazine<N> {
     }
 }
 
-impl<N> Drop for Magazine<N> {
+impl<N, S: ?Sized> Drop for Magazine<N, S> {
     fn drop(&mut self) {
         check_exclusive(&mut self.limit);
         check_exclusive(&mut self.state);
     }
 }
 
-/// The calling thread's own magazine. All that it does is wait-free.
+/// The calling thread's own magazine. Nothing that it does waits for another thread.
 pub(super) struct Owner<'a, N>(Local<'a, Magazine<N>>);
 
 impl<'a, N: Pointer> Owner<'a, N> {
@@ -189,7 +235,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
     ///
     /// # Safety
     ///
-    /// `len` is at most `SLOTS`, and each slot below it is null or owns an object.
+    /// There are that many slots, and each of them is null or owns an object.
     #[inline(always)]
     unsafe fn set_len(self, len: usize) -> usize {
         // Release: pairs with the Acquire in `Visit::steal`; publishes the slots below `len`, so
@@ -205,7 +251,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
     #[inline(always)]
     pub(super) fn pop(self) -> Option<(N, bool)> {
         if let Some(top) = self.height().checked_sub(1) {
-            // SAFETY: `top` is below `len`, which is never above `SLOTS`.
+            // SAFETY: `top` is below `len`, so the slot exists.
             let slot = unsafe { self.slots.get_unchecked(top) };
             // SAFETY: it only lowers `len`.
             let state = unsafe { self.set_len(top) };
@@ -248,7 +294,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
         }
     }
 
-    /// Pushes the object. Gives it back if the return needs the slow path: at the limit, and in the cases
+    /// The warm push. Gives the object back if the return needs the slow path: at the limit, and in the cases
     /// that `check_shared_push` lists.
     #[inline(always)]
     pub(super) fn push(self, object: N) -> Result<(), N> {
@@ -257,30 +303,56 @@ impl<'a, N: Pointer> Owner<'a, N> {
 
     #[inline(always)]
     fn push_fencing_if(self, fences: impl FnOnce() -> bool, object: N) -> Result<(), N> {
+        let mode = self.push_unconfirmed(object)?;
+        // SAFETY: this has just pushed.
+        unsafe {
+            match mode {
+                PRIVATE => Ok(()),
+                // Beside a private mode, the check would make a return too large to inline.
+                _ if Barrier::POSSIBLE => self.check_shared_push_out_of_line(mode, fences()),
+                _ => self.check_shared_push(mode, fences()),
+            }
+        }
+    }
+
+    /// The slow path's push. It always fences in shared mode, and leaves the countdown to its caller.
+    pub(super) fn push_slowly(self, object: N) -> Result<(), N> {
+        let mode = self.push_unconfirmed(object)?;
+        if mode == PRIVATE || self.may_keep_top(mode) {
+            return Ok(());
+        }
+        // SAFETY: this has just pushed.
+        unsafe { self.take_back() }
+    }
+
+    /// Gives the mode. Unless that is private, a visitor may have revoked the limit, and missed this object.
+    #[inline(always)]
+    fn push_unconfirmed(self, object: N) -> Result<usize, N> {
         let len = self.height();
         if len >= self.limit() {
             unlikely();
             return Err(object);
         }
-        // SAFETY: `len` is below `limit`, which is never above `SLOTS`. The new top slot owns the object.
+        // SAFETY: `len` is below `limit`, so the slot exists, and it then owns the object.
         let state = unsafe {
             fill(self.slots.get_unchecked(len), object.into_raw());
             self.set_len(len + 1)
         };
-        // SAFETY: this has just pushed.
-        unsafe {
-            match state & !CHECKED {
-                PRIVATE => Ok(()),
-                // Beside a private mode, the check would make a return too large to inline.
-                mode if Barrier::POSSIBLE => self.check_shared_push_out_of_line(mode, fences()),
-                mode => self.check_shared_push(mode, fences()),
-            }
-        }
+        Ok(state & !CHECKED)
+    }
+
+    /// Follows a push in shared mode. False if the limit has been revoked, or the magazine is out of reach.
+    #[inline(always)]
+    fn may_keep_top(self, mode: usize) -> bool {
+        // SeqCst: pairs with the fence in `Visit::revoke`.
+        fence(SeqCst);
+        let is_out_of_reach = Barrier::POSSIBLE && mode == OUT_OF_REACH;
+        self.height() <= self.limit() && !is_out_of_reach
     }
 
     /// # Safety
     ///
-    /// As for `check_shared_push`.
+    /// As for `take_back`.
     #[cold]
     #[inline(never)]
     unsafe fn check_shared_push_out_of_line(self, mode: usize, fences: bool) -> Result<(), N> {
@@ -288,31 +360,37 @@ impl<'a, N: Pointer> Owner<'a, N> {
         unsafe { self.check_shared_push(mode, fences) }
     }
 
-    /// Takes the pushed object back, unless a visitor has it already, in three cases: the limit has been
-    /// revoked, the magazine is out of reach, or it is time to turn private. Each needs the cache, and
-    /// a return that holds its object can be sure that the cache is still there.
+    /// Takes the pushed object back if the magazine may not keep it, or if it is time to turn private. Each needs
+    /// the cache, and a return that holds its object can be sure that the cache is still there.
     ///
     /// # Safety
     ///
-    /// It follows a push, so `len` is not zero.
+    /// As for `take_back`.
     #[inline(always)]
     unsafe fn check_shared_push(self, mode: usize, fences: bool) -> Result<(), N> {
         if !fences {
             return Ok(());
         }
-        // SeqCst: pairs with the fence in `Visit::revoke`.
-        fence(SeqCst);
-        let is_out_of_reach = Barrier::POSSIBLE && mode == OUT_OF_REACH;
-        let may_stay = self.height() <= self.limit() && !is_out_of_reach;
-        if may_stay {
+        if self.may_keep_top(mode) {
             let is_time_to_turn_private = self.count_arrivals(1);
             if !is_time_to_turn_private {
                 return Ok(());
             }
         }
         unlikely();
+        // SAFETY: as the caller promises.
+        unsafe { self.take_back() }
+    }
+
+    /// Undoes a push, unless a visitor has the object already.
+    ///
+    /// # Safety
+    ///
+    /// It follows a push, so `len` is not zero.
+    #[inline(always)]
+    unsafe fn take_back(self) -> Result<(), N> {
         let top = self.height() - 1;
-        // SAFETY: `top` is below `len`, which is never above `SLOTS`.
+        // SAFETY: `top` is below `len`, so the slot exists.
         let pointer = unsafe {
             self.set_len(top);
             self.slots.get_unchecked(top).swap(ptr::null_mut(), Relaxed)
@@ -324,35 +402,37 @@ impl<'a, N: Pointer> Owner<'a, N> {
         Err(unsafe { N::from_raw(pointer) })
     }
 
-    /// The slow path's push. Its caller has made room, and afterwards asks whether the cache has been suspended.
-    pub(super) fn place(self, object: N) {
-        let len = self.height();
-        let slot = &self.slots[len];
-        // SAFETY: the slot exists, and owns the object.
-        unsafe {
-            fill(slot, object.into_raw());
-            self.set_len(len + 1);
-        }
+    /// Adds to the limit, as far as there are slots, and says how much of it was left over.
+    pub(super) fn raise_limit(self, more: usize) -> usize {
+        let raised = |limit: usize| (limit + more).min(self.capacity());
+        // Release: pairs with the fence in `Visit::revoke`; publishes a batch to the visitor that gets its room.
+        let old = update!(self.limit, Release, |limit| Some(raised(limit)));
+        let old = old.expect("the change is never refused");
+        old + more - raised(old)
     }
 
-    /// Like `place`, for all of a batch.
+    /// Pushes all of a batch, whatever the limit. The caller raises that afterwards.
     pub(super) fn place_batch(self, batch: &mut Batch<N>) {
         let (len, count) = (self.height(), batch.len);
+        let slots = &self.slots[len..][..count];
         batch.len = 0;
-        let (slots, pointers) = (&self.slots[len..][..count], &mut batch.pointers[..count]);
         // SAFETY: the slots exist, and each gets an object that the batch has given up.
         unsafe {
-            pair_up(slots, pointers, |slot, pointer| fill(slot, *pointer));
+            pair_up(slots, &mut batch.pointers[..count], |slot, pointer| fill(slot, *pointer));
             self.set_len(len + count);
         }
         self.count_arrivals(count);
     }
 
-    /// Moves the top `BATCH` slots, which there must be, into an empty batch. With the lock, that
-    /// takes no swaps.
-    pub(super) fn pop_batch(self, locked: Option<LockedOwner<'_, N>>, batch: &mut Batch<N>) {
-        let base = self.height() - BATCH;
-        let (slots, to) = (&self.slots[base..][..BATCH], &mut batch.pointers);
+    /// Moves so many slots from the top into an empty batch. With the lock, that takes no swaps.
+    pub(super) fn pop_batch(
+        self,
+        count: usize,
+        locked: Option<LockedOwner<'_, N>>,
+        batch: &mut Batch<N>,
+    ) {
+        let base = self.height() - count;
+        let (slots, to) = (&self.slots[base..][..count], &mut batch.pointers[..count]);
         // SAFETY: it only lowers `len`.
         let state = unsafe { self.set_len(base) };
         let is_private = state & !CHECKED == PRIVATE;
@@ -364,7 +444,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
             pair_up(slots, to, |slot, to| *to = slot.swap(ptr::null_mut(), Relaxed));
         }
         // SAFETY: each pointer that is not null has become the batch's, for the reasons given in `pop`.
-        unsafe { batch.close_gaps() };
+        unsafe { batch.close_gaps(count) };
     }
 
     /// Whether it is time for `LockedOwner::review_mode`. If so, this starts another countdown.
@@ -444,24 +524,50 @@ impl<'a, N: Pointer> LockedOwner<'a, N> {
         roster.local().map(|own| Self(Owner(own)))
     }
 
+    /// Moves its objects, its limit and its mode to a new magazine of the full size, which must take its place.
+    pub(super) fn outgrow(&self) -> Box<OwnLines<Magazine<N>>> {
+        // The state below says whether there are checks.
+        let larger = Magazine::new(SLOTS, self.fences, false);
+        let OwnLines(to) = &*larger;
+        // Relaxed: the lock publishes all of this.
+        for (from, to) in self.slots[..self.height()].iter().zip(&to.slots) {
+            to.store(from.load(Relaxed), Relaxed);
+        }
+        to.len.store(self.len.swap(0, Relaxed), Relaxed);
+        to.limit.store(self.limit.swap(0, Relaxed), Relaxed);
+        to.state.store(load_own(&self.state), Relaxed);
+        to.countdown.store(load_own(&self.countdown), Relaxed);
+        to.visited.store(self.visited.load(Relaxed), Relaxed);
+        to.may_have_gaps.store(self.may_have_gaps(), Relaxed);
+        to.has_exit_job.store(self.has_exit_job.load(Relaxed), Relaxed);
+        larger
+    }
+
+    /// Pushes an object that there is a slot for. No visitor can be revoking the limit.
+    pub(super) fn place(&self, object: N) {
+        let len = self.height();
+        let slot = &self.slots[len];
+        // SAFETY: the slot exists, and owns the object.
+        unsafe {
+            fill(slot, object.into_raw());
+            self.set_len(len + 1);
+        }
+    }
+
     /// Moves the objects down over the slots that visitors have emptied.
     pub(super) fn close_gaps(&self) {
-        let mut len = 0;
-        for slot in &self.slots[..self.height()] {
+        let (slots, mut len) = (&self.slots, 0);
+        for slot in &slots[..self.height()] {
             let pointer = slot.load(Relaxed);
             if !pointer.is_null() {
                 // SAFETY: the object only moves, and its old slot is overwritten or left above `len`.
-                unsafe { fill(&self.slots[len], pointer) };
+                unsafe { fill(&slots[len], pointer) };
                 len += 1;
             }
         }
         // SAFETY: the first `len` slots have the objects, each once.
         unsafe { self.set_len(len) };
-    }
-
-    pub(super) fn set_limit(&self, slots: usize) {
-        assert!(slots <= SLOTS);
-        self.limit.store(slots, Relaxed);
+        self.may_have_gaps.store(false, Relaxed);
     }
 
     /// Turns private if there has been no visit since the last call.
@@ -493,7 +599,7 @@ impl<'a, N> Deref for LockedOwner<'a, N> {
 ///
 /// The caller is the magazine's owner, and gives the slot an object that no other slot will have.
 #[inline(always)]
-unsafe fn fill(slot: &AtomicPtr<()>, pointer: *mut ()) {
+unsafe fn fill(slot: &Slot, pointer: *mut ()) {
     // Release: pairs with the Acquire in `Stolen::next`; publishes the object to a
     // visitor whose `len` dates from before this slot was last emptied.
     slot.store(pointer, Release);
@@ -505,7 +611,7 @@ unsafe fn fill(slot: &AtomicPtr<()>, pointer: *mut ()) {
 ///
 /// The slot is above `len` before any visitor looks.
 #[inline(always)]
-unsafe fn load_plainly(slot: &AtomicPtr<()>) -> *mut () {
+unsafe fn load_plainly(slot: &Slot) -> *mut () {
     let pointer = slot.load(Relaxed);
     if MODEL {
         slot.store(GARBAGE, Relaxed);
@@ -577,6 +683,9 @@ impl<'a, N> Visited<'a, N> {
     }
 
     fn count_up_to(self, most: usize) -> usize {
+        if !self.may_have_gaps() {
+            return self.len.load(Relaxed).min(most);
+        }
         // A visitor cannot lower `len`, so a parked thread's magazine can be all nulls for good. If the last
         // visit emptied it, whatever has come since lies on top, and a null there ends the search.
         let was_emptied = self.emptied.load(Relaxed);
@@ -643,14 +752,14 @@ impl<N> Visit<'_, N> {
         // Acquire: pairs with the Release in `set_len`; receives the slots below `len`.
         let len = self.0.len.load(Acquire);
         self.0.emptied.store(false, Relaxed);
+        self.0.may_have_gaps.store(true, Relaxed);
         Stolen { visit: self, slots: &self.0.slots[..len] }
     }
 
     /// Makes the limit zero, and gives what it was. Steal afterwards.
     pub(super) fn revoke(&self) -> usize {
-        let limit = self.0.limit();
-        self.0.limit.store(0, Relaxed);
-        // SeqCst: pairs with the fence in `check_shared_push`.
+        let limit = self.0.limit.swap(0, Relaxed);
+        // SeqCst: pairs with the fence in `may_keep_top`, and with the Release in `raise_limit`.
         fence(SeqCst);
         limit
     }
@@ -659,7 +768,7 @@ impl<N> Visit<'_, N> {
 pub(super) struct Stolen<'a, N> {
     visit: &'a Visit<'a, N>,
     /// Those that it has yet to look at.
-    slots: &'a [AtomicPtr<()>],
+    slots: &'a [Slot],
 }
 
 impl<N: Pointer> Iterator for Stolen<'_, N> {
@@ -699,18 +808,18 @@ impl<N: Pointer> Batch<N> {
         Self { len: 0, pointers: [ptr::null_mut(); BATCH], objects: PhantomData }
     }
 
-    /// Takes over a freshly written array, in which nulls stand for stolen objects.
+    /// Takes over so many freshly written pointers, among which nulls stand for stolen objects.
     ///
     /// # Safety
     ///
-    /// Each pointer that is not null is an object that no one else owns.
+    /// Each of those that is not null is an object that no one else owns.
     #[inline]
-    unsafe fn close_gaps(&mut self) {
-        self.len = BATCH;
+    unsafe fn close_gaps(&mut self, count: usize) {
+        self.len = count;
         // A fold has no early exit, and so vectorizes.
-        if self.pointers.iter().fold(false, |gap, pointer| gap | pointer.is_null()) {
+        if self.pointers[..count].iter().fold(false, |gap, pointer| gap | pointer.is_null()) {
             self.len = 0;
-            for at in 0..BATCH {
+            for at in 0..count {
                 self.pointers[self.len] = self.pointers[at];
                 self.len += usize::from(!self.pointers[at].is_null());
             }

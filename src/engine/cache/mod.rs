@@ -6,42 +6,44 @@
 //! owners' alone. Ours can be stolen from, so that caps, trims and expiry reach every object.
 //!
 //! A magazine's *limit* is how many objects it may hold. Without `max_idle` that is all of its slots. With it, a
-//! magazine at its limit asks for more [room](room), and spills only once all of its slots are filled. [`magazine`]
+//! magazine at its limit asks for more [`room`], and spills only once all of its slots are filled. [`magazine`]
 //! explains its *shared* and *private* modes, and how a sandbox can put one *out of reach*.
 //!
 //! The `N` of a cache is a pointer to a node or to a buffer, and never the user's type.
 //!
-//! # The lock
+//! # The lock and the gate
 //!
-//! One lock covers the list of magazines, each steal, and each change of a limit. A `Roster` is that list, locked.
+//! One lock covers the list of magazines, and each visit to another thread's. A `Roster` is that list, locked.
 //!
-//! A spill or refill can do without the lock, but then hides a batch from other threads for a moment, and one of
-//! them may make an object that it did not need. A pool with `max_size` or `max_idle` cannot allow that, so its cache
-//! is *exact*: there, objects move under the lock too.
+//! A thread's dealings with the depot, and with its own limit, take no lock. So a thread that is paused holds up no
+//! other there. They need a pass from the [`gate`] instead, of which any number can be out.
 //!
 //! # Suspending
 //!
 //! At times the pool must get each object that comes free: for a waiter, or to destroy it. A check for
-//! that would slow every return. Instead the pool *suspends* the cache, which moves all objects to the
-//! depot and revokes every magazine's limit. Warm takes and returns then fail by themselves, as they
-//! would at an empty or a full magazine, and no limit is granted until the pool resumes the cache.
+//! that would slow every return. Instead the pool *suspends* the cache. That closes the gate, moves all objects to the
+//! depot, and revokes every magazine's limit. Warm takes and returns then fail by themselves, as they
+//! would at an empty or a full magazine, and the slow ones fail at the gate, until the pool resumes the cache.
 //!
-//! A `take` or `put` that is under way can still leave objects behind. So its caller asks
-//! `was_suspended_meanwhile`, and if so, suspends the cache again to collect them.
+//! Only a trim or a sweep can still bring an object to light then, so the pool looks again after each.
 
 mod depot;
+mod gate;
 mod magazine;
 mod room;
+mod shelf;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 pub(crate) use depot::Age;
 pub(crate) use room::{Quota, Room};
 
 use crate::common::steps::step;
-use crate::common::unwind;
 use crate::engine::pointer::Pointer;
 use crate::engine::threads::{self, ExitJob, PerThread};
-use crate::sync::{AtomicBool, HeavyFence, MODEL, Relaxed, SeqCst, capacity, fence};
+use crate::sync::{HeavyFence, MODEL, Pause, capacity};
 use depot::{Depot, Generation};
+use gate::Gate;
 use magazine::{BATCH, LockedOwner, Magazine, Owner, SLOTS, Visited};
 use std::ops::ControlFlow;
 
@@ -56,40 +58,44 @@ pub(crate) struct Cache<N: Pointer> {
     magazines: PerThread<Magazine<N>>,
     depot: Depot<N>,
     room: Room,
-    /// Set under the lock.
-    suspended: AtomicBool,
-    is_exact: bool,
+    /// Closed while the cache is suspended.
+    gate: Gate,
     fences_each_return: bool,
     has_checks: bool,
     heavy_fence: Option<HeavyFence>,
 }
 
-/// What the pool may have to suspend its cache for, besides its close.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Demand {
-    None,
-    /// A take may wait for an object.
-    Waiters,
-    /// A take must be able to tell for sure that nothing is idle.
-    Exact,
+/// What a cache needs to know of its pool.
+pub(crate) struct Settings {
+    pub(crate) room: Room,
+    /// Whether a take may be refused, or wait, for want of an object.
+    pub(crate) can_run_out: bool,
+    /// For `Shortcut::pop` to tell.
+    pub(crate) has_checks: bool,
+    /// While the pool has no more objects than this, only a thread's first take or return allocates.
+    pub(crate) prewarmed: usize,
 }
 
-/// Where an idle object should go.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Destination {
-    /// The caller's magazine, if possible.
-    Magazine,
-    Depot,
+/// Why the cache has given an object back.
+pub(crate) enum Refused<N> {
+    Suspended(N),
+    /// Under `max_idle`.
+    NoRoom(N),
 }
 
-/// How far to go for room under `max_idle`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Effort {
-    /// Take it from the magazines that seem to have some unfilled. With other threads quiet, that
-    /// finds all there is.
-    Usual,
-    /// Then empty the others too, since busy threads can pass unfilled room among themselves.
-    Utmost,
+impl<N> Refused<N> {
+    pub(crate) fn into_object(self) -> N {
+        let (Self::Suspended(object) | Self::NoRoom(object)) = self;
+        object
+    }
+}
+
+/// How long a take waits for the lock, which it needs in order to steal.
+#[derive(Clone, Copy)]
+pub(crate) enum Patience {
+    /// For a take that has something else to try.
+    Brief,
+    Endless,
 }
 
 /// What a test in [`Cache::sift`] runs.
@@ -127,21 +133,19 @@ fn all_magazines<'a, N>(roster: &'a Roster<'_, N>) -> impl Iterator<Item = Visit
 
 impl<N: Pointer> Cache<N> {
     /// Asks the system for the heavy fence now, so that no take or return waits for the answer.
-    /// `has_checks` is for `Shortcut::pop` to tell.
-    pub(crate) fn new(room: Room, demand: Demand, has_checks: bool) -> Self {
+    pub(crate) fn new(Settings { room, can_run_out, has_checks, prewarmed }: Settings) -> Self {
         let heavy_fence = HeavyFence::request();
-        let is_exact = demand == Demand::Exact || room.is_limited();
+        // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
+        let fences_each_return = can_run_out || room.is_limited() || heavy_fence.is_some() || MODEL;
+        // A take can make an object while a paused thread hides a magazine's worth. That must not cost a return
+        // an allocation.
+        let reserve = if prewarmed > 0 { prewarmed.saturating_add(SLOTS) } else { 0 };
         Self {
             magazines: PerThread::new(),
-            depot: Depot::new(),
+            depot: Depot::new(reserve),
             room,
-            suspended: AtomicBool::new(false),
-            is_exact,
-            // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
-            fences_each_return: is_exact
-                || demand != Demand::None
-                || heavy_fence.is_some()
-                || MODEL,
+            gate: Gate::new(),
+            fences_each_return,
             has_checks,
             heavy_fence,
         }
@@ -167,44 +171,97 @@ impl<N: Pointer> Cache<N> {
         self.magazines.local().map(Owner::new)
     }
 
-    /// `None` late in the thread's exit.
-    fn own_or_new<'a>(&self, roster: &mut Roster<'a, N>) -> Option<Owner<'a, N>> {
-        let new = || Magazine::new(self.fences_each_return, self.has_checks);
-        roster.local_or(new, |gone| self.unload_and_revoke(Visited::new(gone))).map(Owner::new)
+    /// The caller's magazine, with at least so many slots. It locks only to make or to grow one. `None` late in the
+    /// thread's exit.
+    fn own_with(&self, slots: usize) -> Option<Owner<'_, N>> {
+        let own = self.own().filter(|own| own.capacity() >= slots);
+        own.or_else(|| self.provide_own(&mut self.magazines.lock(), slots))
+    }
+
+    /// Like `own_with`, under the lock.
+    fn provide_own<'a>(&self, roster: &mut Roster<'a, N>, slots: usize) -> Option<Owner<'a, N>> {
+        let slots = if self.has_reserve() { SLOTS } else { slots };
+        let new = || Magazine::new(slots, self.fences_each_return, self.has_checks);
+        let own = roster.local_or(new, |gone| self.unload_and_revoke(Visited::new(gone)))?;
+        if own.capacity() < slots {
+            let larger = locked_own(roster).outgrow();
+            roster.replace_local(larger);
+        }
+        roster.local().map(Owner::new)
+    }
+
+    fn has_reserve(&self) -> bool {
+        self.depot.reserve() > 0
+    }
+
+    /// Slow takes and returns begin with this. In a prewarmed pool, a thread's first makes the magazine that a later
+    /// one may need, so that no later one allocates.
+    ///
+    /// It also lets visitors into the magazine again, if a sandbox has put it out of their reach, and then says true.
+    /// If the cache is suspended, the caller must then suspend it again, to collect the objects.
+    #[must_use]
+    pub(crate) fn prepare_own(&self) -> bool {
+        let own = if self.has_reserve() { self.own_with(1) } else { self.own() };
+        let is_out_of_reach = own.is_some_and(|own| own.is_out_of_reach());
+        if is_out_of_reach {
+            locked_own(&self.magazines.lock()).share();
+        }
+        is_out_of_reach
+    }
+
+    /// Lets the caller's magazine turn private, if it is time to and the lock is free.
+    fn review_mode(&self, own: Owner<'_, N>) {
+        let is_due = own.restart_countdown();
+        if is_due && let Some(roster) = self.magazines.try_lock() {
+            locked_own(&roster).review_mode(self.heavy_fence);
+        }
     }
 
     // Taking.
 
-    /// The slow part of a take: like `take`, unless the cache is suspended. If a suspended cache may have been
-    /// left with objects, it calls `suspend_again`.
-    pub(crate) fn take_unless_suspended(&self, suspend_again: impl Fn()) -> Option<N> {
-        let was_out_of_reach = self.bring_own_into_reach();
-        if was_out_of_reach {
-            suspend_again();
-        }
+    /// An object from the caller's magazine, or else the depot, or else another magazine. It can miss one that is on
+    /// the move, and finds none while the cache is suspended.
+    pub(crate) fn take(&self, patience: Patience) -> Option<N> {
         if self.is_suspended() {
             return None;
         }
-        let object = self.take()?;
-        if self.was_suspended_meanwhile() {
-            // Another object's hook or another take's waker must not cost this take its object.
-            unwind::ignore(suspend_again);
-        }
-        Some(object)
-    }
-
-    /// An object from the caller's magazine, or else the depot, or else another magazine. Unless the
-    /// cache is exact, it can miss one that is on the move.
-    pub(crate) fn take(&self) -> Option<N> {
         if let Some(object) = self.take_from_own() {
             return Some(object);
         }
-        if !self.is_exact
-            && let Some(object) = self.take_from_depot(None)
-        {
+        if let Some(object) = self.take_fresh() {
             return Some(object);
         }
-        self.search_under_lock()
+        if let Some(object) = self.search(patience) {
+            return Some(object);
+        }
+        // Stale objects come last and one at a time, so that the load uses no more of them than it needs.
+        self.take_one(Age::Stale)
+    }
+
+    /// Steals, and looks at the depot again for what has come meanwhile.
+    ///
+    /// While another thread has the lock or is moving objects, it keeps trying for a moment. A take that gave up at
+    /// once would often make an object while others are idle, and those would keep a busy pool from ever shrinking.
+    fn search(&self, patience: Patience) -> Option<N> {
+        let pause = Pause::new();
+        loop {
+            let roster = match patience {
+                Patience::Brief => self.magazines.try_lock(),
+                Patience::Endless => Some(self.magazines.lock()),
+            };
+            let was_busy = roster.is_none();
+            if let Some(object) = roster.and_then(|roster| self.steal(roster)) {
+                return Some(object);
+            }
+            let may_have_missed = was_busy || self.gate.is_in_use();
+            if let Some(object) = self.take_fresh() {
+                return Some(object);
+            }
+            if !may_have_missed || pause.has_lasted() {
+                return None;
+            }
+            pause.wait();
+        }
     }
 
     /// An object from the caller's magazine, whatever has been stolen above it.
@@ -220,72 +277,75 @@ impl<N: Pointer> Cache<N> {
         None
     }
 
-    /// A fresh object from the depot. If it is from a batch, the rest refills the caller's magazine, which must
-    /// be empty. `roster` is the lock, if the caller has it.
-    fn take_from_depot(&self, roster: Option<&Roster<'_, N>>) -> Option<N> {
+    fn take_fresh(&self) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
-        if !fresh.has_batch() {
-            return self.pop_one(Age::Fresh);
+        if fresh.has_batch()
+            && let Some(object) = self.refill(fresh)
+        {
+            return Some(object);
         }
-        let own = self.own().filter(|own| own.height() == 0)?;
-        fresh.pop_batch(|batch| {
-            if self.room.is_limited()
-                && let Some(roster) = roster
-            {
-                // The batch's room comes with it.
-                self.raise_limit(roster, batch.len());
-            }
+        self.take_one(Age::Fresh)
+    }
+
+    /// Gives one object of a batch, and moves the rest to the caller's magazine, if that is empty.
+    fn refill(&self, from: &Generation<N>) -> Option<N> {
+        let own = self.own_with(BATCH).filter(|own| own.height() == 0)?;
+        let _pass = self.gate.enter()?;
+        from.pop_batch(|batch| {
+            let room = batch.len();
             let object = batch.pop();
             own.place_batch(batch);
+            // The batch's room comes with it, and comes last. A visitor that revoked it any sooner would free it,
+            // and leave the objects.
+            self.raise_limit(own, room);
             object
         })?
     }
 
-    fn search_under_lock(&self) -> Option<N> {
-        let mut roster = self.magazines.lock();
-        if self.is_suspended() {
+    fn take_one(&self, age: Age) -> Option<N> {
+        // A look writes nothing, where a pass would.
+        if self.depot.generation(age)?.len() == 0 {
             return None;
         }
-        if self.depot.generation(Age::Fresh).is_some_and(Generation::has_batch) {
-            // The rest of the batch needs somewhere to go.
-            self.own_or_new(&mut roster);
-        }
-        if let Some(object) = self.take_from_depot(Some(&roster)) {
-            return Some(object);
-        }
-        if let Some(object) = self.steal(&mut roster) {
-            return Some(object);
-        }
-        // This second look at the depot finds what has come during the steal.
-        if let Some(object) = self.pop_one(Age::Fresh) {
-            return Some(object);
-        }
-        // Stale objects come last and one at a time, so that the load uses no more of them than it needs.
-        self.pop_one(Age::Stale)
+        let _pass = self.gate.enter()?;
+        self.pop_one(age)
+    }
+
+    /// One object from the depot, which gives up its room. The caller has a pass or the lock.
+    fn pop_one(&self, age: Age) -> Option<N> {
+        let object = self.depot.pop(age)?;
+        self.room.free(1);
+        Some(object)
     }
 
     /// Takes an object from the first magazine that has one. That magazine keeps its limit.
-    fn steal(&self, roster: &mut Roster<'_, N>) -> Option<N> {
-        self.remove_exited(roster);
+    fn steal(&self, mut roster: Roster<'_, N>) -> Option<N> {
+        if self.is_suspended() {
+            return None;
+        }
+        if self.has_reserve() {
+            roster.retire_exited(|gone| self.unload_and_revoke(Visited::new(gone)));
+        } else {
+            self.remove_exited(&mut roster);
+        }
         let mut stolen = None;
-        let mut had_several = false;
-        for victim in all_magazines(roster) {
+        let mut to_move = 0;
+        for victim in all_magazines(&roster) {
             step();
             let count = victim.count();
             if count == 0 {
                 continue;
             }
             // A thread that takes what another returns would otherwise pay for a visit each time.
-            had_several = count / 2 >= WORTH_MOVING;
-            let to_move = if had_several { count / 2 } else { 0 };
-            stolen = self.steal_from(victim, to_move, roster);
+            to_move = if count / 2 >= WORTH_MOVING { count / 2 } else { 0 };
+            stolen = self.steal_from(victim, to_move, &roster);
             if stolen.is_some() {
                 break;
             }
         }
-        if stolen.is_some() && had_several {
-            // If the caller lacked a magazine to move them to, it will have one next time.
-            self.own_or_new(roster);
+        if stolen.is_some() && to_move > 0 {
+            // If the caller lacked the slots to move them to, it will have them next time.
+            self.provide_own(&mut roster, to_move);
         }
         stolen
     }
@@ -305,8 +365,8 @@ impl<N: Pointer> Cache<N> {
         if to_move > 0
             && let Some(own) = LockedOwner::new(roster).filter(|own| own.height() == 0)
         {
-            while own.limit() < to_move {
-                let has_more_slots = self.reserve_slots(roster);
+            while own.limit() < to_move.min(own.capacity()) {
+                let has_more_slots = self.reserve_slots(*own);
                 if !has_more_slots {
                     break;
                 }
@@ -319,143 +379,125 @@ impl<N: Pointer> Cache<N> {
         Some(object)
     }
 
-    /// One object from the depot, which gives up its room.
-    fn pop_one(&self, age: Age) -> Option<N> {
-        let object = self.depot.pop(age)?;
-        self.room.free(1);
-        Some(object)
-    }
-
     // Returning.
 
-    /// Makes the object idle, or gives it back if `max_idle` leaves no room.
-    pub(crate) fn put(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
-        if to == Destination::Depot {
-            return self.put_under_lock(object, to, effort);
+    /// Makes the object idle, in the caller's magazine if that can be done. `pool_size` says whether the reserve is
+    /// enough.
+    pub(crate) fn put(&self, mut object: N, pool_size: usize) -> Result<(), Refused<N>> {
+        if self.is_suspended() {
+            return Err(Refused::Suspended(object));
         }
-        let Some(own) = self.own() else {
-            return self.put_under_lock(object, to, effort);
-        };
-        self.review_mode(own);
-        // A return that came here only for the review, must not wait for the lock. Nor must one from a plugin,
-        // whose own copy of this crate always misses the warm path.
-        let Err(object) = own.push(object) else { return Ok(()) };
-        // Unless the cache is exact, the limit is zero only in a new magazine, or one that was suspended.
-        if self.is_exact || own.limit() != SLOTS {
-            return self.put_under_lock(object, to, effort);
+        if let Some(mut own) = self.own_with(1) {
+            // A plugin's returns all come here, since its own copy of this crate always misses the warm path.
+            own.count_arrivals(1);
+            self.review_mode(own);
+            if own.height() >= own.limit() {
+                own = self.make_space(own, pool_size);
+            }
+            let Err(refused) = own.push_slowly(object) else { return Ok(()) };
+            object = refused;
         }
+        self.put_in_depot(object)
+    }
+
+    /// Tries to give the caller's magazine a free slot within its limit. That may replace it with a larger one.
+    fn make_space<'a>(&'a self, own: Owner<'a, N>, pool_size: usize) -> Owner<'a, N> {
         own.skip_stolen();
+        // Stolen slots would otherwise use up the limit, and more and more room.
+        let gaps_cost_room = self.room.is_limited() && own.may_have_gaps();
+        if gaps_cost_room && let Some(roster) = self.magazines.try_lock() {
+            locked_own(&roster).close_gaps();
+        }
+        if own.height() < own.limit() || self.room.is_used_up() {
+            return own;
+        }
+        let own = self.own_with(SLOTS.min(own.height() + 1)).expect("the caller has a magazine");
+        let Some(_pass) = self.gate.enter() else { return own };
         if own.height() == SLOTS {
+            self.spill(own, pool_size);
+        } else {
+            self.reserve_slots(own);
+        }
+        own
+    }
+
+    /// Moves a batch from the top of the caller's full magazine to the depot, or as much of one as there is room for.
+    /// The magazine keeps its limit. The caller has a pass.
+    fn spill(&self, own: Owner<'_, N>, pool_size: usize) {
+        let Some(room) = self.room.reserve(BATCH) else { return };
+        let fill = |batch: &mut _| {
             // The lock only saves swaps, which a private magazine does not make anyway.
             let roster = if own.is_private() { None } else { self.magazines.try_lock() };
-            self.spill(own, roster.as_ref());
-        }
-        own.place(object);
-        Ok(())
+            own.pop_batch(room, roster.as_ref().map(locked_own), batch);
+        };
+        let may_allocate = pool_size > self.depot.reserve();
+        let spilled = self.depot.fresh().push_batch(may_allocate, fill);
+        self.room.free(room - spilled);
     }
 
-    fn put_under_lock(&self, object: N, to: Destination, effort: Effort) -> Result<(), N> {
-        let mut roster = self.magazines.lock();
-        let to_magazine = to == Destination::Magazine && !self.is_suspended();
-        let own = if to_magazine { self.own_or_new(&mut roster) } else { None };
-
-        let make_room = || match own {
-            Some(own) => self.make_room_in_own(own, &roster),
-            None => self.make_room_in_depot(),
-        };
-        let mut has_room = make_room();
-        if !has_room {
-            has_room = self.reclaim_room(&roster, effort, make_room);
+    /// Makes the object idle in the depot. If no room is free, it takes some back from a magazine.
+    pub(crate) fn put_in_depot(&self, mut object: N) -> Result<(), Refused<N>> {
+        if !self.room.is_used_up() {
+            let Some(_pass) = self.gate.enter() else { return Err(Refused::Suspended(object)) };
+            let Err(refused) = self.set_aside(object) else { return Ok(()) };
+            object = refused;
         }
-        if !has_room {
+        let roster = self.magazines.lock();
+        if self.is_suspended() {
+            return Err(Refused::Suspended(object));
+        }
+        self.reclaim_room(&roster, || !self.room.is_used_up());
+        self.set_aside(object).map_err(Refused::NoRoom)
+    }
+
+    /// Moves the object to the depot if there is room, even while the cache is suspended. The caller must keep anyone
+    /// from suspending it meanwhile, as a pass, the lock and the pool's own lock each do.
+    pub(crate) fn set_aside(&self, object: N) -> Result<(), N> {
+        if self.room.reserve(1).is_none() {
             return Err(object);
         }
-        match own {
-            Some(own) => own.place(object),
-            None => self.depot.fresh().push(object),
-        }
+        self.depot.fresh().push(object);
         Ok(())
     }
 
-    /// Reserves room for one object, and says whether there was any.
-    fn make_room_in_depot(&self) -> bool {
-        self.room.reserve(1).is_some()
-    }
-
-    /// Tries to give the caller's magazine a free slot within its limit, and says whether it has one.
-    fn make_room_in_own(&self, own: Owner<'_, N>, roster: &Roster<'_, N>) -> bool {
-        if self.room.is_limited() {
-            // Stolen slots would otherwise use up the limit, and more and more room.
-            locked_own(roster).close_gaps();
-        } else {
-            own.skip_stolen();
-        }
-        if own.height() == SLOTS {
-            self.spill(own, Some(roster));
-        }
-        // With limited room, a spill lowers the limit as much as the height, so the object still needs room.
-        if own.height() < own.limit() {
-            return true;
-        }
-        self.reserve_slots(roster)
-    }
-
-    /// Moves a batch from the top of the caller's full magazine to the depot. `roster` is the lock, if the caller
-    /// has it, as it always does where room is limited.
-    fn spill(&self, own: Owner<'_, N>, roster: Option<&Roster<'_, N>>) {
-        let fill_batch = |batch: &mut _| own.pop_batch(roster.map(locked_own), batch);
-        self.depot.fresh().push_batch(fill_batch);
-        if self.room.is_limited()
-            && let Some(roster) = roster
-        {
-            // The room of these slots passes to the objects in the depot, so the quota does not change. Each
-            // slot had one, since the caller has closed any gaps.
-            locked_own(roster).set_limit(SLOTS - BATCH);
-        }
-    }
-
-    // The limits of magazines.
+    // The limits of magazines. Raising one needs a pass or the lock.
 
     /// Raises the limit of the caller's magazine, and says whether there was any room for that. Limited room
     /// comes in doublings, so that a thread which needs one slot does not tie up many.
-    fn reserve_slots(&self, roster: &Roster<'_, N>) -> bool {
-        let wanted = if self.room.is_limited() { locked_own(roster).limit().max(1) } else { SLOTS };
-        let Some(slots) = self.room.reserve(wanted) else { return false };
-        self.raise_limit(roster, slots);
+    fn reserve_slots(&self, own: Owner<'_, N>) -> bool {
+        let wanted = if self.room.is_limited() { own.limit().max(1) } else { SLOTS };
+        let Some(slots) = self.room.reserve_slots(wanted) else { return false };
+        self.raise_limit(own, slots);
         true
     }
 
     /// Gives the caller's magazine room that has been reserved, and frees what it cannot use.
-    fn raise_limit(&self, roster: &Roster<'_, N>, slots: usize) {
-        let own = locked_own(roster);
-        let wanted = own.limit() + slots;
-        own.set_limit(wanted.min(SLOTS));
-        self.room.free(wanted.saturating_sub(SLOTS));
+    fn raise_limit(&self, own: Owner<'_, N>, slots: usize) {
+        let left_over = own.raise_limit(slots);
+        self.room.free(left_over);
     }
 
-    /// Takes back the magazines' room, one at a time, until `try_again` succeeds. False if it never does.
-    fn reclaim_room(
-        &self,
-        roster: &Roster<'_, N>,
-        effort: Effort,
-        try_again: impl Fn() -> bool,
-    ) -> bool {
-        let unfilled = all_magazines(roster).filter(|magazine| magazine.limit() > magazine.count());
-        let rest = all_magazines(roster)
-            .filter(|magazine| effort == Effort::Utmost && magazine.limit() > 0);
-        for magazine in unfilled.chain(rest) {
-            self.unload_and_revoke(magazine);
-            let has_succeeded = try_again();
-            if has_succeeded {
-                return true;
+    /// Takes back the room of magazines that have not filled theirs, one at a time, until there is enough. With other
+    /// threads quiet, that finds all there is.
+    fn reclaim_room(&self, roster: &Roster<'_, N>, is_enough: impl Fn() -> bool) {
+        for magazine in all_magazines(roster) {
+            if is_enough() {
+                return;
+            }
+            if magazine.limit() > magazine.count() {
+                self.unload_and_revoke(magazine);
             }
         }
-        false
     }
 
     /// Like `reclaim_room`, for another cache that shares this one's quota.
-    pub(crate) fn give_up_room(&self, enough: impl Fn() -> bool) {
-        self.reclaim_room(&self.magazines.lock(), Effort::Usual, enough);
+    pub(crate) fn give_up_room(&self, is_enough: impl Fn() -> bool) {
+        self.reclaim_room(&self.magazines.lock(), is_enough);
+    }
+
+    /// Whether a sandbox keeps any magazine's objects and room from other threads.
+    pub(crate) fn is_any_out_of_reach(&self) -> bool {
+        all_magazines(&self.magazines.lock()).any(|magazine| magazine.is_out_of_reach())
     }
 
     // Emptying magazines.
@@ -475,32 +517,44 @@ impl<N: Pointer> Cache<N> {
 
     /// Like `unload`, and makes the magazine's limit zero.
     fn unload_and_revoke(&self, magazine: Visited<'_, N>) {
+        self.revoke(magazine, None);
+    }
+
+    /// Like `unload_and_revoke`. If there is a list, the objects go there and leave the cache.
+    fn revoke(&self, magazine: Visited<'_, N>, mut list: Option<&mut Vec<N>>) {
         // SAFETY: nothing here lowers a `len`.
         let Some(visit) = (unsafe { magazine.visit() }) else { return };
         let limit = visit.revoke();
-        // An object beyond the limit has no room to take along. Its owner is about to take it back.
+        // An object beyond the limit has no room to take along. Its owner is about to take it back, or to bring room.
         let mut room_left = if self.room.is_limited() { limit } else { SLOTS };
         for object in visit.steal().take(room_left) {
-            self.depot.fresh().push(object);
-            room_left -= 1;
+            if let Some(list) = &mut list {
+                list.push(object);
+            } else {
+                self.depot.fresh().push(object);
+                room_left -= 1;
+            }
         }
         self.room.free(room_left);
     }
 
     /// Calls `unload` on the magazines that are `wanted`, with one heavy fence at most.
     fn unload_each(
-        &self,
         roster: &Roster<'_, N>,
         wanted: fn(Visited<'_, N>) -> bool,
-        unload: fn(&Self, Visited<'_, N>),
+        mut unload: impl FnMut(Visited<'_, N>),
     ) {
         magazine::end_private(all_magazines(roster), wanted);
         for magazine in all_magazines(roster) {
             step();
             if wanted(magazine) {
-                unload(self, magazine);
+                unload(magazine);
             }
         }
+    }
+
+    fn unload_all(&self, roster: &Roster<'_, N>) {
+        Self::unload_each(roster, |magazine| !magazine.is_empty(), |it| self.unload(it));
     }
 
     fn remove_exited(&self, roster: &mut Roster<'_, N>) {
@@ -509,44 +563,22 @@ impl<N: Pointer> Cache<N> {
 
     /// Moves the objects of all magazines to the depot.
     pub(crate) fn gather(&self) {
-        self.unload_each(&self.magazines.lock(), |magazine| !magazine.is_empty(), Self::unload);
+        self.unload_all(&self.magazines.lock());
     }
 
-    // Modes.
+    // Suspending. The caller of `suspend` and `resume` holds the pool's own lock.
 
-    /// Lets the caller's magazine turn private, if it is time to and the lock is free.
-    fn review_mode(&self, own: Owner<'_, N>) {
-        let is_due = own.restart_countdown();
-        if is_due && let Some(roster) = self.magazines.try_lock() {
-            locked_own(&roster).review_mode(self.heavy_fence);
-        }
-    }
-
-    /// Lets visitors into the caller's magazine again, if a sandbox has put it out of their reach. Slow paths
-    /// begin with this. If it says true and the cache is suspended, the caller suspends it again to collect
-    /// the objects.
-    #[inline]
-    pub(crate) fn bring_own_into_reach(&self) -> bool {
-        let is_out_of_reach = self.own().is_some_and(|own| own.is_out_of_reach());
-        if is_out_of_reach {
-            locked_own(&self.magazines.lock()).share();
-        }
-        is_out_of_reach
-    }
-
-    // Suspending.
-
-    /// Moves all objects to the depot. Until `resume`, `put` goes there too, a take finds nothing, and only the pool
-    /// gets objects, with `remove`.
+    /// Moves all objects to the depot. Until `resume`, `take` and `put` fail, and only the pool gets objects, with
+    /// `remove`. A pool that will only destroy them gives a list. The magazines' objects then go there, so that it need
+    /// not build a depot.
     ///
     /// If a magazine is out of reach, its owner is given `at_exit` to run, which should call this again.
-    pub(crate) fn suspend(&self, at_exit: impl Fn() -> ExitJob) {
+    pub(crate) fn suspend(&self, mut list: Option<&mut Vec<N>>, at_exit: impl Fn() -> ExitJob) {
+        // Before the lock, so that whoever has that after this call sees that the cache is suspended.
+        self.gate.close();
         let roster = self.magazines.lock();
-        self.suspended.store(true, Relaxed);
-        // SeqCst: pairs with the fence in `was_suspended_meanwhile`, and for a close, in `Marks::mark_around`.
-        fence(SeqCst);
         let is_open = |magazine: Visited<'_, N>| magazine.limit() > 0 || !magazine.is_empty();
-        self.unload_each(&roster, is_open, Self::unload_and_revoke);
+        Self::unload_each(&roster, is_open, |magazine| self.revoke(magazine, list.as_deref_mut()));
         for magazine in all_magazines(&roster) {
             if let Some(owner) = magazine.owner_in_need_of_exit_job() {
                 owner.at_exit(at_exit());
@@ -568,20 +600,12 @@ impl<N: Pointer> Cache<N> {
     }
 
     pub(crate) fn resume(&self) {
-        self.suspended.store(false, Relaxed);
+        self.gate.open();
     }
 
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
-        self.suspended.load(Relaxed)
-    }
-
-    /// Follows a slow path that may have left objects in the cache. If it says false, the next
-    /// `suspend` finds them.
-    pub(crate) fn was_suspended_meanwhile(&self) -> bool {
-        // SeqCst: pairs with the fence in `suspend`.
-        fence(SeqCst);
-        self.is_suspended()
+        self.gate.is_closed()
     }
 
     /// If not, `suspend` can miss an object that returns at the same moment.
@@ -594,7 +618,7 @@ impl<N: Pointer> Cache<N> {
     /// Ends an expiry period. Fresh objects become stale, and stale ones that the sweep spared become fresh.
     pub(crate) fn begin_period(&self) {
         let roster = self.magazines.lock();
-        self.unload_each(&roster, |magazine| !magazine.is_empty(), Self::unload);
+        self.unload_all(&roster);
         self.depot.swap_generations();
     }
 
@@ -616,13 +640,15 @@ impl<N: Pointer> Cache<N> {
             let roster = if tester == Tester::Crate { Some(self.magazines.lock()) } else { None };
             let Some(object) = objects.pop() else { break };
             let failed = if keep(&object) {
+                // Under the lock, so either a suspension finds the object or `done` finds the cache suspended.
+                let _roster = roster.unwrap_or_else(|| self.magazines.lock());
                 objects.push(object);
                 None
             } else {
                 self.room.free(1);
+                drop(roster);
                 Some(object)
             };
-            drop(roster);
             if done(failed).is_break() {
                 break;
             }
@@ -696,60 +722,5 @@ impl<N: Pointer> Drop for Cache<N> {
         for magazine in self.magazines.lock().iter() {
             magazine.wait_for_owner();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::iter;
-    use std::sync::mpsc;
-    use std::time::Duration;
-
-    #[test]
-    fn slots_that_steals_have_emptied_use_up_no_room() {
-        let quota = crate::sync::Arc::new(Quota::new(1000));
-        let room = Room::Shared(quota.clone(), std::num::NonZeroUsize::MIN);
-        let cache = Cache::new(room, Demand::None, false);
-        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
-        let steal = || cache.steal(&mut cache.magazines.lock()).unwrap();
-        for number in 0..3 {
-            put(Box::new(number));
-        }
-        // Each steal leaves a gap, which the next return covers.
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let stolen: Vec<_> = iter::repeat_with(steal).take(rng.usize(1..3)).collect();
-            for object in stolen {
-                cache.shortcut().push(object).unwrap_or_else(put);
-            }
-        }
-        assert!(quota.left() >= 990, "{} left", quota.left());
-        assert_eq!(iter::from_fn(|| cache.take()).count(), 3);
-    }
-
-    #[test]
-    fn returns_to_an_exact_cache_do_not_wait_for_a_visitor() {
-        let cache = Cache::new(Room::Unlimited, Demand::Exact, false);
-        let put = |object| cache.put(object, Destination::Magazine, Effort::Usual).unwrap();
-        let ((report, reports), (go, may_go)) = (mpsc::channel(), mpsc::channel());
-        std::thread::scope(|scope| {
-            let (cache, report) = (&cache, report);
-            scope.spawn(move || {
-                put(Box::new(0));
-                report.send(()).unwrap();
-                may_go.recv().unwrap();
-                for _ in 0..5000 {
-                    let (object, _) = cache.shortcut().pop().unwrap();
-                    cache.shortcut().push(object).unwrap_or_else(put);
-                }
-                report.send(()).unwrap();
-            });
-            reports.recv().unwrap();
-            let _visitor = cache.magazines.lock();
-            go.send(()).unwrap();
-            assert!(reports.recv_timeout(Duration::from_secs(60)).is_ok());
-        });
-        assert!(cache.take().is_some());
     }
 }

@@ -3,6 +3,9 @@
 //! One count covers the objects in the depot plus each magazine's limit, filled or not. So a return
 //! need only keep within its own magazine's limit. When the count runs out, the cache finds a magazine
 //! that is not filled to its limit, moves its objects to the depot, and frees the rest of that limit.
+//!
+//! A thread reserves room before it puts it to use, and frees it only afterwards. So the count can be too high for a
+//! moment, but never too low.
 
 use crate::sync::{Arc, AtomicUsize, Relaxed, update};
 use std::num::NonZeroUsize;
@@ -30,10 +33,11 @@ impl Quota {
         self.max - self.used.load(Relaxed)
     }
 
-    /// Reserves `weight` for each of one to `most` objects, and says for how many.
-    fn reserve_some(&self, most: usize, weight: usize) -> Option<usize> {
+    /// Reserves `weight` for each of one to `most` objects, and says for how many. Beyond the first, they get at most
+    /// one part in `share` of what is left.
+    fn reserve_some(&self, most: usize, weight: usize, share: usize) -> Option<usize> {
         let fit = |used: usize| (self.max - used) / weight;
-        let granted = |used| (fit(used) / SHARE).clamp(1, most);
+        let granted = |used| (fit(used) / share).clamp(1, most);
         let add = |used| if fit(used) > 0 { Some(used + granted(used) * weight) } else { None };
         let used_before = update!(self.used, Relaxed, add)?;
         Some(granted(used_before))
@@ -66,10 +70,24 @@ impl Room {
         }
     }
 
+    /// Whether not even one more object fits.
+    pub(super) fn is_used_up(&self) -> bool {
+        self.quota().is_some_and(|(quota, weight)| quota.left() < weight)
+    }
+
     /// Reserves room for one to `most` objects, and says for how many.
     pub(super) fn reserve(&self, most: usize) -> Option<usize> {
+        self.reserve_share(most, 1)
+    }
+
+    /// Like `reserve`, for a magazine's slots, which may stay unfilled.
+    pub(super) fn reserve_slots(&self, most: usize) -> Option<usize> {
+        self.reserve_share(most, SHARE)
+    }
+
+    fn reserve_share(&self, most: usize, share: usize) -> Option<usize> {
         match self.quota() {
-            Some((quota, weight)) => quota.reserve_some(most, weight),
+            Some((quota, weight)) => quota.reserve_some(most, weight, share),
             None => Some(most),
         }
     }

@@ -22,7 +22,7 @@ pub(crate) fn issue(loan: Loan<'_>) -> Id {
         // SAFETY: the vacancy is this node's, in its own pool's table.
         let id = unsafe { vacancy.fill(node.into_address()) };
         // Either this sees the close, or the close's pass sees the handle: filling ends with a fence, and
-        // a close suspends the cache, which makes one, before its pass.
+        // a close makes one before its pass.
         if core.is_closed() {
             destroy_after_close(core, id);
         }

@@ -1,7 +1,7 @@
 //! The warm take and return, which are all that a caller inlines. A *loan* is a guard without its type.
 
-use super::{Core, Node};
-use crate::engine::cache::{Cache, Destination, Shortcut};
+use super::{Core, Destination, Node};
+use crate::engine::cache::{Cache, Shortcut};
 use crate::engine::object::Rejected;
 use std::mem::ManuallyDrop;
 use std::ptr;

@@ -11,7 +11,7 @@
 //! Two rules hold whenever the lock is free, and `unlock` restores the second:
 //!
 //! 1. While the pool needs objects (a take waits, or it is closed or above `max_size`), the cache is
-//!    suspended. What is left in it belongs to a call that is about to `serve_from_cache`.
+//!    suspended, and at no other time. What is left in it belongs to a call that is about to `serve_from_cache`.
 //! 2. No take waits for a permit that the ledger could give.
 //!
 //! This lock is taken before the cache's, and no user code runs under either.
@@ -31,13 +31,14 @@ pub(crate) mod tests;
 use crate::common::error::{ResizeError, TakeError};
 use crate::common::stats::Stats;
 use crate::common::unwind::{self, Deferred};
-use crate::engine::cache::{Age, Cache, Demand, Destination, Effort, Quota, Room};
+use crate::engine::cache::{self, Age, Cache, Patience, Quota, Refused, Room};
 use crate::engine::object::cell::Address;
 use crate::engine::object::{self, Claim, Hooks, Lifetimes, Objects};
 use crate::engine::slots::{Denied, Id, Table};
 use crate::engine::threads::ExitJob;
 use crate::engine::wait::{self, Caller, Queue, Supply, Woken};
-use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, MutexGuard, OnceBox, Relaxed};
+use crate::sync::{Pause, SeqCst, fence};
 use crate::upkeep::{Expiry, Upkeep};
 use ledger::Ledger;
 use std::future::poll_fn;
@@ -61,7 +62,8 @@ struct Shared {
     cache: Cache<Node>,
     state: CacheLine<Mutex<State>>,
     watchers: Watchers,
-    /// A copy of the ledger's, to read without the lock.
+    /// This and the next are copies of the ledger's, to read without the lock.
+    size: AtomicUsize,
     is_closed: AtomicBool,
     handles: OnceBox<Table>,
     max_idle: Option<usize>,
@@ -100,6 +102,7 @@ pub(crate) struct Limits {
     pub(crate) lifetime_spread: Duration,
     pub(crate) overtaking: Option<Duration>,
     pub(crate) keep_at_least: usize,
+    pub(crate) prewarm: usize,
     pub(crate) expiry: Expiry,
 }
 
@@ -126,6 +129,14 @@ pub(crate) enum Wants {
     /// the pool has no object left.
     ObjectWhileAnyExist,
     Object,
+}
+
+/// Where an idle object should go.
+#[derive(Clone, Copy)]
+pub(crate) enum Destination {
+    /// The caller's magazine, if possible.
+    Magazine,
+    Depot,
 }
 
 /// What a take ends up with.
@@ -177,21 +188,23 @@ impl Core {
     pub(crate) fn new(hooks: Hooks<Permit>, limits: Limits, may_wait: bool) -> Self {
         let Limits { max_size, max_idle, max_lifetime, overtaking, keep_at_least, expiry, .. } =
             limits;
-        let demand = match (max_size, may_wait) {
-            (Some(_), _) => Demand::Exact,
-            (None, true) => Demand::Waiters,
-            (None, false) => Demand::None,
-        };
-        let room = max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own);
         let state = State { takers: Queue::new(overtaking), ledger: Ledger::new(max_size) };
         let value_size = hooks.value().size();
         let lifetimes = max_lifetime.map(|max| Lifetimes::new(max, limits.lifetime_spread));
         let objects = Objects::new(hooks, lifetimes);
+        let cache = Cache::new(cache::Settings {
+            room: max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own),
+            can_run_out: max_size.is_some() || may_wait,
+            has_checks: objects.has_checks(),
+            // A pool whose objects expire is meant to give its memory back.
+            prewarmed: if limits.is_timed() { 0 } else { limits.prewarm },
+        });
         Self(Arc::new(Shared {
-            cache: Cache::new(room, demand, objects.has_checks()),
+            cache,
             objects,
             state: CacheLine(Mutex::new(state)),
             watchers: Watchers::new(),
+            size: AtomicUsize::new(0),
             is_closed: AtomicBool::new(false),
             handles: OnceBox::new(),
             max_idle,
@@ -257,7 +270,7 @@ impl Core {
             if found.is_none() {
                 // The cache may have been suspended only for another take's search, which the lock outwaits.
                 let _state = self.lock();
-                found = self.cache().take();
+                found = self.cache().take(Patience::Endless);
             }
             if let Ok(node) = found?.check_out() {
                 return Some(node);
@@ -267,7 +280,8 @@ impl Core {
 
     /// An idle object, with no check run, unless a waiter has a prior claim.
     fn find_object(&self) -> Option<Node> {
-        self.cache().take_unless_suspended(|| self.serve_from_cache())
+        self.prepare_magazine();
+        self.cache().take(Patience::Brief)
     }
 
     /// `None` at `max_size`, or once closed.
@@ -277,6 +291,7 @@ impl Core {
 
     fn reserve_in(&self, state: &mut State) -> Option<Permit> {
         let is_reserved = state.ledger.reserve();
+        self.0.size.store(state.ledger.size(), Relaxed);
         self.book_sweep(state);
         if is_reserved { Some(Permit(self.clone())) } else { None }
     }
@@ -289,6 +304,7 @@ impl Core {
 
     /// Follows the end of a permit.
     fn unlock_after_release(&self, state: MutexGuard<'_, State>) {
+        self.0.size.store(state.ledger.size(), Relaxed);
         if state.ledger.size() == self.0.floor {
             self.upkeep().hurry();
         }
@@ -313,40 +329,56 @@ impl Core {
 
     /// Makes an object idle, or hands it over, or destroys it as a surplus. Gives it back if `max_idle`
     /// leaves no room. No hook runs.
-    fn store(&self, node: Node, to: Destination) -> Result<(), Node> {
+    fn store(&self, mut node: Node, to: Destination) -> Result<(), Node> {
         self.assert_owns(node.permit());
-        self.bring_magazine_into_reach();
-        if self.cache().is_suspended() {
-            let mut state = self.lock();
-            if state.ledger.has_surplus() {
-                let mut afterwards = Afterwards::default();
-                state.condemn(node, &mut afterwards);
-                self.unlock_and_finish(state, afterwards);
-                return Ok(());
+        let pause = Pause::new();
+        loop {
+            let Err(refused) = self.try_store(node, to) else { return Ok(()) };
+            node = refused;
+            // If there is room somewhere, then another thread is moving it, and will soon be done.
+            let could_all_be_idle = self.0.max_idle.is_some_and(|max| self.size() <= max);
+            if !could_all_be_idle || self.cache().is_any_out_of_reach() {
+                return Err(node);
             }
-            if !state.takers.is_empty() {
-                let wake = state.takers.serve_oldest(Grant::Object(node));
-                // If that was the last waiter, this resumes the cache. A hand-over frees no permit, so it wakes no
-                // one else, and cannot panic.
-                self.unlock(state);
-                if let Some(wake) = wake {
-                    unwind::guarded(|| wake.wake());
-                }
-                return Ok(());
-            }
+            pause.wait();
         }
-        let stored = match self.cache().put(node, to, Effort::Usual) {
-            // There is room somewhere, so busy threads must have hidden it.
-            Err(node) if self.could_all_be_idle() => self.cache().put(node, to, Effort::Utmost),
-            stored => stored,
-        };
-        self.serve_if_suspended();
-        stored
     }
 
-    /// Whether `max_idle` has room for every object that the pool has.
-    fn could_all_be_idle(&self) -> bool {
-        self.0.max_idle.is_some_and(|max| self.lock().ledger.size() <= max)
+    /// Like `store`, but it can miss room that is on the move.
+    fn try_store(&self, node: Node, to: Destination) -> Result<(), Node> {
+        let put = |node| match to {
+            Destination::Magazine => self.cache().put(node, self.size()),
+            Destination::Depot => self.cache().put_in_depot(node),
+        };
+        self.prepare_magazine();
+        let node = match put(node) {
+            Ok(()) => return Ok(()),
+            Err(Refused::NoRoom(node)) => return Err(node),
+            Err(Refused::Suspended(node)) => node,
+        };
+        let mut state = self.lock();
+        if state.ledger.has_surplus() {
+            let mut afterwards = Afterwards::default();
+            state.condemn(node, &mut afterwards);
+            self.unlock_and_finish(state, afterwards);
+            return Ok(());
+        }
+        if state.takers.is_empty() {
+            // The cache has resumed since, and the lock keeps it so.
+            return put(node).map_err(Refused::into_object);
+        }
+        let wake = state.takers.serve_oldest(Grant::Object(node));
+        // If that was the last waiter, this resumes the cache. A hand-over frees no permit, so it wakes no
+        // one else, and cannot panic.
+        self.unlock(state);
+        if let Some(wake) = wake {
+            unwind::guarded(|| wake.wake());
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> usize {
+        self.0.size.load(Relaxed)
     }
 
     /// Like `store`, and destroys an object that has no room. Says whether it had.
@@ -358,18 +390,18 @@ impl Core {
         false
     }
 
-    /// If a sandbox has kept other threads from the caller's magazine, opens it again and serves waiters from it.
+    /// See [`Cache::prepare_own`].
     #[inline]
-    fn bring_magazine_into_reach(&self) {
-        let was_out_of_reach = self.cache().bring_own_into_reach();
+    fn prepare_magazine(&self) {
+        let was_out_of_reach = self.cache().prepare_own();
         if was_out_of_reach {
             self.serve_from_cache();
         }
     }
 
-    /// Follows any call to the cache that may have moved objects into it, or within it.
+    /// Follows any call that has moved objects within the cache, under the cache's lock.
     fn serve_if_suspended(&self) {
-        if self.cache().was_suspended_meanwhile() {
+        if self.cache().is_suspended() {
             self.serve_from_cache();
         }
     }
@@ -385,8 +417,14 @@ impl Core {
         mut state: MutexGuard<'_, State>,
         mut afterwards: Afterwards,
     ) {
-        if state.needs_objects() {
-            self.suspend_cache();
+        if self.is_closed() {
+            let mut idle = Vec::new();
+            self.suspend_cache(Some(&mut idle));
+            for node in idle {
+                state.condemn(node, &mut afterwards);
+            }
+        } else if state.needs_objects() {
+            self.suspend_cache(None);
         }
         // Stale first, since those are the ones to destroy.
         while state.needs_objects()
@@ -397,8 +435,9 @@ impl Core {
         self.unlock_and_finish(state, afterwards);
     }
 
-    fn suspend_cache(&self) {
-        self.cache().suspend(|| (self.0.exit_job)(self));
+    /// See [`Cache::suspend`].
+    fn suspend_cache(&self, list: Option<&mut Vec<Node>>) {
+        self.cache().suspend(list, || (self.0.exit_job)(self));
     }
 
     /// Restores the second rule, unlocks, and does what was left. If user code panics, the rest is done first.
@@ -479,6 +518,9 @@ impl Core {
         let mut state = self.lock();
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
+        // SeqCst: pairs with the fence in `Marks::mark_around`. Either a new handle's maker sees the close, or the
+        // pass below sees the handle.
+        fence(SeqCst);
         let mut afterwards = Afterwards::default();
         let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
         Deferred::scope(|panics| {
@@ -612,7 +654,7 @@ impl Supply for Core {
             return Ok(Some(Grant::Permit(permit)));
         }
         if !state.needs_objects() {
-            self.suspend_cache();
+            self.suspend_cache(None);
             if let Some(node) = self.cache().remove(&[Age::Fresh, Age::Stale]) {
                 return Ok(Some(Grant::Object(node)));
             }

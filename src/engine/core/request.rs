@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
             };
             if grant.is_pending() {
                 // This thread may be about to wait for objects that only it can reach.
-                self.core.bring_magazine_into_reach();
+                self.core.prepare_magazine();
             }
             match ready!(grant)? {
                 Grant::Object(node) => match node.check_out() {

@@ -1,7 +1,6 @@
 //! Costs that no public method shows, counted in steps.
 
 use crate::common::steps::steps_of;
-use crate::engine::cache::{Destination, Effort};
 use crate::engine::wait::{self, Caller};
 use crate::pool::{Pool, PoolBuilder};
 use crate::sync::{HEAVY_FENCES, HeavyFence};
@@ -140,7 +139,7 @@ fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let pool = numbers().build();
     let node = pool.take().0.into_node().into_untyped();
     pool.close();
-    assert!(pool.core().cache().put(node, Destination::Depot, Effort::Usual).is_ok());
+    assert!(pool.core().cache().set_aside(node).is_ok());
     let mut watch = pool.core().0.watchers.watch();
     let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core().serve_from_cache());
     assert_eq!(wait::block_on(Duration::from_secs(60), poll), Ok(()));

@@ -39,7 +39,7 @@ impl Marks {
         }
         fill();
         loop {
-            // SeqCst: pairs with the fence in `unmark_if`, and with the one in `Cache::suspend`.
+            // SeqCst: pairs with the fence in `unmark_if`, and with the one in `Core::close`.
             fence(SeqCst);
             if is_marked() {
                 return;

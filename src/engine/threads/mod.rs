@@ -17,8 +17,10 @@
 //! only under the lock.
 
 mod identity;
+mod value;
 
 pub(crate) use identity::{ExitJob, Thread, thread_number};
+pub(crate) use value::{OwnLines, Value};
 
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
 use crate::sync::{capacity, global, load_own, unlikely};
@@ -27,7 +29,8 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::{array, iter};
+use std::{array, iter, mem};
+use value::Owned;
 
 /// The entries in a cache line.
 const LINE: usize = 4;
@@ -36,7 +39,7 @@ const SHORTEST: usize = capacity(8, 2);
 
 // In this order, and with the gap, so that writes to the lock stay off the line that lookups read.
 #[repr(C)]
-pub(crate) struct PerThread<V> {
+pub(crate) struct PerThread<V: ?Sized> {
     /// The head of the newest table.
     table: AtomicPtr<Entry<V>>,
     /// A copy of its mask, which can lag. It lets a lookup load both at once.
@@ -48,20 +51,31 @@ pub(crate) struct PerThread<V> {
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
 }
 
-struct Locked<V> {
+struct Locked<V: ?Sized> {
     /// The newest is last.
     tables: Vec<Table<V>>,
-    values: Vec<(Arc<Thread>, Owned<V>)>,
+    holders: Vec<Holder<V>>,
+    /// So many holders at the end have exited, and only wait to be freed.
+    retired: usize,
+}
+
+/// A thread and its value.
+struct Holder<V: ?Sized> {
+    thread: Arc<Thread>,
+    value: Owned<V>,
+    /// The value that it had before, which a `Local` may still point to.
+    replaced: Option<Owned<V>>,
 }
 
 /// A place in a table. It lasts as long as its container, whoever comes to own it.
 #[repr(C, align(16))]
-pub(crate) struct Entry<V> {
+pub(crate) struct Entry<V: ?Sized> {
     /// The address of a thread's record, or zero.
     owner: AtomicUsize,
     /// Only the owner reads this, having written it itself or received it with the table. So both
     /// fields are used with `Relaxed`.
-    value: AtomicPtr<V>,
+    value: AtomicPtr<()>,
+    of: PhantomData<fn(&V) -> &V>,
 }
 
 // A lookup counts in bytes from the head, so the entries must lie side by side, with no padding between lines.
@@ -69,45 +83,19 @@ const _: () = assert!(size_of::<Entry<()>>() == Name::STRIDE && Name::STRIDE.is_
 const _: () = assert!(size_of::<OwnLines<[Entry<()>; LINE]>>() == LINE * Name::STRIDE);
 
 /// A head, and then a power of two of entries. The head's `owner` is the mask: the offset of the last.
-struct Table<V>(Vec<OwnLines<[Entry<V>; LINE]>>);
-
-/// Keeps other data off a value's cache lines.
-#[repr(C, align(64))]
-struct OwnLines<V>(V);
-
-/// Like a `Box`, but other pointers to the value stay valid when this moves.
-struct Owned<V>(NonNull<OwnLines<V>>);
-
-// SAFETY: it owns its value, as a `Box` does.
-unsafe impl<V: Send> Send for Owned<V> {}
-
-impl<V> Owned<V> {
-    fn new(value: V) -> Self {
-        Self(NonNull::from(Box::leak(Box::new(OwnLines(value)))))
-    }
-
-    fn get(&self) -> &V {
-        // SAFETY: the value lives until `self` drops.
-        unsafe { &self.0.as_ref().0 }
-    }
-}
-
-impl<V> Drop for Owned<V> {
-    fn drop(&mut self) {
-        // SAFETY: the pointer is from a leaked `Box`. The value's thread has exited, or the container
-        // is dropping, so no `Local` is left.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
-    }
-}
+struct Table<V: ?Sized>(Vec<OwnLines<[Entry<V>; LINE]>>);
 
 // For a container that has no value yet.
 global! { fn empty_table() -> Table<()> = Table::new(1); }
 
-impl<V> Table<V> {
+impl<V: ?Sized> Table<V> {
     fn new(length: usize) -> Self {
         assert!(length.is_power_of_two());
-        let entry =
-            |_| Entry { owner: AtomicUsize::new(0), value: AtomicPtr::new(ptr::null_mut()) };
+        let entry = |_| Entry {
+            owner: AtomicUsize::new(0),
+            value: AtomicPtr::new(ptr::null_mut()),
+            of: PhantomData,
+        };
         let lines = iter::repeat_with(|| OwnLines(array::from_fn(entry)));
         let table = Self(lines.take(length / LINE + 1).collect());
         table.mask_cell().store((length - 1) * Name::STRIDE, Relaxed);
@@ -137,18 +125,24 @@ impl<V> Table<V> {
     /// # Safety
     ///
     /// The value stays until its thread has exited, and the entry is cleared before the record is let go.
-    unsafe fn insert(&self, (thread, value): &(Arc<Thread>, Owned<V>)) -> bool {
+    unsafe fn insert(&self, Holder { thread, value, .. }: &Holder<V>) -> bool {
         let entry = self.entry(thread.name());
         let is_free = entry.owner.load(Relaxed) == 0;
         if is_free {
-            entry.value.store(value.0.as_ptr().cast(), Relaxed);
+            entry.value.store(value.address(), Relaxed);
             entry.owner.store(thread.name().address, Relaxed);
         }
         is_free
     }
+
+    /// The thread's entry, if it has one here.
+    fn entry_of(&self, thread: &Arc<Thread>) -> Option<&Entry<V>> {
+        let name = thread.name();
+        Some(self.entry(name)).filter(|entry| entry.owner.load(Relaxed) == name.address)
+    }
 }
 
-impl<V> Entry<V> {
+impl<V: ?Sized> Entry<V> {
     /// # Safety
     ///
     /// `head` is that of a table which lasts for `'a`. The mask, if given, is at most the table's own.
@@ -178,19 +172,19 @@ impl<V> Entry<V> {
             return None;
         }
         // SAFETY: an entry is cleared before its owner's record is let go, so the address stands for
-        // this thread and no earlier one. A thread's value stays until it exits.
-        Some(Local(unsafe { self.value.load(Relaxed).as_ref().unwrap_unchecked() }, PhantomData))
+        // this thread and no earlier one, and the entry has its value.
+        Some(Local(unsafe { NonNull::new_unchecked(self.value.load(Relaxed)) }, PhantomData))
     }
 }
 
-impl<V> PerThread<V> {
+impl<V: ?Sized> PerThread<V> {
     pub(crate) fn new() -> Self {
         Self {
             table: AtomicPtr::new(empty_table().head().cast()),
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
             gap: [0; 40],
-            locked: Mutex::new(Locked { tables: Vec::new(), values: Vec::new() }),
+            locked: Mutex::new(Locked { tables: Vec::new(), holders: Vec::new(), retired: 0 }),
             bounds: PhantomData,
         }
     }
@@ -224,8 +218,11 @@ impl<V> PerThread<V> {
         &self,
         make: impl FnOnce() -> V,
         last_look: impl FnMut(Member<'_, V>),
-    ) -> Option<Local<'_, V>> {
-        self.local().or_else(|| self.lock().local_or(make, last_look))
+    ) -> Option<Local<'_, V>>
+    where
+        V: Sized,
+    {
+        self.local().or_else(|| self.lock().local_or(|| Box::new(OwnLines(make())), last_look))
     }
 
     pub(crate) fn lock(&self) -> Roster<'_, V> {
@@ -238,16 +235,16 @@ impl<V> PerThread<V> {
 }
 
 /// All threads' values, locked.
-pub(crate) struct Roster<'a, V> {
+pub(crate) struct Roster<'a, V: ?Sized> {
     container: &'a PerThread<V>,
     locked: MutexGuard<'a, Locked<V>>,
 }
 
-impl<'a, V> Roster<'a, V> {
+impl<'a, V: ?Sized> Roster<'a, V> {
     pub(crate) fn iter(&self) -> impl Iterator<Item = Member<'_, V>> + Clone {
         let threads = self.container.threads;
-        let values = self.locked.values.iter();
-        values.map(move |(thread, value)| Member { value: value.get(), thread, threads })
+        let Locked { holders, retired, .. } = &*self.locked;
+        holders[..holders.len() - retired].iter().map(move |holder| Member { holder, threads })
     }
 
     /// This thread's value, if it has one.
@@ -258,7 +255,7 @@ impl<'a, V> Roster<'a, V> {
     /// This thread's value, made on first use, after a `remove_exited`. `None` late in the thread's exit.
     pub(crate) fn local_or(
         &mut self,
-        make: impl FnOnce() -> V,
+        make: impl FnOnce() -> Box<OwnLines<V>>,
         last_look: impl FnMut(Member<'_, V>),
     ) -> Option<Local<'a, V>> {
         if let Some(own) = self.local() {
@@ -267,11 +264,15 @@ impl<'a, V> Roster<'a, V> {
         let thread = (self.container.threads.current)()?;
         self.remove_exited(last_look);
         let value = Owned::new(make());
-        let Locked { tables, values } = &mut *self.locked;
-        values.push((thread, value));
+        let Locked { tables, holders, .. } = &mut *self.locked;
+        if holders.is_empty() {
+            // Many pools never meet a second thread.
+            holders.reserve_exact(1);
+        }
+        holders.push(Holder { thread, value, replaced: None });
         let fits = match tables.last() {
-            // SAFETY: the value is in `values`, which only `remove_exited` takes it from.
-            Some(table) => unsafe { table.insert(&values[values.len() - 1]) },
+            // SAFETY: the value is in `holders`, which only `remove_exited` takes it from.
+            Some(table) => unsafe { table.insert(&holders[holders.len() - 1]) },
             None => false,
         };
         if !fits {
@@ -280,17 +281,30 @@ impl<'a, V> Roster<'a, V> {
         self.local()
     }
 
+    /// Gives this thread another value in place of the one that it has. It can do so once.
+    pub(crate) fn replace_local(&mut self, value: Box<OwnLines<V>>) {
+        let name = (self.container.threads.name)();
+        let Locked { tables, holders, .. } = &mut *self.locked;
+        let holder = holders.iter_mut().find(|it| it.thread.name().address == name.address);
+        let holder = holder.filter(|it| it.replaced.is_none()).expect("it has its first value");
+        holder.replaced = Some(mem::replace(&mut holder.value, Owned::new(value)));
+        // Old tables too, since a guard can still point into one.
+        for entry in tables.iter().filter_map(|table| table.entry_of(&holder.thread)) {
+            entry.value.store(holder.value.address(), Relaxed);
+        }
+    }
+
     /// Doubles the table until each thread has an entry of its own. That ends, because the numbers of
     /// threads that have not exited differ.
     fn grow(&mut self) {
-        let Locked { tables, values } = &mut *self.locked;
+        let Locked { tables, holders, .. } = &mut *self.locked;
         let mut length = tables.last().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
         let table = loop {
             let table = Table::new(length);
             let mut all_fit = true;
-            for value in values.iter() {
+            for holder in holders.iter() {
                 // SAFETY: as in `local_or`.
-                all_fit &= unsafe { table.insert(value) };
+                all_fit &= unsafe { table.insert(holder) };
             }
             if all_fit {
                 break table;
@@ -298,6 +312,7 @@ impl<'a, V> Roster<'a, V> {
             length *= 2;
         };
         let (head, mask) = (table.head(), table.mask());
+        tables.reserve_exact(1);
         tables.push(table);
         // Release: pairs with the Acquire in `PerThread::head`; publishes the table.
         self.container.table.store(head, Release);
@@ -305,84 +320,105 @@ impl<'a, V> Roster<'a, V> {
         self.container.mask.store(mask, Release);
     }
 
-    /// Drops the values of threads that have exited, each after a `last_look`.
-    pub(crate) fn remove_exited(&mut self, mut last_look: impl FnMut(Member<'_, V>)) {
-        let (Locked { tables, values }, threads) = (&mut *self.locked, self.container.threads);
-        for (thread, value) in values.extract_if(.., |(thread, _)| thread.has_exited()) {
-            // Old tables too, since a guard can still point into one.
-            for table in tables.iter() {
-                let owner = &table.entry(thread.name()).owner;
-                if owner.load(Relaxed) == thread.name().address {
-                    owner.store(0, Relaxed);
-                }
+    /// Hides the values of threads that have exited from `iter`, each after a `last_look`. It frees nothing.
+    pub(crate) fn retire_exited(&mut self, mut last_look: impl FnMut(Member<'_, V>)) {
+        let (Locked { holders, retired, .. }, threads) =
+            (&mut *self.locked, self.container.threads);
+        for at in (0..holders.len() - *retired).rev() {
+            let holder = &holders[at];
+            if holder.thread.has_exited() {
+                last_look(Member { holder, threads });
+                *retired += 1;
+                let first_retired = holders.len() - *retired;
+                holders.swap(at, first_retired);
             }
-            last_look(Member { value: value.get(), thread: &thread, threads });
         }
-        values.shrink_to(4 * values.len().max(1));
+    }
+
+    /// Drops the values of threads that have exited, each after one `last_look` here or in `retire_exited`.
+    #[inline]
+    pub(crate) fn remove_exited(&mut self, last_look: impl FnMut(Member<'_, V>)) {
+        self.retire_exited(last_look);
+        if self.locked.retired > 0 {
+            self.free_retired();
+        }
+    }
+
+    fn free_retired(&mut self) {
+        let Locked { tables, holders, retired } = &mut *self.locked;
+        let first_retired = holders.len() - mem::take(retired);
+        for holder in holders.drain(first_retired..) {
+            // Old tables too, as in `replace_local`.
+            for entry in tables.iter().filter_map(|table| table.entry_of(&holder.thread)) {
+                entry.owner.store(0, Relaxed);
+            }
+        }
+        holders.shrink_to(4 * holders.len().max(1));
     }
 }
 
 /// This thread's value. No other thread has one to the same value, since this is not `Send`.
-pub(crate) struct Local<'a, V>(&'a V, PhantomData<*const ()>);
+pub(crate) struct Local<'a, V: ?Sized>(NonNull<()>, PhantomData<&'a V>);
 
-impl<'a, V> Local<'a, V> {
+impl<'a, V: Value + ?Sized> Local<'a, V> {
     #[inline(always)]
     pub(crate) fn get(self) -> &'a V {
-        self.0
+        // SAFETY: it is the address of a value, and a thread's values stay until it exits.
+        unsafe { V::at(self.0) }
     }
 }
 
-impl<V> Clone for Local<'_, V> {
+impl<V: ?Sized> Clone for Local<'_, V> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<V> Copy for Local<'_, V> {}
+impl<V: ?Sized> Copy for Local<'_, V> {}
 
-impl<V> Deref for Local<'_, V> {
+impl<V: Value + ?Sized> Deref for Local<'_, V> {
     type Target = V;
 
     #[inline(always)]
     fn deref(&self) -> &V {
-        self.0
+        self.get()
     }
 }
 
 /// Any thread's value, while this thread holds the lock.
-pub(crate) struct Member<'a, V> {
-    value: &'a V,
-    thread: &'a Arc<Thread>,
+pub(crate) struct Member<'a, V: ?Sized> {
+    holder: &'a Holder<V>,
     threads: &'static Threads,
 }
 
-impl<'a, V> Member<'a, V> {
+impl<'a, V: ?Sized> Member<'a, V> {
     pub(crate) fn get(&self) -> &'a V {
-        self.value
+        self.holder.value.get()
     }
 
     pub(crate) fn thread(&self) -> &'a Thread {
-        self.thread
+        &self.holder.thread
     }
 
     /// Whether its owner may be using it now. A thread is not if it is this one, or has exited.
     pub(crate) fn may_be_in_use(&self) -> bool {
-        self.thread.name().address != (self.threads.name)().address && !self.thread.has_exited()
+        let owner = &self.holder.thread;
+        owner.name().address != (self.threads.name)().address && !owner.has_exited()
     }
 }
 
-impl<V> Clone for Member<'_, V> {
+impl<V: ?Sized> Clone for Member<'_, V> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<V> Copy for Member<'_, V> {}
+impl<V: ?Sized> Copy for Member<'_, V> {}
 
-impl<V> Deref for Member<'_, V> {
+impl<V: ?Sized> Deref for Member<'_, V> {
     type Target = V;
 
     fn deref(&self) -> &V {
-        self.value
+        self.get()
     }
 }

@@ -1,7 +1,7 @@
 //! A cache for each capacity that is in use.
 
 use super::sizes::{Ask, CLASSES};
-use crate::engine::cache::{Age, Cache};
+use crate::engine::cache::{Age, Cache, Patience, Refused};
 use crate::engine::pointer::Pointer;
 use crate::engine::threads::ExitJob;
 use crate::sync::{Hint, MODEL, Mutex, OnceBox, Relaxed};
@@ -49,12 +49,18 @@ impl<N: Pointer> Class<N> {
         before.is_some_and(|before| before.elapsed() < SHORT_TIME)
     }
 
+    /// Makes the buffer idle. Gives it back if there is no room, or the class is suspended.
+    pub(super) fn put(&self, buffer: N) -> Result<(), N> {
+        // A class has no reserve, so its size does not matter.
+        self.cache.put(buffer, usize::MAX).map_err(Refused::into_object)
+    }
+
     /// Removes any idle buffer.
     fn evict(&self) -> Option<N> {
         if self.cache.is_suspended() {
             self.take_set_aside(&[Age::Stale, Age::Fresh])
         } else {
-            self.cache.take()
+            self.cache.take(Patience::Endless)
         }
     }
 
@@ -98,9 +104,18 @@ impl<N: Pointer> Classes<N> {
     }
 
     /// An idle buffer that will do, unless a waiter has a prior claim. If the take's own class has none, it
-    /// *borrows* from the next three. See `Cache::take_unless_suspended`.
+    /// *borrows* from the next three. `suspend_again` is for what `Cache::prepare_own` brings to light.
     pub(super) fn find(&self, ask: Ask, suspend_again: impl Fn()) -> Option<N> {
-        self.that_will_do(ask).find_map(|class| class.cache.take_unless_suspended(&suspend_again))
+        for class in self.that_will_do(ask) {
+            let was_out_of_reach = class.cache.prepare_own();
+            if was_out_of_reach {
+                suspend_again();
+            }
+            if let Some(buffer) = class.cache.take(Patience::Brief) {
+                return Some(buffer);
+            }
+        }
+        None
     }
 
     /// It is exact when the pool is quiet.
@@ -147,7 +162,7 @@ impl<N: Pointer> Classes<N> {
     pub(super) fn suspend(&self, at_exit: impl Fn() -> ExitJob) -> bool {
         let mut were_any = false;
         for class in self.iter().filter(|class| !class.cache.is_suspended()) {
-            class.cache.suspend(&at_exit);
+            class.cache.suspend(None, &at_exit);
             were_any = true;
         }
         were_any
@@ -156,7 +171,7 @@ impl<N: Pointer> Classes<N> {
     /// Sets aside what has been left in the magazines of suspended classes.
     pub(super) fn suspend_again(&self, at_exit: impl Fn() -> ExitJob) {
         for class in self.iter().filter(|class| class.cache.is_suspended()) {
-            class.cache.suspend(&at_exit);
+            class.cache.suspend(None, &at_exit);
         }
     }
 

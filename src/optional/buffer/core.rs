@@ -20,7 +20,7 @@ use super::sizes::{Ask, Sizes};
 use crate::common::error::TakeError;
 use crate::common::stats::Stats;
 use crate::common::unwind::Deferred;
-use crate::engine::cache::{Cache, Demand, Destination, Effort, Room};
+use crate::engine::cache::{self, Cache, Room};
 use crate::engine::threads::ExitJob;
 use crate::engine::wait::{Queue, Supply, Woken};
 use crate::sync::{Arc, Mutex, MutexGuard};
@@ -82,7 +82,7 @@ pub(super) struct Core(Arc<Shared>);
 struct Shared {
     sizes: Sizes,
     classes: Classes<Box<Block>>,
-    demand: Demand,
+    has_max_bytes: bool,
     /// Nothing expires while the pool has fewer bytes than this.
     floor: usize,
     upkeep: Upkeep,
@@ -162,7 +162,7 @@ impl Core {
         Self(Arc::new(Shared {
             sizes: Sizes::new(element_size, limits.max_bytes),
             classes: Classes::new(),
-            demand: if limits.max_bytes.is_some() { Demand::Exact } else { Demand::None },
+            has_max_bytes: limits.max_bytes.is_some(),
             floor,
             upkeep: Upkeep::new(limits.expiry, 0),
             new_vec,
@@ -216,11 +216,9 @@ impl Core {
                 (Some(room), Some(weight)) => Room::Shared(Arc::clone(&room.quota), weight),
                 _ => Room::Unlimited,
             };
-            Class::new(
-                Cache::new(room, self.0.demand, false),
-                capacity,
-                self.sizes().bytes(capacity),
-            )
+            let can_run_out = self.0.has_max_bytes;
+            let settings = cache::Settings { room, can_run_out, has_checks: false, prewarmed: 0 };
+            Class::new(Cache::new(settings), capacity, self.sizes().bytes(capacity))
         })
     }
 
@@ -285,7 +283,7 @@ impl Core {
     fn bring_magazines_into_reach(&self) {
         let mut was_any_out_of_reach = false;
         for class in self.classes().iter() {
-            was_any_out_of_reach |= class.cache.bring_own_into_reach();
+            was_any_out_of_reach |= class.cache.prepare_own();
         }
         if was_any_out_of_reach {
             self.classes().suspend_again(|| (self.0.exit_job)(self));
@@ -298,23 +296,19 @@ impl Core {
         self.change(|_| self.classes().suspend_again(|| (self.0.exit_job)(self)));
     }
 
-    /// Follows any call to a cache that may have moved buffers into it, or within it.
+    /// Follows any call that has moved buffers within a cache, under that cache's lock.
     pub(super) fn serve_if_suspended(&self, class: &BlockClass) {
-        if class.cache.was_suspended_meanwhile() {
+        if class.cache.is_suspended() {
             self.serve_from_classes();
         }
     }
 
     /// The slow part of the return of an empty buffer that is fit for this class, and counted so.
     pub(super) fn store(&self, block: Box<Block>, class: &BlockClass) {
-        let was_out_of_reach = class.cache.bring_own_into_reach();
-        let refused = if class.cache.is_suspended() {
-            Some(block)
-        } else {
-            class.cache.put(block, Destination::Magazine, Effort::Usual).err()
-        };
+        let was_out_of_reach = class.cache.prepare_own();
+        let refused = class.put(block).err();
         Deferred::scope(|panics| {
-            if refused.is_none() || was_out_of_reach {
+            if was_out_of_reach {
                 panics.run(|| self.serve_if_suspended(class));
             }
             if let Some(block) = refused {
@@ -371,7 +365,9 @@ impl Core {
         if !state.needs_bytes() {
             class.cache.resume();
         }
-        let put = |block| class.cache.put(block, Destination::Magazine, Effort::Usual);
+        let put = |block| {
+            if class.cache.is_suspended() { class.cache.set_aside(block) } else { class.put(block) }
+        };
         let Err(block) = put(block) else { return Ok(()) };
         let Some(room) = &mut state.idle_room else { return Err(block) };
         let may_have_room = room.reclaim(class.bytes, self.classes());

@@ -133,7 +133,7 @@ impl<N: Item> Store<N> {
     #[cold]
     #[inline(never)]
     fn add_front<'a>(&self, fronts: &'a PerThread<Front<N>>) -> Option<&'a Front<N>> {
-        Some(fronts.lock().local_or(Front::new, |gone| _ = self.empty(&gone, ALL))?.get())
+        Some(fronts.local_or(Front::new, |gone| _ = self.empty(&gone, ALL))?.get())
     }
 
     /// For an object from a front.

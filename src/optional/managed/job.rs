@@ -3,7 +3,7 @@
 use super::alarm::Alarm;
 use super::check::{Check, Checked, Node};
 use super::connect::{Connect, Connected};
-use crate::engine::cache::Destination;
+use crate::engine::core::Destination;
 use std::task::Waker;
 
 pub(super) enum Job {

@@ -38,6 +38,11 @@ impl<T> ArrayQueue<T> {
         drop(edge.lock());
         Some(value)
     }
+
+    pub(crate) fn len(&self) -> usize {
+        self.touched.fetch_add(1, Relaxed);
+        self.elements.lock().unwrap().len()
+    }
 }
 
 pub(crate) struct SegQueue<T>(ArrayQueue<T>);
@@ -57,7 +62,10 @@ impl<T> SegQueue<T> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.touched.fetch_add(1, Relaxed);
-        self.0.elements.lock().unwrap().len()
+        self.0.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 }
