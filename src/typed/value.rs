@@ -7,7 +7,7 @@ use crate::engine::core;
 use crate::engine::core::handles::Borrow;
 use crate::engine::core::loan::{Loan, OwnedLoan};
 use crate::engine::object::cell::{Address, header_offset};
-use crate::engine::object::{Node, Origin, Permit};
+use crate::engine::object::{Change, Node, Origin, Permit};
 use crate::engine::slots::{Access, Exclusive};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -160,21 +160,19 @@ impl<T, P: Permit> Typed<T, Node<P>> {
 
     /// Takes the object out of its pool for good. Runs no hook.
     pub(crate) fn detach(self) -> T {
-        self.holder.count_as_detached();
-        self.into_value()
+        self.into_value(Change::Detached)
     }
 
     /// Undoes the `create` of an attached object.
     pub(crate) fn disown(self) -> T {
-        self.holder.count_as_never_attached();
-        self.into_value()
+        self.into_value(Change::NeverAttached)
     }
 
     #[inline(never)]
-    fn into_value(self) -> T {
+    fn into_value(self, change: Change) -> T {
         // SAFETY: this owns the node, which does not use its value again.
         let (value, permit) =
-            unsafe { (value_of(self.holder.address()).read(), self.holder.free()) };
+            unsafe { (value_of(self.holder.address()).read(), self.holder.free(change)) };
         // It can run a waker. If that panics after the `return`, the value leaks.
         drop(permit);
         value

@@ -225,13 +225,15 @@ impl<N: Pointer> Cache<N> {
         if self.is_suspended() {
             return None;
         }
-        if let Some(object) = self.take_from_own() {
+        let own = self.own();
+        if let Some(object) = own.and_then(|own| self.take_from_own(own)) {
             return Some(object);
         }
         if let Some(object) = self.take_fresh() {
             return Some(object);
         }
-        if let Some(object) = self.search(patience) {
+        let is_alone = self.magazines.len() == usize::from(own.is_some());
+        if !is_alone && let Some(object) = self.search(patience) {
             return Some(object);
         }
         // Stale objects come last and one at a time, so that the load uses no more of them than it needs.
@@ -265,8 +267,7 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// An object from the caller's magazine, whatever has been stolen above it.
-    fn take_from_own(&self) -> Option<N> {
-        let own = self.own()?;
+    fn take_from_own(&self, own: Owner<'_, N>) -> Option<N> {
         self.review_mode(own);
         while own.height() > 0 && !own.is_out_of_reach() {
             if let Some((object, _)) = own.pop() {
@@ -396,6 +397,11 @@ impl<N: Pointer> Cache<N> {
             }
             let Err(refused) = own.push_slowly(object) else { return Ok(()) };
             object = refused;
+            let is_filled = own.height() >= own.limit() && !own.may_have_gaps();
+            if is_filled && self.room.is_used_up() && self.magazines.len() == 1 {
+                // No magazine has room to give back.
+                return Err(Refused::NoRoom(object));
+            }
         }
         self.put_in_depot(object)
     }
@@ -699,7 +705,7 @@ impl<N: Pointer> Cache<N> {
     }
 
     pub(crate) fn magazines(&self) -> usize {
-        self.magazines.lock().iter().count()
+        self.magazines.len()
     }
 
     /// Frees the bookkeeping of bursts that are over, and of threads that have gone.

@@ -61,7 +61,7 @@ struct Shared {
     objects: Objects<Permit>,
     cache: Cache<Node>,
     state: CacheLine<Mutex<State>>,
-    watchers: Watchers,
+    watchers: OnceBox<Watchers>,
     /// This and the next are copies of the ledger's, to read without the lock.
     size: AtomicUsize,
     is_closed: AtomicBool,
@@ -203,7 +203,7 @@ impl Core {
             cache,
             objects,
             state: CacheLine(Mutex::new(state)),
-            watchers: Watchers::new(),
+            watchers: OnceBox::new(),
             size: AtomicUsize::new(0),
             is_closed: AtomicBool::new(false),
             handles: OnceBox::new(),
@@ -460,7 +460,7 @@ impl Core {
         Deferred::scope(|panics| {
             woken.wake(panics);
             if is_drained {
-                self.0.watchers.wake_all(true, panics);
+                self.wake_watchers(panics);
             }
             for node in condemned {
                 let permit = node.destroy_value(panics);
@@ -534,7 +534,7 @@ impl Core {
             for grant in held.into_iter().chain(uncollected) {
                 panics.run(|| drop(grant));
             }
-            self.0.watchers.wake_all(false, panics);
+            self.wake_watchers(panics);
         });
     }
 
@@ -546,14 +546,24 @@ impl Core {
 
     /// Waits until it has been closed, and its last object has gone.
     pub(crate) async fn drained(&self) {
-        let mut watch = self.0.watchers.watch();
+        let mut watch = self.watch();
         _ = poll_fn(|context| self.poll_drained(&mut watch, Caller::Task(context.waker()))).await;
     }
 
     /// Like `drained`, and says whether that was in time.
     pub(crate) fn wait_drained(&self, timeout: Duration) -> bool {
-        let mut watch = self.0.watchers.watch();
+        let mut watch = self.watch();
         wait::block_on(timeout, |caller| self.poll_drained(&mut watch, caller)).is_ok()
+    }
+
+    fn watch(&self) -> Watch<'_> {
+        self.0.watchers.get_or_init(Watchers::new).watch()
+    }
+
+    fn wake_watchers(&self, panics: &mut Deferred) {
+        if let Some(watchers) = self.0.watchers.get() {
+            watchers.wake_all(panics);
+        }
     }
 
     fn poll_drained(
@@ -562,7 +572,8 @@ impl Core {
         caller: Caller<'_>,
     ) -> Poll<Result<(), TakeError>> {
         let may_miss = || !self.cache().fences_each_return() && self.is_closed();
-        watch.poll(caller, may_miss, || self.serve_from_cache())
+        let is_drained = || self.lock().ledger.is_drained();
+        watch.poll(caller, is_drained, may_miss, || self.serve_from_cache())
     }
 
     /// Each handle that is live at its turn.
@@ -617,8 +628,13 @@ impl Supply for Core {
 
     #[inline]
     fn unlock(&self, state: MutexGuard<'_, State>) {
-        // While takes wait at the cap, there is no permit to give, and the cache stays suspended.
-        let is_unchanged = !state.ledger.is_below_cap() && !state.takers.is_empty();
+        let is_unchanged = if state.takers.is_empty() {
+            // There is no cache to resume, and the pool is not closed, so it has not drained.
+            !self.cache().is_suspended()
+        } else {
+            // There is no permit to give, and the cache stays suspended.
+            !state.ledger.is_below_cap()
+        };
         if is_unchanged {
             drop(state);
         } else {

@@ -140,8 +140,10 @@ fn drained_finds_an_object_that_an_unfenced_return_hid_from_the_close() {
     let node = pool.take().0.into_node().into_untyped();
     pool.close();
     assert!(pool.core().cache().set_aside(node).is_ok());
-    let mut watch = pool.core().0.watchers.watch();
-    let poll = |caller: Caller<'_>| watch.poll(caller, || true, || pool.core().serve_from_cache());
+    let mut watch = pool.core().watch();
+    let poll = |caller: Caller<'_>| {
+        watch.poll(caller, || pool.stats().size == 0, || true, || pool.core().serve_from_cache())
+    };
     assert_eq!(wait::block_on(Duration::from_secs(60), poll), Ok(()));
 }
 

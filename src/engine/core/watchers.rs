@@ -16,7 +16,6 @@ pub(super) struct Watchers(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    is_drained: bool,
     wakes: BTreeMap<u64, Wake>,
     watches: u64,
 }
@@ -27,11 +26,8 @@ impl Watchers {
     }
 
     /// Has them all look again.
-    pub(super) fn wake_all(&self, is_drained: bool, panics: &mut Deferred) {
-        let mut state = self.0.lock();
-        state.is_drained |= is_drained;
-        let wakes = mem::take(&mut state.wakes);
-        drop(state);
+    pub(super) fn wake_all(&self, panics: &mut Deferred) {
+        let wakes = mem::take(&mut self.0.lock().wakes);
         for wake in wakes.into_values() {
             panics.run(|| wake.wake());
         }
@@ -52,27 +48,30 @@ pub(super) struct Watch<'a> {
 }
 
 impl Watch<'_> {
+    /// `is_drained` must take the pool's lock. Whoever drains or closes the pool under that then finds this wait.
+    ///
     /// Where returns do not fence, one can miss the close while the close misses its object. `may_miss`
     /// says whether that can have happened by now. If so, this calls `look_again` after a grace, and keeps
     /// its caller awake until then.
     pub(super) fn poll(
         &mut self,
         caller: Caller<'_>,
+        is_drained: impl FnOnce() -> bool,
         may_miss: impl FnOnce() -> bool,
         look_again: impl FnOnce(),
     ) -> Poll<Result<(), TakeError>> {
         // A waker is user code, so it is cloned and dropped outside the lock.
         let wake = caller.to_wake();
         let mut state = self.watchers.0.lock();
-        if state.is_drained {
-            return Poll::Ready(Ok(()));
-        }
         let old = match wake {
             Some(wake) => state.wakes.insert(self.number, wake),
             None => None,
         };
         drop(state);
         drop(old);
+        if is_drained() {
+            return Poll::Ready(Ok(()));
+        }
         if may_miss() {
             let closed_since = *self.closed_since.get_or_insert_with(Instant::now);
             if closed_since.elapsed() >= GRACE {

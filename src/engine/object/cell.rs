@@ -17,7 +17,7 @@ use std::ptr::NonNull;
 pub(crate) type Address = NonNull<u8>;
 
 /// Each cell begins a cache line, so that two threads' values never share one.
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 
 /// Enough for a pointer and a time, on any target. [`Shape::new`] checks it.
 const HEADER_ALIGN: usize = 8;

@@ -16,4 +16,4 @@ mod node;
 
 pub(crate) use hooks::{Check, Checks, Destructor, Hooks, Rejected};
 pub(crate) use lifetime::Lifetimes;
-pub(crate) use node::{Claim, Node, Objects, Origin, Permit};
+pub(crate) use node::{Change, Claim, Node, Objects, Origin, Permit};

@@ -1,7 +1,7 @@
 //! An object in its memory, and each step of its life that runs user code.
 
 use super::cell::{Address, Shape};
-use super::chunks::Chunks;
+use super::chunks::{Chunks, Place};
 use super::hooks::{Destructor, Fused, Hooks, Rejected};
 use super::lifetime::{Birth, Lifetimes};
 use crate::common::stats::Counts;
@@ -24,8 +24,9 @@ pub(crate) struct Objects<P> {
     destructor: Box<dyn Destructor<P>>,
     /// Whether there are any decides the shape of the cells.
     lifetimes: Option<Box<Lifetimes>>,
-    pub(crate) counts: Counts,
     chunks: Mutex<Chunks>,
+    /// The totals of objects that come and go change only under the lock of `chunks`. That spares each an atomic add.
+    pub(crate) counts: Counts,
 }
 
 impl<P> Objects<P> {
@@ -97,14 +98,37 @@ pub(crate) unsafe trait Permit: Sized + Send + Sync {
 
     /// Adds one to a total.
     fn count(&self, total: impl Fn(&Counts) -> &AtomicU64) {
-        for counts in all_counts(self) {
+        for counts in [&self.objects().counts].into_iter().chain(self.own_counts()) {
             total(counts).fetch_add(1, Relaxed);
         }
     }
 }
 
-fn all_counts(permit: &impl Permit) -> impl Iterator<Item = &Counts> {
-    [&permit.objects().counts].into_iter().chain(permit.own_counts())
+/// Changes one of the totals of objects that come and go. The chunks are the proof of their lock.
+#[inline(always)]
+fn count_under_lock(permit: &impl Permit, _: &mut Chunks, change: Change) {
+    for counts in [&permit.objects().counts].into_iter().chain(permit.own_counts()) {
+        let (total, step) = match change {
+            Change::Created => (&counts.created, 1),
+            Change::Attached => (&counts.attached, 1),
+            Change::Destroyed => (&counts.destroyed, 1),
+            Change::Detached => (&counts.detached, 1),
+            Change::NeverAttached => (&counts.attached, -1),
+        };
+        total.store(total.load(Relaxed).wrapping_add_signed(step), Relaxed);
+    }
+}
+
+/// How an object has come or gone.
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    Created,
+    Attached,
+    Destroyed,
+    /// Its holder has taken it out of the pool.
+    Detached,
+    /// It was attached, and must be handed back after all.
+    NeverAttached,
 }
 
 /// Owns a value and its permit, in a [cell](super::cell) of its pool's chunks.
@@ -123,6 +147,7 @@ struct Header<P> {
     claim: Option<Claim>,
     /// Prewarmed and never taken, so in no need of a reset.
     is_unused: bool,
+    place: Place,
 }
 
 /// The header in a pool with `max_lifetime`.
@@ -150,18 +175,18 @@ impl<P: Permit> Node<P> {
     #[inline(never)]
     pub(crate) unsafe fn allocate(permit: P, origin: Origin) -> Self {
         let Objects { lifetimes, chunks, .. } = permit.objects();
-        match origin {
-            Origin::Attached => permit.count(|counts| &counts.attached),
-            Origin::Created | Origin::Prewarmed => permit.count(|counts| &counts.created),
-        }
+        let change = if origin == Origin::Attached { Change::Attached } else { Change::Created };
         let birth = lifetimes.as_ref().map(|lifetimes| lifetimes.begin());
         let mut chunks = chunks.lock();
-        let (cell, shape) = (chunks.allocate(), chunks.cell());
+        let (cell, place) = chunks.allocate();
+        let shape = chunks.cell();
+        count_under_lock(&permit, &mut chunks, change);
         drop(chunks);
         // SAFETY: the cell is new. It has the shape that `Objects::new` chose, with room for a birth if there is one.
         unsafe {
             let address = cell.add(shape.header_offset());
-            let header = Header { permit, claim: None, is_unused: origin == Origin::Prewarmed };
+            let is_unused = origin == Origin::Prewarmed;
+            let header = Header { permit, claim: None, is_unused, place };
             match birth {
                 Some(birth) => address.cast().write(Dated { header, birth }),
                 None => address.cast().write(header),
@@ -355,7 +380,6 @@ impl<P: Permit> Node<P> {
 
     /// Gives the value to `on_destroy`, or drops it where it lies. Never panics.
     pub(crate) fn destroy_value(self, panics: &mut Deferred) -> P {
-        self.permit().count(|counts| &counts.destroyed);
         // First, so that no sweep finds the object too old while a slow destructor runs.
         // SAFETY: the node is about to end.
         unsafe { self.leave_lists() };
@@ -363,19 +387,7 @@ impl<P: Permit> Node<P> {
         // SAFETY: this owns the node, and the destructor is its own pool's. Only `free_cell` follows.
         panics.run(|| unsafe { destructor.run(self.permit(), self.address()) });
         // SAFETY: the value has gone.
-        unsafe { self.free_cell() }
-    }
-
-    /// Counts the object as one that its holder has taken out of the pool.
-    pub(crate) fn count_as_detached(&self) {
-        self.permit().count(|counts| &counts.detached);
-    }
-
-    /// Undoes the count of an object that was attached, and must be handed back after all.
-    pub(crate) fn count_as_never_attached(&self) {
-        for counts in all_counts(self.permit()) {
-            counts.attached.fetch_sub(1, Relaxed);
-        }
+        unsafe { self.free_cell(Change::Destroyed) }
     }
 
     /// Ends a node that has no value, and gives its permit.
@@ -384,11 +396,11 @@ impl<P: Permit> Node<P> {
     ///
     /// The value has been moved out.
     #[inline(never)]
-    pub(crate) unsafe fn free(self) -> P {
+    pub(crate) unsafe fn free(self, change: Change) -> P {
         // SAFETY: as the caller promises.
         unsafe {
             self.leave_lists();
-            self.free_cell()
+            self.free_cell(change)
         }
     }
 
@@ -410,14 +422,15 @@ impl<P: Permit> Node<P> {
     /// # Safety
     ///
     /// The value has been dropped or moved out.
-    unsafe fn free_cell(self) -> P {
+    unsafe fn free_cell(self, change: Change) -> P {
         let node = ManuallyDrop::new(self);
         // SAFETY: the node is never dropped, so the permit moves out of it.
         let permit = unsafe { std::ptr::read(node.permit()) };
         let mut chunks = permit.objects().chunks.lock();
-        let header_offset = chunks.cell().header_offset();
+        let (header_offset, place) = (chunks.cell().header_offset(), node.header().place);
         // SAFETY: that is the cell which `allocate` got from these chunks, and it is not used again.
-        unsafe { chunks.free(node.address().sub(header_offset)) };
+        unsafe { chunks.free(node.address().sub(header_offset), place) };
+        count_under_lock(&permit, &mut chunks, change);
         drop(chunks);
         permit
     }

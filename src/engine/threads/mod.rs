@@ -23,7 +23,7 @@ pub(crate) use identity::{ExitJob, Thread, thread_number};
 pub(crate) use value::{OwnLines, Value};
 
 use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Mutex, MutexGuard, Relaxed, Release};
-use crate::sync::{capacity, global, load_own, unlikely};
+use crate::sync::{Hint, capacity, global, load_own, unlikely};
 use identity::{Name, THIS_COPY, Threads};
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -45,7 +45,9 @@ pub(crate) struct PerThread<V: ?Sized> {
     /// A copy of its mask, which can lag. It lets a lookup load both at once.
     mask: AtomicUsize,
     threads: &'static Threads,
-    gap: [u8; 40],
+    /// How many holders have not retired, to read without the lock.
+    len: Hint,
+    gap: [u8; 32],
     locked: Mutex<Locked<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
@@ -183,7 +185,8 @@ impl<V: ?Sized> PerThread<V> {
             table: AtomicPtr::new(empty_table().head().cast()),
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
-            gap: [0; 40],
+            len: Hint::new(0),
+            gap: [0; 32],
             locked: Mutex::new(Locked { tables: Vec::new(), holders: Vec::new(), retired: 0 }),
             bounds: PhantomData,
         }
@@ -223,6 +226,11 @@ impl<V: ?Sized> PerThread<V> {
         V: Sized,
     {
         self.local().or_else(|| self.lock().local_or(|| Box::new(OwnLines(make())), last_look))
+    }
+
+    /// How many values `Roster::iter` would give. It can miss one that another thread is adding.
+    pub(crate) fn len(&self) -> usize {
+        self.len.load(Relaxed)
     }
 
     pub(crate) fn lock(&self) -> Roster<'_, V> {
@@ -270,6 +278,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
             holders.reserve_exact(1);
         }
         holders.push(Holder { thread, value, replaced: None });
+        self.container.len.store(holders.len(), Relaxed);
         let fits = match tables.last() {
             // SAFETY: the value is in `holders`, which only `remove_exited` takes it from.
             Some(table) => unsafe { table.insert(&holders[holders.len() - 1]) },
@@ -331,6 +340,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
                 *retired += 1;
                 let first_retired = holders.len() - *retired;
                 holders.swap(at, first_retired);
+                self.container.len.store(first_retired, Relaxed);
             }
         }
     }

@@ -39,7 +39,8 @@ impl Place {
 
 struct Lines<W> {
     len: usize,
-    fixed: [Line<i64, W>; LINES],
+    /// Empty until a take has waited, which keeps most pools small.
+    fixed: Box<[Line<i64, W>]>,
     others: BTreeMap<usize, Line<i64, W>>,
 }
 
@@ -54,6 +55,9 @@ impl<W> Lines<W> {
 
     #[inline]
     fn insert(&mut self, Place { turn, line }: Place, waiter: W) {
+        if self.fixed.is_empty() {
+            self.fixed = Box::new(<[Line<_, _>; LINES]>::default());
+        }
         let line = self.fixed.get_mut(line).unwrap_or_else(|| self.others.entry(line).or_default());
         line.insert(turn, waiter);
         self.len += 1;
@@ -154,7 +158,7 @@ impl<A: Copy, G> Queue<A, G> {
     #[inline]
     fn oldest_place(&self) -> Option<Place> {
         // Usually they are all in the first line.
-        if self.waiting.fixed[0].len() == self.waiting.len {
+        if self.len_of(0) == self.waiting.len {
             return self.oldest_in(0);
         }
         (0..LINES).filter_map(|line| self.oldest_in(line)).min()
