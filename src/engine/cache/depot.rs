@@ -14,6 +14,7 @@ use super::shelf::Shelf;
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
 use crate::sync::{ArrayQueue, AtomicUsize, OnceBox, Relaxed, capacity};
+use std::iter;
 
 /// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 2 KiB of queues.
 const QUEUE_BATCHES: usize = capacity(64, 1);
@@ -87,6 +88,18 @@ impl<N: Pointer> Depot<N> {
                 return None;
             }
         }
+    }
+
+    /// Moves every object to the list, and says how many.
+    pub(super) fn remove_all(&self, list: &mut Vec<N>) -> usize {
+        let before = list.len();
+        for generation in self.generations.iter().filter_map(OnceBox::get) {
+            list.reserve(generation.len());
+            list.extend(iter::from_fn(|| generation.pop()));
+            let mut empty = |batch: &mut Batch<N>| list.extend(iter::from_fn(|| batch.pop()));
+            while generation.pop_batch(&mut empty).is_some() {}
+        }
+        list.len() - before
     }
 
     /// Frees the spare batches, but for the reserve's.

@@ -575,8 +575,7 @@ impl<N: Pointer> Cache<N> {
     // Suspending. The caller of `suspend` and `resume` holds the pool's own lock.
 
     /// Moves all objects to the depot. Until `resume`, `take` and `put` fail, and only the pool gets objects, with
-    /// `remove`. A pool that will only destroy them gives a list. The magazines' objects then go there, so that it need
-    /// not build a depot.
+    /// `remove`. A pool that will only destroy them gives a list, and they all go there instead.
     ///
     /// If a magazine is out of reach, its owner is given `at_exit` to run, which should call this again.
     pub(crate) fn suspend(&self, mut list: Option<&mut Vec<N>>, at_exit: impl Fn() -> ExitJob) {
@@ -589,8 +588,12 @@ impl<N: Pointer> Cache<N> {
             if let Some(owner) = magazine.owner_in_need_of_exit_job() {
                 owner.at_exit(at_exit());
                 // It may have exited too early for that.
-                self.unload_and_revoke(magazine);
+                self.revoke(magazine, list.as_deref_mut());
             }
+        }
+        if let Some(list) = list {
+            let removed = self.depot.remove_all(list);
+            self.room.free(removed);
         }
     }
 
@@ -725,7 +728,7 @@ impl<N: Pointer> Drop for Cache<N> {
         if MODEL && std::thread::panicking() {
             return;
         }
-        for magazine in self.magazines.lock().iter() {
+        for magazine in self.magazines.values() {
             magazine.wait_for_owner();
         }
     }

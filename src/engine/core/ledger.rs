@@ -74,8 +74,8 @@ impl Ledger {
         self.is_closed || self.size - self.condemned > self.limit()
     }
 
-    pub(super) fn condemn(&mut self) {
-        self.condemned += 1;
+    pub(super) fn condemn(&mut self, objects: usize) {
+        self.condemned += objects;
     }
 
     pub(super) fn release_condemned(&mut self) {

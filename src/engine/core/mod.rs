@@ -54,25 +54,25 @@ pub(crate) type Node = object::Node<Permit>;
 #[derive(Clone)]
 pub(crate) struct Core(Arc<Shared>);
 
-// In this order, so that the warm paths read only the start of the first two, and aligned, so that
-// changes to the reference count stay off those lines.
-#[repr(C, align(64))]
+// The warm paths read the start of `objects` and of `cache`. In this order, each of those follows fields that hardly
+// change, and so shares no cache line with a count or a lock. To align them would slow the making of a pool.
+#[repr(C)]
 struct Shared {
-    objects: Objects<Permit>,
-    cache: Cache<Node>,
-    state: CacheLine<Mutex<State>>,
-    watchers: OnceBox<Watchers>,
-    /// This and the next are copies of the ledger's, to read without the lock.
-    size: AtomicUsize,
-    is_closed: AtomicBool,
-    handles: OnceBox<Table>,
     max_idle: Option<usize>,
     keep_at_least: usize,
     /// Nothing can expire until the pool has more objects than this.
     floor: usize,
-    upkeep: Upkeep,
     /// A pointer, so that the job's code is that of the pool's builder, and not of a plugin that may be unloaded.
     exit_job: fn(&Core) -> ExitJob,
+    watchers: OnceBox<Watchers>,
+    handles: OnceBox<Table>,
+    /// This and `size` are copies of the ledger's, to read without the lock.
+    is_closed: AtomicBool,
+    objects: Objects<Permit>,
+    upkeep: Upkeep,
+    cache: Cache<Node>,
+    size: AtomicUsize,
+    state: Mutex<State>,
 }
 
 #[repr(C)]
@@ -80,10 +80,6 @@ pub(crate) struct State {
     takers: Queue<Wants, Grant>,
     ledger: Ledger,
 }
-
-/// Begins a cache line.
-#[repr(align(64))]
-struct CacheLine<V>(V);
 
 /// What is left to do once the lock has been released, because it runs user code.
 #[derive(Default)]
@@ -168,7 +164,7 @@ impl State {
 
     /// Has a surplus object destroyed once the lock is free.
     fn condemn(&mut self, node: Node, afterwards: &mut Afterwards) {
-        self.ledger.condemn();
+        self.ledger.condemn(1);
         afterwards.condemned.push(node);
     }
 
@@ -202,7 +198,7 @@ impl Core {
         Self(Arc::new(Shared {
             cache,
             objects,
-            state: CacheLine(Mutex::new(state)),
+            state: Mutex::new(state),
             watchers: OnceBox::new(),
             size: AtomicUsize::new(0),
             is_closed: AtomicBool::new(false),
@@ -409,28 +405,22 @@ impl Core {
     /// Gives the cache's objects to whoever needs them.
     #[cold]
     fn serve_from_cache(&self) {
-        self.serve_from_cache_and_unlock(self.lock(), Afterwards::default());
+        self.serve_from_cache_and_unlock(self.lock(), Woken::default());
     }
 
-    fn serve_from_cache_and_unlock(
-        &self,
-        mut state: MutexGuard<'_, State>,
-        mut afterwards: Afterwards,
-    ) {
+    fn serve_from_cache_and_unlock(&self, mut state: MutexGuard<'_, State>, woken: Woken) {
+        let mut afterwards = Afterwards { woken, condemned: Vec::new() };
         if self.is_closed() {
-            let mut idle = Vec::new();
-            self.suspend_cache(Some(&mut idle));
-            for node in idle {
-                state.condemn(node, &mut afterwards);
-            }
+            self.suspend_cache(Some(&mut afterwards.condemned));
+            state.ledger.condemn(afterwards.condemned.len());
         } else if state.needs_objects() {
             self.suspend_cache(None);
-        }
-        // Stale first, since those are the ones to destroy.
-        while state.needs_objects()
-            && let Some(node) = self.cache().remove(&[Age::Stale, Age::Fresh])
-        {
-            state.offer(node, &mut afterwards);
+            // Stale first, since those are the ones to destroy.
+            while state.needs_objects()
+                && let Some(node) = self.cache().remove(&[Age::Stale, Age::Fresh])
+            {
+                state.offer(node, &mut afterwards);
+            }
         }
         self.unlock_and_finish(state, afterwards);
     }
@@ -502,7 +492,7 @@ impl Core {
             permits = state.takers.take_back_all(|grant| matches!(grant, Grant::Permit(_)));
         }
         Deferred::scope(|panics| {
-            panics.run(|| self.serve_from_cache_and_unlock(state, Afterwards::default()));
+            panics.run(|| self.serve_from_cache_and_unlock(state, Woken::default()));
             for permit in permits {
                 panics.run(|| drop(permit));
             }
@@ -521,10 +511,10 @@ impl Core {
         // SeqCst: pairs with the fence in `Marks::mark_around`. Either a new handle's maker sees the close, or the
         // pass below sees the handle.
         fence(SeqCst);
-        let mut afterwards = Afterwards::default();
-        let uncollected = state.takers.dismiss_all(&mut afterwards.woken);
+        let mut woken = Woken::default();
+        let uncollected = state.takers.dismiss_all(&mut woken);
         Deferred::scope(|panics| {
-            panics.run(|| self.serve_from_cache_and_unlock(state, afterwards));
+            panics.run(|| self.serve_from_cache_and_unlock(state, woken));
             let mut held = Vec::new();
             for id in self.live_handles() {
                 if let Ok(Some(node)) = self.release_handle(id) {
@@ -618,7 +608,7 @@ impl Supply for Core {
 
     #[inline]
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.state.0.lock()
+        self.0.state.lock()
     }
 
     #[inline]
@@ -629,8 +619,8 @@ impl Supply for Core {
     #[inline]
     fn unlock(&self, state: MutexGuard<'_, State>) {
         let is_unchanged = if state.takers.is_empty() {
-            // There is no cache to resume, and the pool is not closed, so it has not drained.
-            !self.cache().is_suspended()
+            // There is no cache to resume, and no watcher to wake.
+            self.cache().is_suspended() == state.ledger.has_surplus() && !state.ledger.is_drained()
         } else {
             // There is no permit to give, and the cache stays suspended.
             !state.ledger.is_below_cap()

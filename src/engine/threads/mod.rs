@@ -26,16 +26,17 @@ use crate::sync::{Acquire, AtomicPtr, AtomicUsize, Mutex, MutexGuard, Relaxed, R
 use crate::sync::{Hint, capacity, global, load_own, unlikely};
 use identity::{Name, THIS_COPY, Threads};
 use std::marker::PhantomData;
+use std::mem;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::{array, iter, mem};
 use value::Owned;
 
-/// The entries in a cache line.
-const LINE: usize = 4;
-/// Most programs have no more threads than this, and so never outgrow their first table.
-const SHORTEST: usize = capacity(8, 2);
+/// So many unused entries at each end of a table keep other data off its cache lines. To align it would cost a new
+/// pool more time.
+const MARGIN: usize = capacity(3, 0);
+/// Most pools meet no more threads than this, and so never outgrow their first table.
+const SHORTEST: usize = capacity(4, 2);
 
 // In this order, and with the gap, so that writes to the lock stay off the line that lookups read.
 #[repr(C)]
@@ -47,7 +48,7 @@ pub(crate) struct PerThread<V: ?Sized> {
     threads: &'static Threads,
     /// How many holders have not retired, to read without the lock.
     len: Hint,
-    gap: [u8; 32],
+    gap: [u8; 48],
     locked: Mutex<Locked<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
@@ -80,12 +81,11 @@ pub(crate) struct Entry<V: ?Sized> {
     of: PhantomData<fn(&V) -> &V>,
 }
 
-// A lookup counts in bytes from the head, so the entries must lie side by side, with no padding between lines.
+// A lookup counts in bytes from the head.
 const _: () = assert!(size_of::<Entry<()>>() == Name::STRIDE && Name::STRIDE.is_power_of_two());
-const _: () = assert!(size_of::<OwnLines<[Entry<()>; LINE]>>() == LINE * Name::STRIDE);
 
-/// A head, and then a power of two of entries. The head's `owner` is the mask: the offset of the last.
-struct Table<V: ?Sized>(Vec<OwnLines<[Entry<V>; LINE]>>);
+/// Between its margins, a head and then a power of two of entries. The head's `owner` is the mask: the offset of the last.
+struct Table<V: ?Sized>(Vec<Entry<V>>);
 
 // For a container that has no value yet.
 global! { fn empty_table() -> Table<()> = Table::new(1); }
@@ -98,15 +98,13 @@ impl<V: ?Sized> Table<V> {
             value: AtomicPtr::new(ptr::null_mut()),
             of: PhantomData,
         };
-        let lines = iter::repeat_with(|| OwnLines(array::from_fn(entry)));
-        let table = Self(lines.take(length / LINE + 1).collect());
+        let table = Self((0..MARGIN + 1 + length + MARGIN).map(entry).collect());
         table.mask_cell().store((length - 1) * Name::STRIDE, Relaxed);
         table
     }
 
     fn mask_cell(&self) -> &AtomicUsize {
-        let OwnLines(first_line) = &self.0[0];
-        &first_line[0].owner
+        &self.0[MARGIN].owner
     }
 
     fn mask(&self) -> usize {
@@ -114,7 +112,7 @@ impl<V: ?Sized> Table<V> {
     }
 
     fn head(&self) -> *mut Entry<V> {
-        self.0.as_ptr().cast_mut().cast()
+        self.0.as_ptr().wrapping_add(MARGIN).cast_mut()
     }
 
     fn entry(&self, name: Name) -> &Entry<V> {
@@ -186,7 +184,7 @@ impl<V: ?Sized> PerThread<V> {
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
             len: Hint::new(0),
-            gap: [0; 32],
+            gap: [0; 48],
             locked: Mutex::new(Locked { tables: Vec::new(), holders: Vec::new(), retired: 0 }),
             bounds: PhantomData,
         }
@@ -231,6 +229,11 @@ impl<V: ?Sized> PerThread<V> {
     /// How many values `Roster::iter` would give. It can miss one that another thread is adding.
     pub(crate) fn len(&self) -> usize {
         self.len.load(Relaxed)
+    }
+
+    /// All the values, with no need to lock.
+    pub(crate) fn values(&mut self) -> impl Iterator<Item = &V> {
+        self.locked.get_mut().holders.iter().map(|holder| holder.value.get())
     }
 
     pub(crate) fn lock(&self) -> Roster<'_, V> {
