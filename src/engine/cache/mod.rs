@@ -52,17 +52,17 @@ const WORTH_MOVING: usize = capacity(2, 1);
 
 type Roster<'a, N> = threads::Roster<'a, Magazine<N>>;
 
-// In this order, so that a warm take reads only the start.
+// In this order, so that what changes off the warm path lies together, after the lock at the end of `magazines`.
 #[repr(C)]
 pub(crate) struct Cache<N: Pointer> {
-    magazines: PerThread<Magazine<N>>,
     depot: Depot<N>,
-    room: Room,
-    /// Closed while the cache is suspended.
-    gate: Gate,
     fences_each_return: bool,
     has_checks: bool,
     heavy_fence: Option<HeavyFence>,
+    magazines: PerThread<Magazine<N>>,
+    room: Room,
+    /// Closed while the cache is suspended.
+    gate: Gate,
 }
 
 /// What a cache needs to know of its pool.
@@ -448,7 +448,7 @@ impl<N: Pointer> Cache<N> {
             let Err(refused) = self.set_aside(object) else { return Ok(()) };
             object = refused;
         }
-        let roster = self.magazines.lock();
+        let Some(roster) = self.magazines.try_lock() else { return Err(Refused::NoRoom(object)) };
         if self.is_suspended() {
             return Err(Refused::Suspended(object));
         }

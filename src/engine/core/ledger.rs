@@ -3,7 +3,8 @@
 use crate::common::error::ResizeError;
 
 pub(super) struct Ledger {
-    /// The permits that are out: one for each object that exists, or is being made or destroyed.
+    /// The permits that are out: one for each object that exists, or is being made or destroyed. It is zero while
+    /// the tally is open.
     size: usize,
     max_size: Option<usize>,
     /// The objects that are being destroyed because the pool had too many. They are still in `size`, and
@@ -37,6 +38,11 @@ impl Ledger {
         }
         *max_size = objects;
         Ok(())
+    }
+
+    /// For the permits that an open tally has counted.
+    pub(super) fn take_over(&mut self, size: usize) {
+        self.size = size;
     }
 
     pub(super) fn close(&mut self) {

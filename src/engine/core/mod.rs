@@ -4,7 +4,7 @@
 //! slow take ends up with is a *grant*: an idle object, or a permit to make one.
 //!
 //! A take tries the cache, which includes a steal. If that has nothing, it locks and asks the ledger for a
-//! permit. If there is none, it suspends the cache, which brings every idle object to light. If there is
+//! permit, unless the pool needs only a [`tally`]. If there is none, it suspends the cache, which brings every idle object to light. If there is
 //! still nothing, it joins the queue. A return goes to the cache, unless that is suspended. Then it
 //! locks, and is offered to whoever needs it.
 //!
@@ -16,8 +16,9 @@
 //!
 //! This lock is taken before the cache's, and no user code runs under either.
 
-// `Core` is here. These two are parts of it.
+// `Core` is here. These three are parts of it.
 mod ledger;
+mod tally;
 mod watchers;
 
 // These are built on it.
@@ -37,7 +38,7 @@ use crate::engine::object::{self, Claim, Hooks, Lifetimes, Objects};
 use crate::engine::slots::{Denied, Id, Table};
 use crate::engine::threads::ExitJob;
 use crate::engine::wait::{self, Caller, Queue, Supply, Woken};
-use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, MutexGuard, OnceBox, Relaxed};
+use crate::sync::{Arc, AtomicBool, Mutex, MutexGuard, OnceBox, Relaxed};
 use crate::sync::{Pause, SeqCst, fence};
 use crate::upkeep::{Expiry, Upkeep};
 use ledger::Ledger;
@@ -46,6 +47,7 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::task::Poll;
 use std::time::Duration;
+use tally::Tally;
 use watchers::{Watch, Watchers};
 
 pub(crate) type Node = object::Node<Permit>;
@@ -54,10 +56,12 @@ pub(crate) type Node = object::Node<Permit>;
 #[derive(Clone)]
 pub(crate) struct Core(Arc<Shared>);
 
-// The warm paths read the start of `objects` and of `cache`. In this order, each of those follows fields that hardly
-// change, and so shares no cache line with a count or a lock. To align them would slow the making of a pool.
+// In this order, so that what changes as an object is made lies beside the reference count. The warm paths read from
+// the end of `objects` to the start of `cache`, where nothing changes often. To align it would slow the making of a pool.
 #[repr(C)]
 struct Shared {
+    tally: Tally,
+    objects: Objects<Permit>,
     max_idle: Option<usize>,
     keep_at_least: usize,
     /// Nothing can expire until the pool has more objects than this.
@@ -66,12 +70,10 @@ struct Shared {
     exit_job: fn(&Core) -> ExitJob,
     watchers: OnceBox<Watchers>,
     handles: OnceBox<Table>,
-    /// This and `size` are copies of the ledger's, to read without the lock.
+    /// A copy of the ledger's, to read without the lock.
     is_closed: AtomicBool,
-    objects: Objects<Permit>,
     upkeep: Upkeep,
     cache: Cache<Node>,
-    size: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -188,9 +190,10 @@ impl Core {
         let value_size = hooks.value().size();
         let lifetimes = max_lifetime.map(|max| Lifetimes::new(max, limits.lifetime_spread));
         let objects = Objects::new(hooks, lifetimes);
+        let can_run_out = max_size.is_some() || may_wait;
         let cache = Cache::new(cache::Settings {
             room: max_idle.map(Quota::new).map_or(Room::Unlimited, Room::Own),
-            can_run_out: max_size.is_some() || may_wait,
+            can_run_out,
             has_checks: objects.has_checks(),
             // A pool whose objects expire is meant to give its memory back.
             prewarmed: if limits.is_timed() { 0 } else { limits.prewarm },
@@ -200,7 +203,7 @@ impl Core {
             objects,
             state: Mutex::new(state),
             watchers: OnceBox::new(),
-            size: AtomicUsize::new(0),
+            tally: Tally::new(!can_run_out && !limits.is_timed()),
             is_closed: AtomicBool::new(false),
             handles: OnceBox::new(),
             max_idle,
@@ -282,12 +285,21 @@ impl Core {
 
     /// `None` at `max_size`, or once closed.
     pub(crate) fn reserve(&self) -> Option<Permit> {
-        self.reserve_in(&mut self.lock())
+        self.reserve_by_tally().or_else(|| self.reserve_in(&mut self.lock()))
+    }
+
+    #[inline]
+    fn reserve_by_tally(&self) -> Option<Permit> {
+        let is_counted = self.0.tally.add();
+        if is_counted { Some(Permit(self.clone())) } else { None }
     }
 
     fn reserve_in(&self, state: &mut State) -> Option<Permit> {
+        if let Some(permit) = self.reserve_by_tally() {
+            return Some(permit);
+        }
         let is_reserved = state.ledger.reserve();
-        self.0.size.store(state.ledger.size(), Relaxed);
+        self.0.tally.copy(state.ledger.size());
         self.book_sweep(state);
         if is_reserved { Some(Permit(self.clone())) } else { None }
     }
@@ -300,7 +312,7 @@ impl Core {
 
     /// Follows the end of a permit.
     fn unlock_after_release(&self, state: MutexGuard<'_, State>) {
-        self.0.size.store(state.ledger.size(), Relaxed);
+        self.0.tally.copy(state.ledger.size());
         if state.ledger.size() == self.0.floor {
             self.upkeep().hurry();
         }
@@ -374,7 +386,7 @@ impl Core {
     }
 
     fn size(&self) -> usize {
-        self.0.size.load(Relaxed)
+        self.0.tally.size()
     }
 
     /// Like `store`, and destroys an object that has no room. Says whether it had.
@@ -506,6 +518,9 @@ impl Core {
     pub(crate) fn close(&self) {
         self.upkeep().close();
         let mut state = self.lock();
+        if let Some(size) = self.0.tally.seal() {
+            state.ledger.take_over(size);
+        }
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
         // SeqCst: pairs with the fence in `Marks::mark_around`. Either a new handle's maker sees the close, or the
@@ -595,7 +610,7 @@ impl Core {
         let state = self.lock();
         // If the system has refused the upkeep thread, or a `fork` has lost it, this asks again.
         self.book_sweep(&state);
-        let (size, waits) = (state.ledger.size(), state.takers.stats());
+        let (size, waits) = (self.size(), state.takers.stats());
         drop(state);
         self.objects().counts.stats(size, self.idle(), waits)
     }
@@ -632,8 +647,15 @@ impl Supply for Core {
         }
     }
 
-    fn find(&self, _: Wants) -> Option<Grant> {
-        self.find_object().map(Grant::Object)
+    fn find(&self, wants: Wants) -> Option<Grant> {
+        if let Some(node) = self.find_object() {
+            return Some(Grant::Object(node));
+        }
+        if wants == Wants::ObjectOrPermit {
+            self.reserve_by_tally().map(Grant::Permit)
+        } else {
+            None
+        }
     }
 
     fn seems_exhausted(&self) -> bool {
@@ -722,6 +744,10 @@ unsafe impl object::Permit for Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
+        let is_counted = self.0.0.tally.remove();
+        if is_counted {
+            return;
+        }
         let mut state = self.0.lock();
         state.ledger.release();
         self.0.unlock_after_release(state);

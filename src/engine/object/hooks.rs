@@ -95,14 +95,14 @@ pub(crate) struct Checks {
 }
 
 /// The checks as a pool runs them.
-// In this order, so that a return reads only the start.
+// In this order, so that a return reads only the end.
 #[repr(C)]
 pub(super) struct Fused {
-    /// `on_return`, `keep_if` and an eager reset.
-    pub(super) at_return: Check,
     pub(super) validate: Option<Check>,
     pub(super) lazy_reset: Option<Check>,
     pub(super) on_take: Option<Check>,
+    /// `on_return`, `keep_if` and an eager reset.
+    pub(super) at_return: Check,
 }
 
 impl Fused {

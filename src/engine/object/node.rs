@@ -16,17 +16,17 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 /// What all of a pool's objects share. `P` is the kind of permit: a `Pool`'s, or a `KeyedPool`'s.
-// In this order, so that the warm paths read only the start.
+// In this order, so that the warm paths read only the end, which is a cache line away from all that changes often.
 #[repr(C)]
 pub(crate) struct Objects<P> {
-    has_checks: bool,
-    checks: Fused,
-    destructor: Box<dyn Destructor<P>>,
-    /// Whether there are any decides the shape of the cells.
-    lifetimes: Option<Box<Lifetimes>>,
     chunks: Mutex<Chunks>,
     /// The totals of objects that come and go change only under the lock of `chunks`. That spares each an atomic add.
     pub(crate) counts: Counts,
+    destructor: Box<dyn Destructor<P>>,
+    /// Whether there are any decides the shape of the cells.
+    lifetimes: Option<Box<Lifetimes>>,
+    has_checks: bool,
+    checks: Fused,
 }
 
 impl<P> Objects<P> {

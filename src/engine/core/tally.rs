@@ -1,0 +1,52 @@
+//! The pool's size, in a word that needs no lock.
+//!
+//! Most pools have no `max_size`, no waiters and no expiry, so their ledger has nothing to decide until they close.
+//! Their tally is *open*: permits are counted here alone, and making or destroying an object spares a lock. Any other
+//! pool's tally is *sealed*, and is only a copy of the ledger's size.
+
+use crate::sync::{Acquire, AtomicUsize, Relaxed, Release, update};
+
+const SEALED: usize = 1;
+const ONE: usize = 2;
+
+/// The size, and perhaps `SEALED`. They share a word, so a change comes either before the seal, which then reports it,
+/// or after it, and is refused.
+pub(super) struct Tally(AtomicUsize);
+
+impl Tally {
+    pub(super) fn new(is_open: bool) -> Self {
+        Self(AtomicUsize::new(if is_open { 0 } else { SEALED }))
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.0.load(Relaxed) / ONE
+    }
+
+    /// False if it is sealed.
+    #[inline]
+    pub(super) fn add(&self) -> bool {
+        let one_more = |word| if word & SEALED == 0 { Some(word + ONE) } else { None };
+        update!(self.0, Relaxed, one_more).is_some()
+    }
+
+    /// False if it is sealed.
+    #[inline]
+    pub(super) fn remove(&self) -> bool {
+        let one_less = |word| if word & SEALED == 0 { Some(word - ONE) } else { None };
+        // Release: pairs with the Acquire in `seal`; publishes the object's end to whoever finds the pool drained.
+        update!(self.0, Release, one_less).is_some()
+    }
+
+    /// Gives the size that the ledger must take over, unless it was sealed already. The caller has the ledger's lock.
+    pub(super) fn seal(&self) -> Option<usize> {
+        // Acquire: pairs with the Release in `remove`; receives the ends of objects.
+        let word = self.0.fetch_or(SEALED, Acquire);
+        if word & SEALED == 0 { Some(word / ONE) } else { None }
+    }
+
+    /// For a sealed tally. The caller has the ledger's lock.
+    #[inline]
+    pub(super) fn copy(&self, size: usize) {
+        self.0.store(size * ONE + SEALED, Relaxed);
+    }
+}
