@@ -58,6 +58,8 @@ pub(crate) struct Cache<N: Pointer> {
     depot: Depot<N>,
     fences_each_return: bool,
     has_checks: bool,
+    /// See `search`.
+    is_frugal: bool,
     heavy_fence: Option<HeavyFence>,
     magazines: PerThread<Magazine<N>>,
     room: Room,
@@ -147,6 +149,7 @@ impl<N: Pointer> Cache<N> {
             gate: Gate::new(),
             fences_each_return,
             has_checks,
+            is_frugal: can_run_out || prewarmed > 0,
             heavy_fence,
         }
     }
@@ -242,8 +245,12 @@ impl<N: Pointer> Cache<N> {
 
     /// Steals, and looks at the depot again for what has come meanwhile.
     ///
-    /// While another thread has the lock or is moving objects, it keeps trying for a moment. A take that gave up at
-    /// once would often make an object while others are idle, and those would keep a busy pool from ever shrinking.
+    /// While another thread has the lock, it keeps trying for a moment. A take that gave up at once would often make an
+    /// object while others are idle, and those would keep a busy pool from ever shrinking.
+    ///
+    /// A *frugal* pool, whose user has said how many objects to have, gives a batch on the move that moment too. Any
+    /// other is better off with one more object. It misses batches only while threads pass objects at full speed, and
+    /// the extra ones let them trade whole batches, which is nearly twice as fast as stealing.
     fn search(&self, patience: Patience) -> Option<N> {
         let pause = Pause::new();
         loop {
@@ -255,7 +262,7 @@ impl<N: Pointer> Cache<N> {
             if let Some(object) = roster.and_then(|roster| self.steal(roster)) {
                 return Some(object);
             }
-            let may_have_missed = was_busy || self.gate.is_in_use();
+            let may_have_missed = was_busy || (self.is_frugal && self.gate.is_in_use());
             if let Some(object) = self.take_fresh() {
                 return Some(object);
             }
