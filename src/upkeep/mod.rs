@@ -143,6 +143,7 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     /// `object_size` is that of what the pool destroys by value.
+    #[inline]
     pub(crate) fn new(expiry: Expiry, object_size: usize) -> Self {
         guest::expect_objects_of(object_size);
         Self {

@@ -712,7 +712,7 @@ impl<'a, N> Visited<'a, N> {
         } else if self.0.may_be_in_use() {
             return None;
         }
-        Some(Visit(self.0.get(), PhantomData))
+        Some(Visit(self, PhantomData))
     }
 
     /// The owner, if the magazine is out of reach and this has not given it before. The caller must give it a job
@@ -744,7 +744,7 @@ impl<N> Deref for Visited<'_, N> {
 
 /// Proof that this thread has the lock, and that the owner leaves no garbage meanwhile: it empties slots
 /// only by swaps, or cannot be using the magazine.
-pub(super) struct Visit<'a, N>(&'a Magazine<N>, PhantomData<*const ()>);
+pub(super) struct Visit<'a, N>(Visited<'a, N>, PhantomData<*const ()>);
 
 impl<N> Visit<'_, N> {
     /// Removes objects one at a time, from the top, for as long as the caller iterates.
@@ -758,6 +758,11 @@ impl<N> Visit<'_, N> {
 
     /// Makes the limit zero, and gives what it was. Steal afterwards.
     pub(super) fn revoke(&self) -> usize {
+        if !self.0.0.may_be_in_use() {
+            let limit = self.0.limit();
+            self.0.limit.store(0, Relaxed);
+            return limit;
+        }
         let limit = self.0.limit.swap(0, Relaxed);
         // SeqCst: pairs with the fence in `may_keep_top`, and with the Release in `raise_limit`.
         fence(SeqCst);

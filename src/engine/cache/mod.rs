@@ -135,6 +135,7 @@ fn all_magazines<'a, N>(roster: &'a Roster<'_, N>) -> impl Iterator<Item = Visit
 
 impl<N: Pointer> Cache<N> {
     /// Asks the system for the heavy fence now, so that no take or return waits for the answer.
+    #[inline]
     pub(crate) fn new(Settings { room, can_run_out, has_checks, prewarmed }: Settings) -> Self {
         let heavy_fence = HeavyFence::request();
         // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
@@ -190,7 +191,12 @@ impl<N: Pointer> Cache<N> {
             let larger = locked_own(roster).outgrow();
             roster.replace_local(larger);
         }
-        roster.local().map(Owner::new)
+        let own = roster.local().map(Owner::new)?;
+        // Room that costs nothing comes at once, which spares the thread a pass.
+        if !self.room.is_limited() && !self.is_suspended() {
+            self.reserve_slots(own);
+        }
+        Some(own)
     }
 
     fn has_reserve(&self) -> bool {
@@ -455,7 +461,7 @@ impl<N: Pointer> Cache<N> {
             let Err(refused) = self.set_aside(object) else { return Ok(()) };
             object = refused;
         }
-        let Some(roster) = self.magazines.try_lock() else { return Err(Refused::NoRoom(object)) };
+        let roster = self.magazines.lock();
         if self.is_suspended() {
             return Err(Refused::Suspended(object));
         }

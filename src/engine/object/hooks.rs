@@ -57,6 +57,7 @@ impl Check {
 }
 
 /// One check that runs `first` and, if that passes, `second`.
+#[inline]
 fn in_turn(first: Option<Check>, second: Option<Check>) -> Option<Check> {
     unsafe fn run_both(both: &Erased, node: Address) -> Option<Rejected> {
         // SAFETY: the closure is the pair below, and the terms of `Check::run` hold for each.
@@ -135,6 +136,7 @@ impl<P> Hooks<P> {
         self.value
     }
 
+    #[inline]
     pub(super) fn fuse(self) -> (Fused, Box<dyn Destructor<P>>) {
         let Checks { reset, is_reset_lazy, keep_if, driver_validate, validate, on_return, on_take } =
             self.checks;

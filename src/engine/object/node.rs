@@ -30,6 +30,7 @@ pub(crate) struct Objects<P> {
 }
 
 impl<P> Objects<P> {
+    #[inline]
     pub(crate) fn new(hooks: Hooks<P>, lifetimes: Option<Lifetimes>) -> Self {
         let header = match lifetimes {
             Some(_) => Layout::new::<Dated<P>>(),
