@@ -141,7 +141,7 @@ pub use optional::managed::{Holder, Managed, ManagedPool, ManagedPoolBuilder, Ma
 pub use optional::par;
 #[cfg(feature = "registry")]
 pub use optional::registry::{Duplicate, Registrable, Registry, Sweeper, WrongType};
-pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, VacantEntry};
+pub use pool::{Entry, OwnedPooled, Pool, PoolBuilder, Pooled, SharedPooled, VacantEntry};
 #[cfg(all(loom, feature = "loom"))]
 pub use sync::deny_heavy_fence;
 

@@ -2,8 +2,9 @@
 
 use super::segments::Segments;
 use crate::engine::threads::{Local, PerThread};
-use crate::sync::{AtomicPtr, AtomicUsize, Relaxed, capacity, load_own, update};
+use crate::sync::{AtomicPtr, AtomicUsize, Mutex, Relaxed, capacity, load_own, update};
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::ptr;
 
 /// The most cells that a thread claims at once.
@@ -16,20 +17,26 @@ pub(super) struct Arena<V> {
     cells: Segments<UnsafeCell<V>>,
     /// The first cell that no thread has claimed.
     frontier: AtomicUsize,
-    /// The cells before the frontier that are in no run, and are not lent.
-    skipped: AtomicUsize,
+    /// The cells that have been lent in vain, to a take that failed.
+    failed: AtomicUsize,
     runs: PerThread<Run>,
+    /// What was left of the runs of threads that have gone.
+    abandoned: Mutex<Vec<Range<usize>>>,
+    /// Room for `lent_mut` to work in, so that it need not allocate in each frame.
+    gaps: Vec<Range<usize>>,
 }
 
 /// A thread's claim: the `left` cells that end at `end`. Only that thread and `rewind` change it.
 ///
 /// It does not name the type of the cells, so that `PerThread<Run>` is compiled once for all pools.
 ///
-/// Its atomics are relaxed. Other threads read only `left`, for a count, and `&mut self` orders `rewind`.
+/// Its atomics are relaxed. While it is in use, other threads only count its cells, and `&mut self` orders the rest.
 struct Run {
     /// Points just past an `UnsafeCell<V>` of the arena, unless `left` is zero.
     end: AtomicPtr<()>,
     left: AtomicUsize,
+    /// The index that `end` stands for.
+    end_index: AtomicUsize,
     /// How many cells the thread has claimed since the rewind.
     claimed: AtomicUsize,
 }
@@ -39,8 +46,16 @@ impl Run {
         Self {
             end: AtomicPtr::new(ptr::null_mut()),
             left: AtomicUsize::new(0),
+            end_index: AtomicUsize::new(0),
             claimed: AtomicUsize::new(0),
         }
+    }
+
+    /// The indexes of the cells that are left. Another thread can trust only their number, unless the run is at rest.
+    fn rest(&self) -> Range<usize> {
+        let left = self.left.load(Relaxed);
+        let start = self.end_index.load(Relaxed).saturating_sub(left);
+        start..start + left
     }
 }
 
@@ -52,8 +67,10 @@ impl<V: Default> Arena<V> {
         Self {
             cells: Segments::new(),
             frontier: AtomicUsize::new(0),
-            skipped: AtomicUsize::new(0),
+            failed: AtomicUsize::new(0),
             runs: PerThread::new(),
+            abandoned: Mutex::new(Vec::new()),
+            gaps: Vec::new(),
         }
     }
 
@@ -97,8 +114,7 @@ impl<V: Default> Arena<V> {
     #[cold]
     fn claim_run(&self) -> &UnsafeCell<V> {
         // A thread has no run late in its exit. It then claims one cell at a time.
-        let run =
-            self.runs.local_or(Run::new, |gone| self.count_unused(gone.get().left.load(Relaxed)));
+        let run = self.runs.local_or(Run::new, |gone| self.abandon(gone.rest()));
         // The lookup in `next` can miss a run that is there, as it always does in a plugin.
         if let Some(run) = run {
             // SAFETY: the run is from `self.runs`.
@@ -119,28 +135,52 @@ impl<V: Default> Arena<V> {
         if let Some(run) = run {
             run.end.store(rest.as_ptr_range().end.cast_mut().cast(), Relaxed);
             run.left.store(rest.len(), Relaxed);
+            run.end_index.store(start + cells.len(), Relaxed);
             run.claimed.store(claimed + cells.len(), Relaxed);
         }
         first
     }
 
-    /// Notes claimed cells that no one will use before the rewind: those of a thread that has gone, or of a
-    /// take that has failed.
-    pub(super) fn count_unused(&self, cells: usize) {
-        self.skipped.fetch_add(cells, Relaxed);
+    fn abandon(&self, cells: Range<usize>) {
+        if !cells.is_empty() {
+            self.abandoned.lock().push(cells);
+        }
     }
 
-    /// How many cells have been lent since the last rewind. It is exact while no thread is taking one.
+    /// Notes a take that has failed, whose cell no one will use before the rewind.
+    pub(super) fn count_failure(&self) {
+        self.failed.fetch_add(1, Relaxed);
+    }
+
+    /// How many cells have been lent since the last rewind, and not in vain. It is exact while no thread is taking one.
     pub(super) fn lent(&self) -> usize {
         let runs = self.runs.lock();
-        let unused: usize = runs.iter().map(|run| run.get().left.load(Relaxed)).sum();
-        self.frontier.load(Relaxed).saturating_sub(unused + self.skipped.load(Relaxed))
+        let in_runs: usize = runs.iter().map(|run| run.rest().len()).sum();
+        let abandoned: usize = self.abandoned.lock().iter().map(Range::len).sum();
+        self.frontier.load(Relaxed).saturating_sub(in_runs + abandoned + self.failed.load(Relaxed))
+    }
+
+    /// The cells that have been lent since the last rewind, in the order of their claims.
+    pub(super) fn lent_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        let gaps = &mut self.gaps;
+        gaps.clone_from(self.abandoned.get_mut());
+        gaps.extend(self.runs.lock().iter().map(|run| run.rest()).filter(|rest| !rest.is_empty()));
+        gaps.sort_unstable_by_key(|gap| gap.start);
+        let mut gaps = gaps.iter().peekable();
+        // Every cell before the frontier exists, so a cell's position here is its index.
+        let claimed = self.cells.iter_mut().take(self.frontier.load(Relaxed));
+        claimed.enumerate().filter_map(move |(index, cell)| {
+            gaps.next_if(|gap| gap.end == index);
+            let is_in_gap = gaps.peek().is_some_and(|gap| gap.start <= index);
+            if is_in_gap { None } else { Some(cell.get_mut()) }
+        })
     }
 
     /// Makes every cell available again, in a time that depends only on the number of live threads.
     pub(super) fn rewind(&mut self) {
         self.frontier.store(0, Relaxed);
-        self.skipped.store(0, Relaxed);
+        self.failed.store(0, Relaxed);
+        self.abandoned.get_mut().clear();
         let mut runs = self.runs.lock();
         runs.remove_exited(|_| ());
         for run in runs.iter() {

@@ -147,9 +147,32 @@ impl<T> FramePool<T> {
     #[cold]
     #[inline(never)]
     fn fail(&self, cell: &mut Cell<T>, payload: unwind::Payload) -> ! {
-        self.cells.count_unused(1);
+        self.cells.count_failure();
         unwind::ignore(|| self.destroy(mem::take(cell)));
         panic::resume_unwind(payload)
+    }
+
+    /// The objects that have been taken in this frame, so that it can submit what its jobs have recorded.
+    ///
+    /// Those of one thread come in the order of its takes. The order between threads depends on their timing, so if it
+    /// matters, keep a key in each object.
+    ///
+    /// ```
+    /// let mut lists = magpool::FramePool::<Vec<&str>>::default();
+    /// std::thread::scope(|jobs| {
+    ///     jobs.spawn(|| lists.take().push("draw the sky"));
+    ///     jobs.spawn(|| lists.take().extend(["draw a tree", "draw a rock"]));
+    /// });
+    /// assert_eq!(lists.iter_mut().flatten().count(), 3);
+    /// lists.reset();
+    /// assert_eq!(lists.iter_mut().count(), 0);
+    /// ```
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.cells.lent_mut().filter_map(|cell| match cell {
+            Cell::Used(value) => Some(value),
+            // Its take has failed.
+            Cell::New(_) | Cell::Empty => None,
+        })
     }
 
     /// Ends the frame, so that every object is idle again. It touches none of them, so its time

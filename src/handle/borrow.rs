@@ -111,5 +111,5 @@ macro_rules! borrow {
 
 borrow!(Ref);
 borrow!(RefMut);
-forward!([T] Ref<'_, T>);
+forward!(ref [T] Ref<'_, T>);
 forward!(mut [T] RefMut<'_, T>);

@@ -2,7 +2,7 @@
 
 use crate::common::forward::forward;
 use crate::engine::core::loan::{Loan, OwnedLoan};
-use crate::typed::Typed;
+use crate::typed::{Shared, Typed};
 use std::ops::{Deref, DerefMut};
 
 /// The guard that a take gives you. It derefs to the object, and returns that to its
@@ -42,6 +42,47 @@ pub struct Pooled<'a, T: 'a>(pub(crate) Typed<T, Loan<'a>>);
 #[must_use = "dropping the guard returns the object at once"]
 pub struct OwnedPooled<T>(Typed<T, OwnedLoan>);
 
+/// A guard with clones, for an object that several jobs read. The last one to drop returns the object.
+///
+/// Get one from [`Pooled::into_shared`] or [`OwnedPooled::into_shared`]. It is like an `Arc<OwnedPooled<T>>`, but
+/// allocates nothing. It does not borrow its [`Pool`](crate::Pool): if that has gone, the last clone destroys the
+/// object. Like an `Arc`, it aborts the process if its count overflows, which takes two billion clones.
+///
+/// ```
+/// use magpool::{Pool, Pooled};
+///
+/// let pool = Pool::<Vec<u32>>::default();
+/// let mut visible = pool.take();
+/// visible.extend([1, 2, 3]);
+///
+/// let visible = Pooled::into_shared(visible);
+/// let for_shadows = visible.clone();
+/// std::thread::spawn(move || assert_eq!(for_shadows.len(), 3)).join().unwrap();
+/// assert_eq!(pool.stats().idle, 0);
+/// drop(visible);
+/// assert_eq!(pool.stats().idle, 1);
+/// ```
+#[must_use = "dropping the last clone returns the object at once"]
+pub struct SharedPooled<T>(Shared<T>);
+
+impl<T> Clone for SharedPooled<T> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for SharedPooled<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+forward!(ref [T] SharedPooled<T>);
+
 impl<T> Pooled<'_, T> {
     /// Turns this into a guard that does not borrow the pool. It costs nothing.
     ///
@@ -69,6 +110,12 @@ impl<T> From<Pooled<'_, T>> for OwnedPooled<T> {
 macro_rules! guard {
     ($guard:ty) => {
         impl<T> $guard {
+            /// Turns this into a guard that can be cloned, and that only reads the object.
+            #[inline]
+            pub fn into_shared(this: Self) -> SharedPooled<T> {
+                SharedPooled(Shared::new(this.0.into_node()))
+            }
+
             /// Removes the object from the pool for good, and gives it to you. That frees its place
             /// under the cap. No hook runs.
             pub fn detach(this: Self) -> T {

@@ -8,7 +8,7 @@ mod guard;
 
 pub use builder::PoolBuilder;
 pub use entry::{Entry, VacantEntry};
-pub use guard::{OwnedPooled, Pooled};
+pub use guard::{OwnedPooled, Pooled, SharedPooled};
 
 use crate::common::error::{Full, NoFactory, NoRoom, ResizeError, TakeError};
 use crate::common::stats::Stats;
@@ -37,7 +37,8 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// |---|---|
 /// | Make a pool | [`new`](Self::new), or [`builder`](Self::builder) for caps and expiry |
 /// | Make one whose factory can fail, or that has none | [`fallible_builder`](Self::fallible_builder), [`manual_builder`](Self::manual_builder) |
-/// | Take an object | [`take`](Self::take), [`try_take`](Self::try_take), [`take_timeout`](Self::take_timeout), [`take_async`](Self::take_async) |
+/// | Take an object | [`take`](Self::take), [`try_take`](Self::try_take), [`take_timeout`](Self::take_timeout), [`take_async`](Self::take_async), [`take_or_else`](Self::take_or_else) |
+/// | Let several jobs read one | [`Pooled::into_shared`] |
 /// | Keep an id in place of a guard | [`Pooled::into_handle`], [`get`](Self::get), [`release`](Self::release) |
 /// | Look after the pool | [`stats`](Self::stats), [`trim`](Self::trim), [`sweep`](Self::sweep), [`close`](Self::close) |
 ///
@@ -188,12 +189,17 @@ impl<T, E> Pool<T, E> {
     /// With no timeout, it does not wait at all.
     #[inline(always)]
     fn take_within(&self, timeout: Option<Duration>) -> Result<Pooled<'_, T>, TakeError<E>> {
+        match self.take_warm_within(timeout) {
+            Some(guard) => Ok(guard),
+            None => self.request(timeout),
+        }
+    }
+
+    #[inline(always)]
+    fn take_warm_within(&self, timeout: Option<Duration>) -> Option<Pooled<'_, T>> {
         // `validate` can be slow, and its time must count towards a timeout, which only the slow path measures.
         let may_be_warm = timeout.is_none() || !self.core.objects().validates();
-        if may_be_warm && let Some(guard) = self.take_warm() {
-            return Ok(guard);
-        }
-        self.request(timeout)
+        if may_be_warm { self.take_warm() } else { None }
     }
 
     #[cold]
@@ -272,6 +278,40 @@ impl<T, E> Pool<T, E> {
         Some(Pooled(self.core.lend(self.core.take_idle()?)))
     }
 
+    /// Takes an idle object, or else makes one with `make` in place of the pool's factory. Never waits.
+    ///
+    /// Use it if making an object needs something that only the caller has.
+    ///
+    /// ```
+    /// let caches = magpool::Pool::manual_builder(Vec::<u32>::clear).build();
+    /// for states in [100, 200] {
+    ///     let cache = caches.take_or_else(|| Vec::with_capacity(states))?;
+    ///     assert_eq!(cache.capacity(), 100);
+    /// }
+    /// # Ok::<(), magpool::TakeError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Exhausted`](TakeError::Exhausted) at `max_size` with every object in use, or [`Closed`](TakeError::Closed).
+    #[inline]
+    pub fn take_or_else(&self, make: impl FnOnce() -> T) -> Result<Pooled<'_, T>, TakeError> {
+        match self.take_warm() {
+            Some(guard) => Ok(guard),
+            None => self.request_or_else(make),
+        }
+    }
+
+    /// Out of line, because its stack frame holds a whole `T`.
+    #[cold]
+    #[inline(never)]
+    fn request_or_else(&self, make: impl FnOnce() -> T) -> Result<Pooled<'_, T>, TakeError> {
+        match self.request_entry()? {
+            Entry::Idle(guard) => Ok(guard),
+            Entry::Vacant(vacant) => Ok(vacant.insert(make())),
+        }
+    }
+
     /// Takes an idle object, or else reserves a place under the cap for one that you make yourself.
     /// Never waits.
     ///
@@ -292,7 +332,17 @@ impl<T, E> Pool<T, E> {
     /// # Errors
     ///
     /// [`Exhausted`](TakeError::Exhausted) or [`Closed`](TakeError::Closed).
+    #[inline]
     pub fn try_entry(&self) -> Result<Entry<'_, T>, TakeError> {
+        match self.take_warm() {
+            Some(guard) => Ok(Entry::Idle(guard)),
+            None => self.request_entry(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn request_entry(&self) -> Result<Entry<'_, T>, TakeError> {
         Ok(Entry::new(&self.core, Request::run(&self.core, Wants::ObjectOrPermit, None)?))
     }
 
@@ -570,7 +620,11 @@ impl<T> Pool<T, NoFactory> {
     /// # Errors
     ///
     /// [`TimedOut`](TakeError::TimedOut) or [`Closed`](TakeError::Closed).
+    #[inline]
     pub fn take_idle_timeout(&self, timeout: Duration) -> Result<Pooled<'_, T>, TakeError> {
+        if let Some(guard) = self.take_warm_within(Some(timeout)) {
+            return Ok(guard);
+        }
         Ok(self.lend_idle(Request::run(&self.core, Wants::Object, Some(timeout))?))
     }
 

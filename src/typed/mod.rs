@@ -10,8 +10,10 @@
 
 mod core;
 mod hooks;
+mod shared;
 mod value;
 
 pub(crate) use self::core::TypedCore;
 pub(crate) use hooks::HooksBuilder;
+pub(crate) use shared::Shared;
 pub(crate) use value::{Reader, Typed, Writer};

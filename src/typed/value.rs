@@ -5,7 +5,7 @@
 
 use crate::engine::core;
 use crate::engine::core::handles::Borrow;
-use crate::engine::core::loan::{Loan, OwnedLoan};
+use crate::engine::core::loan::{Loan, OwnedLoan, SharedLoan};
 use crate::engine::object::cell::{Address, header_offset};
 use crate::engine::object::{Change, Node, Origin, Permit};
 use crate::engine::slots::{Access, Exclusive};
@@ -70,6 +70,14 @@ unsafe impl Reader for OwnedLoan {
     }
 }
 
+// SAFETY: the node stays with its holders until the last has gone, and none of them is a `Writer`.
+unsafe impl Reader for SharedLoan {
+    #[inline(always)]
+    fn address(&self) -> Address {
+        self.address()
+    }
+}
+
 // SAFETY: while a slot counts a borrow, it keeps the object and lends it to no other writer.
 unsafe impl<A: Access> Reader for Borrow<'_, A> {
     #[inline(always)]
@@ -100,7 +108,7 @@ pub(crate) struct Typed<T, H> {
 impl<T, H> Typed<T, H> {
     /// # Safety
     ///
-    /// The node is of a pool of `T`. If others may read its value meanwhile, `T` is `Sync`.
+    /// The node is of a pool of `T`. If other threads may read its value meanwhile, `T` is `Sync`.
     #[inline(always)]
     pub(crate) unsafe fn new(holder: H) -> Self {
         Self { holder, bounds: PhantomData, invariance: PhantomData }

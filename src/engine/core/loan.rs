@@ -1,8 +1,9 @@
 //! The warm take and return, which are all that a caller inlines. A *loan* is a guard without its type.
 
-use super::{Core, Destination, Node};
+use super::{Core, Destination, Node, Permit};
 use crate::engine::cache::{Cache, Shortcut};
-use crate::engine::object::Rejected;
+use crate::engine::object::cell::Address;
+use crate::engine::object::{Rejected, Share};
 use std::mem::ManuallyDrop;
 use std::ptr;
 
@@ -143,4 +144,31 @@ fn finish_owned_return(node: Node, rejected: Option<Rejected>) {
     // Once the node is idle, another thread can destroy it and drop the pool.
     let core = node.permit().core().clone();
     core.store_or_destroy(node, Destination::Magazine);
+}
+
+/// Like an [`OwnedLoan`], with clones. The last one to drop returns the object.
+#[derive(Clone)]
+pub(crate) struct SharedLoan(ManuallyDrop<Share<Permit>>);
+
+impl SharedLoan {
+    #[inline(always)]
+    pub(crate) fn new(node: Node) -> Self {
+        Self(ManuallyDrop::new(Share::new(node)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn address(&self) -> Address {
+        self.0.address()
+    }
+}
+
+impl Drop for SharedLoan {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let share = unsafe { ManuallyDrop::take(&mut self.0) };
+        if let Some(node) = share.leave() {
+            drop(OwnedLoan::new(node));
+        }
+    }
 }

@@ -13,7 +13,9 @@ mod chunks;
 mod hooks;
 mod lifetime;
 mod node;
+mod share;
 
 pub(crate) use hooks::{Check, Checks, Destructor, Hooks, Rejected};
 pub(crate) use lifetime::Lifetimes;
 pub(crate) use node::{Change, Claim, Node, Objects, Origin, Permit};
+pub(crate) use share::Share;

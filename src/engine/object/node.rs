@@ -7,7 +7,7 @@ use super::lifetime::{Birth, Lifetimes};
 use crate::common::stats::Counts;
 use crate::common::unwind::{self, Deferred, Payload};
 use crate::engine::pointer::Pointer;
-use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::sync::{AtomicU32, AtomicU64, Mutex, Relaxed};
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -142,13 +142,19 @@ unsafe impl<P: Permit> Sync for Node<P> {}
 
 /// In a `Pool` it is 16 bytes, so a value of up to 48 shares its cache line.
 #[repr(C)]
-struct Header<P> {
+pub(super) struct Header<P> {
     permit: P,
-    /// Its place in the handle table, which it keeps between handles.
-    claim: Option<Claim>,
+    pub(super) claim_or_count: ClaimOrCount,
     /// Prewarmed and never taken, so in no need of a reset.
     is_unused: bool,
     place: Place,
+}
+
+pub(super) union ClaimOrCount {
+    /// What a `Node` has: its place in the handle table, which it keeps between handles.
+    pub(super) claim: Option<Claim>,
+    /// What the node of a [`Share`](super::Share) has.
+    pub(super) count: ManuallyDrop<AtomicU32>,
 }
 
 /// The header in a pool with `max_lifetime`.
@@ -187,7 +193,8 @@ impl<P: Permit> Node<P> {
         unsafe {
             let address = cell.add(shape.header_offset());
             let is_unused = origin == Origin::Prewarmed;
-            let header = Header { permit, claim: None, is_unused, place };
+            let claim_or_count = ClaimOrCount { claim: None };
+            let header = Header { permit, claim_or_count, is_unused, place };
             match birth {
                 Some(birth) => address.cast().write(Dated { header, birth }),
                 None => address.cast().write(header),
@@ -239,14 +246,15 @@ impl<P: Permit> Node<P> {
 
     #[inline(always)]
     pub(crate) fn claim(&self) -> Option<Claim> {
-        self.header().claim
+        // SAFETY: only a `Share` has a count there.
+        unsafe { self.header().claim_or_count.claim }
     }
 
     /// # Safety
     ///
     /// Its pool's handle table has just given out the claim, for this node.
     pub(crate) unsafe fn set_claim(&mut self, claim: Claim) {
-        self.header_mut().claim = Some(claim);
+        self.header_mut().claim_or_count.claim = Some(claim);
     }
 
     /// `None` without `max_lifetime`.

@@ -55,8 +55,7 @@ pub(crate) struct PerThread<V: ?Sized> {
 }
 
 struct Locked<V: ?Sized> {
-    /// The newest is last.
-    tables: Vec<Table<V>>,
+    tables: Tables<V>,
     holders: Vec<Holder<V>>,
     /// So many holders at the end have exited, and only wait to be freed.
     retired: usize,
@@ -134,11 +133,19 @@ impl<V: ?Sized> Table<V> {
         }
         is_free
     }
+}
 
-    /// The thread's entry, if it has one here.
-    fn entry_of(&self, thread: &Arc<Thread>) -> Option<&Entry<V>> {
+struct Tables<V: ?Sized> {
+    newest: Option<Table<V>>,
+    outgrown: Vec<Table<V>>,
+}
+
+impl<V: ?Sized> Tables<V> {
+    /// The thread's entry in each table that has one. A guard can still point into an outgrown table.
+    fn entries_of(&self, thread: &Arc<Thread>) -> impl Iterator<Item = &Entry<V>> {
         let name = thread.name();
-        Some(self.entry(name)).filter(|entry| entry.owner.load(Relaxed) == name.address)
+        let entries = self.outgrown.iter().chain(&self.newest).map(move |table| table.entry(name));
+        entries.filter(move |entry| entry.owner.load(Relaxed) == name.address)
     }
 }
 
@@ -185,7 +192,11 @@ impl<V: ?Sized> PerThread<V> {
             threads: &THIS_COPY,
             len: Hint::new(0),
             gap: [0; 48],
-            locked: Mutex::new(Locked { tables: Vec::new(), holders: Vec::new(), retired: 0 }),
+            locked: Mutex::new(Locked {
+                tables: Tables { newest: None, outgrown: Vec::new() },
+                holders: Vec::new(),
+                retired: 0,
+            }),
             bounds: PhantomData,
         }
     }
@@ -282,7 +293,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
         }
         holders.push(Holder { thread, value, replaced: None });
         self.container.len.store(holders.len(), Relaxed);
-        let fits = match tables.last() {
+        let fits = match &tables.newest {
             // SAFETY: the value is in `holders`, which only `remove_exited` takes it from.
             Some(table) => unsafe { table.insert(&holders[holders.len() - 1]) },
             None => false,
@@ -300,8 +311,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
         let holder = holders.iter_mut().find(|it| it.thread.name().address == name.address);
         let holder = holder.filter(|it| it.replaced.is_none()).expect("it has its first value");
         holder.replaced = Some(mem::replace(&mut holder.value, Owned::new(value)));
-        // Old tables too, since a guard can still point into one.
-        for entry in tables.iter().filter_map(|table| table.entry_of(&holder.thread)) {
+        for entry in tables.entries_of(&holder.thread) {
             entry.value.store(holder.value.address(), Relaxed);
         }
     }
@@ -310,7 +320,8 @@ impl<'a, V: ?Sized> Roster<'a, V> {
     /// threads that have not exited differ.
     fn grow(&mut self) {
         let Locked { tables, holders, .. } = &mut *self.locked;
-        let mut length = tables.last().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
+        let mut length =
+            tables.newest.as_ref().map_or(SHORTEST, |old| 2 * (old.mask() / Name::STRIDE + 1));
         let table = loop {
             let table = Table::new(length);
             let mut all_fit = true;
@@ -324,8 +335,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
             length *= 2;
         };
         let (head, mask) = (table.head(), table.mask());
-        tables.reserve_exact(1);
-        tables.push(table);
+        tables.outgrown.extend(tables.newest.replace(table));
         // Release: pairs with the Acquire in `PerThread::head`; publishes the table.
         self.container.table.store(head, Release);
         // Release: pairs with the Acquire in `PerThread::entry`; publishes a table that long.
@@ -361,8 +371,7 @@ impl<'a, V: ?Sized> Roster<'a, V> {
         let Locked { tables, holders, retired } = &mut *self.locked;
         let first_retired = holders.len() - mem::take(retired);
         for holder in holders.drain(first_retired..) {
-            // Old tables too, as in `replace_local`.
-            for entry in tables.iter().filter_map(|table| table.entry_of(&holder.thread)) {
+            for entry in tables.entries_of(&holder.thread) {
                 entry.owner.store(0, Relaxed);
             }
         }

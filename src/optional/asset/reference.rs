@@ -148,4 +148,4 @@ impl<T> Deref for Asset<T> {
     }
 }
 
-forward!([T] Asset<T>);
+forward!(ref [T] Asset<T>);

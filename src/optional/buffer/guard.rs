@@ -6,6 +6,7 @@ use crate::common::unwind;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt, io};
 
 /// A `Vec` on loan from a [`BufferPool`](crate::BufferPool). It derefs to the `Vec`. When it drops,
@@ -164,6 +165,9 @@ impl<T> AsMut<[T]> for Buffer<T> {
         self
     }
 }
+
+impl<T: UnwindSafe> UnwindSafe for Buffer<T> {}
+impl<T: RefUnwindSafe> RefUnwindSafe for Buffer<T> {}
 
 impl<T: fmt::Debug> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,9 @@
 
 mod queue;
 
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use loom::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence,
+};
 pub(crate) use loom::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use loom::thread;
 pub(crate) use queue::{ArrayQueue, SegQueue};

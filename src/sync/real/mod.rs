@@ -11,7 +11,9 @@ pub(crate) use barrier::{Barrier, HeavyFence};
 pub(crate) use crossbeam::queue::{ArrayQueue, SegQueue};
 pub(crate) use exit::call_at_exit;
 pub(crate) use std::hash::RandomState;
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence,
+};
 pub(crate) use std::sync::{Arc, Condvar, Mutex as RawMutex, MutexGuard};
 pub(crate) use std::thread;
 
