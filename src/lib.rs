@@ -117,6 +117,9 @@ mod optional;
 #[cfg(doc)]
 pub mod guide;
 
+#[cfg(all(test, not(loom)))]
+mod tests;
+
 pub use common::error::{BuildError, Full, NoFactory, ResizeError, TakeError};
 pub use common::reset::Reset;
 pub use common::stats::Stats;

@@ -178,3 +178,39 @@ fn a_panic_in_keep_if_or_in_the_remaking_loses_only_that_object() {
         assert_eq!((frame.size(), census.alive()), (0, 0));
     }
 }
+
+#[test]
+fn iter_mut_gives_exactly_this_frames_objects() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut frame =
+        FramePool::new(|| usize::MAX, |mark| assert_ne!(*mark, 13, "an unlucky object"));
+    frame.prewarm(100);
+    for _ in 0..30 {
+        let mut taken = Vec::new();
+        for _ in 0..rng.usize(..6) {
+            let (first, count) = (taken.len(), rng.usize(..400));
+            let take = || {
+                let mut marks = Vec::new();
+                for mark in first..first + count {
+                    let object = std::panic::AssertUnwindSafe(|| *frame.take() = mark);
+                    marks.extend(std::panic::catch_unwind(object).is_ok().then_some(mark));
+                }
+                marks
+            };
+            // Threads that have gone leave cells that they claimed and did not use, and so does this one.
+            taken.extend(if rng.bool() { take() } else { on_dead_thread(take) });
+            let mut seen: Vec<_> = frame.iter_mut().map(|mark| *mark).collect();
+            seen.sort_unstable();
+            taken.sort_unstable();
+            assert_eq!((&seen, frame.stats().in_use), (&taken, taken.len()));
+        }
+        frame.reset();
+    }
+}
+
+#[test]
+fn iter_mut_keeps_the_order_of_one_threads_takes() {
+    let mut frame = FramePool::new(|| 0, |_| ());
+    (0..1000).for_each(|number| *frame.take() = number);
+    assert!(frame.iter_mut().map(|number| *number).eq(0..1000));
+}

@@ -136,7 +136,11 @@ fn a_shrink_frees_the_slots_of_idle_objects() {
 #[test]
 fn warm_frame_takes_allocate_nothing() {
     let mut frame = FramePool::<Vec<u8>>::default();
-    assert_free_once_warm(|| ((0..1000).for_each(|_| frame.take().push(1)), frame.reset()).0);
+    assert_free_once_warm(|| {
+        (0..1000).for_each(|_| frame.take().push(1));
+        assert_eq!(frame.iter_mut().count(), 1000);
+        frame.reset();
+    });
 }
 
 #[cfg(feature = "keyed")]
@@ -251,4 +255,25 @@ fn a_buffer_pool_gives_back_the_bookkeeping_of_a_burst() {
         assert_eq!(pool.trim(0), 25_000);
     });
     assert!(left < 8192, "{left} bytes");
+}
+
+#[test]
+fn a_pool_stays_small_however_many_threads_have_used_it() {
+    let used_once = |pool: &Pool<u8>| bytes_kept(|| drop(pool.take())).1;
+    let new = || Pool::new(|| 0, |_| ());
+    used_once(&new());
+    let (pool, empty) = bytes_kept(new);
+    let one = empty + used_once(&pool);
+    let (all_here, turn) = (Barrier::new(64), std::sync::Mutex::new(()));
+    let many = on_threads(64, |_| {
+        // A thread's own record is for all pools.
+        used_once(&new());
+        let turn = turn.lock();
+        let bytes = used_once(&pool);
+        drop(turn);
+        all_here.wait();
+        bytes
+    });
+    let many: isize = many.into_iter().sum();
+    assert!(one <= 1400 && many <= 64 * 320, "{one} and {many} bytes");
 }

@@ -146,3 +146,20 @@ fn a_second_handle_against_close() {
         assert_eq!((pool.contains(handle), census.alive()), (false, 0));
     });
 }
+
+/// A pool with no cap counts an object's end with no lock, until the close.
+#[test]
+fn an_unlocked_destruction_happens_before_the_drain() {
+    model(3, |_| {
+        let port = std::sync::Arc::new(Sole(UnsafeCell::new(())));
+        let closed = port.clone();
+        let pool = Pool::builder(|| (), |()| ()).on_destroy(move |()| closed.0.with_mut(|_| ()));
+        let pool = pool.build();
+        let held = pool.take_owned();
+        let worker = thread::spawn(move || magpool::OwnedPooled::discard(held));
+        pool.close();
+        assert!(pool.wait_drained(Duration::MAX));
+        port.0.with_mut(|_| ());
+        worker.join().unwrap();
+    });
+}

@@ -1,7 +1,7 @@
 //! Loom models over magpool's real source. Run `cargo test` in this folder.
 //!
-//! Under loom a magazine has two slots, a batch two objects, and a countdown two returns. A table of
-//! threads starts with two entries, and the depot's `ArrayQueue` holds one batch. A chunk has two cells,
+//! Under loom a magazine has one slot and grows to two, a batch has two objects, and a countdown two returns. A
+//! table of threads starts with two entries, and the depot's `ArrayQueue` holds one batch. A chunk has two cells,
 //! and is used from a pool's fourth object on. A page of handles has two slots.
 
 #[cfg(not(loom))]
@@ -36,10 +36,14 @@ mod magazines;
 mod managed;
 #[cfg(test)]
 mod manual;
+#[cfg(test)]
+mod moving;
 #[cfg(all(test, feature = "membarrier"))]
 mod sandbox;
 #[cfg(test)]
 mod scheduler;
+#[cfg(test)]
+mod sharing;
 #[cfg(test)]
 mod shrinking;
 #[cfg(test)]

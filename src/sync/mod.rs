@@ -8,12 +8,16 @@
 mod imp;
 #[allow(unsafe_code)]
 mod once_box;
+mod stops;
 
 #[cfg(all(loom, feature = "loom"))]
 pub use imp::deny_heavy_fence;
 pub(crate) use imp::*;
 pub(crate) use once_box::OnceBox;
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+pub(crate) use stops::stop_point;
+#[cfg(all(test, not(loom)))]
+pub(crate) use stops::{AT_STOP, AT_WAIT};
 
 /// A number that orders nothing, and whose every value is safe. Loom does not see it, which spares
 /// a model the runs that differ only in how stale it is.
@@ -76,6 +80,7 @@ impl Pause {
         if MODEL {
             thread::yield_now();
         } else if self.0.is_completed() {
+            stops::wait_point();
             std::thread::sleep(Self::NAP);
         } else {
             self.0.snooze();
@@ -99,6 +104,12 @@ impl<T> Mutex<T> {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        if cfg!(test) {
+            match self.try_lock() {
+                Some(guard) => return guard,
+                None => stops::wait_point(),
+            }
+        }
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -107,10 +118,12 @@ impl<T> Mutex<T> {
     }
 
     pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
+        let guard = match self.0.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return None,
+        };
+        stop_point();
+        Some(guard)
     }
 }

@@ -12,6 +12,7 @@ mod manual;
 mod overtaking;
 mod reference;
 mod reset;
+mod sharing;
 mod shutdown;
 mod sizing;
 mod storage;

@@ -66,3 +66,23 @@ fn an_idle_take_keeps_its_turn_when_its_object_fails() {
     assert_eq!(*ready(&mut first).unwrap(), 1);
     assert_eq!(pool.stats().waits, 2);
 }
+
+#[test]
+fn take_or_else_makes_an_object_only_if_none_is_idle_and_never_waits() {
+    let pool = Pool::builder(|| 0, |_| ()).max_size(2).on_take(|takes| *takes += 1).build();
+    drop(pool.take_or_else(|| 10));
+    let held = [pool.take_or_else(|| boom()).unwrap(), pool.take_or_else(|| 20).unwrap()];
+    assert_eq!((*held[0], *held[1], pool.stats().created), (12, 21, 2));
+    assert_eq!(pool.take_or_else(|| boom()).unwrap_err(), TakeError::Exhausted);
+    pool.close();
+    assert_eq!(pool.take_or_else(|| boom()).unwrap_err(), TakeError::Closed);
+}
+
+#[test]
+fn take_or_else_needs_no_factory_and_frees_its_place_after_a_panic() {
+    let manual = Pool::manual_builder(|_| ()).max_size(1).build();
+    assert!(booms(|| manual.take_or_else(|| boom())));
+    assert_eq!(*manual.take_or_else(|| 1).unwrap(), 1);
+    let failing = Pool::fallible_builder(|| Err("down"), |_| ()).try_build().unwrap();
+    assert_eq!(*failing.take_or_else(|| 2).unwrap(), 2);
+}

@@ -13,7 +13,7 @@ use super::magazine::{BATCH, Batch};
 use super::shelf::Shelf;
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
-use crate::sync::{ArrayQueue, AtomicUsize, OnceBox, Relaxed, capacity};
+use crate::sync::{ArrayQueue, AtomicUsize, OnceBox, Relaxed, capacity, stop_point};
 use std::iter;
 
 /// With batches of 96, a load that swings by 6,000 objects allocates nothing, for 2 KiB of queues.
@@ -165,6 +165,7 @@ impl<N: Pointer> Generation<N> {
             self.recycle(batch);
         } else {
             self.batched.fetch_add(len, Relaxed);
+            stop_point();
             self.batches.push(batch);
         }
         len
@@ -183,6 +184,7 @@ impl<N: Pointer> Generation<N> {
     /// Removes a batch, if there is one, for `empty` to empty. A batch has at least one object.
     pub(super) fn pop_batch<R>(&self, empty: impl FnOnce(&mut Batch<N>) -> R) -> Option<R> {
         let mut batch = self.batches.pop()?;
+        stop_point();
         self.batched.fetch_sub(batch.len(), Relaxed);
         let result = empty(&mut batch);
         self.recycle(batch);

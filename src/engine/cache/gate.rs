@@ -5,7 +5,7 @@
 //! a [`Pass`] while it moves objects, and whoever must be sure closes the gate and waits for the passes to come back.
 //! No holder of a pass waits for anything but the allocator and crossbeam's queues.
 
-use crate::sync::{Acquire, AtomicUsize, Relaxed, Release, update, wait_until};
+use crate::sync::{Acquire, AtomicUsize, Relaxed, Release, stop_point, update, wait_until};
 
 const CLOSED: usize = 1;
 const ONE_PASS: usize = 2;
@@ -25,6 +25,7 @@ impl Gate {
     pub(super) fn enter(&self) -> Option<Pass<'_>> {
         let one_more = |word| if word & CLOSED == 0 { Some(word + ONE_PASS) } else { None };
         update!(self.0, Relaxed, one_more)?;
+        stop_point();
         Some(Pass(self))
     }
 

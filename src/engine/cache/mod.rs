@@ -41,7 +41,7 @@ pub(crate) use room::{Quota, Room};
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
 use crate::engine::threads::{self, ExitJob, PerThread};
-use crate::sync::{HeavyFence, MODEL, Pause, capacity};
+use crate::sync::{HeavyFence, MODEL, Pause, capacity, stop_point};
 use depot::{Depot, Generation};
 use gate::Gate;
 use magazine::{BATCH, LockedOwner, Magazine, Owner, SLOTS, Visited};
@@ -375,6 +375,7 @@ impl<N: Pointer> Cache<N> {
         let visit = unsafe { victim.visit() }?;
         let mut stolen = visit.steal();
         let object = stolen.next()?;
+        stop_point();
 
         if to_move > 0
             && let Some(own) = LockedOwner::new(roster).filter(|own| own.height() == 0)
