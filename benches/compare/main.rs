@@ -10,6 +10,8 @@ mod headline;
 mod latency;
 #[path = "../common/page.rs"]
 mod page;
+#[cfg(unix)]
+mod paused;
 #[path = "../../examples/bullets/rules.rs"]
 mod rules;
 mod tables;
@@ -114,6 +116,10 @@ fn main() -> std::io::Result<()> {
         if wanted("convoy") {
             print!("{}", convoy::table());
         }
+        #[cfg(unix)]
+        if wanted("paused") {
+            print!("{}", paused::table());
+        }
         return Ok(());
     }
 
@@ -135,7 +141,10 @@ fn main() -> std::io::Result<()> {
     page::fill("convoy", &convoy::table())?;
     page::fill("connections", &tables::ratios(&group(Group::Connections)))?;
     page::fill("buffers", &tables::ratios(&group(Group::Buffers)))?;
-    page::fill("making", &tables::ratios(&group(Group::Making)))?;
+    page::fill("cold", &tables::ratios(&group(Group::Cold)))?;
+    page::fill("travel", &tables::ratios(&group(Group::Travel)))?;
+    #[cfg(unix)]
+    page::fill("paused", &paused::table())?;
     page::fill("entities", &tables::ratios(&group(Group::Entities)))?;
     page::fill("handles", &tables::ratios(&group(Group::Handles)))?;
     page::fill("tools", &tables::ratios(&group(Group::Tools)))?;

@@ -23,7 +23,8 @@ use allocator::bytes_kept;
 use magpool::{EntityPool, Pool};
 use process::{resident_bytes, run_again};
 use std::hint::black_box;
-use std::{env, io};
+use std::sync::{Barrier, Mutex};
+use std::{env, io, thread};
 use worlds::{Container, Plain, Slab, Slots, World};
 
 /// The objects are empty `Vec`s, so that every byte counted is the pool's.
@@ -31,18 +32,50 @@ fn memory() -> String {
     const OBJECTS: isize = 100_000;
     drop(Pool::<Vec<u8>>::default().take());
     let (pool, per_pool) = bytes_kept(|| Box::new(Pool::<Vec<u8>>::default()));
-    let first = pool.take();
-    let ((), per_thread) = bytes_kept(|| drop(first));
     let ((), objects) = bytes_kept(|| drop((0..OBJECTS).map(|_| pool.take()).collect::<Vec<_>>()));
     let (_, freed) = bytes_kept(|| pool.trim(0));
     format!(
         "| Memory | Bytes |\n|---|--:|\n| An empty pool | {per_pool} |\n\
-         | Each thread that returns to it | {per_thread} |\n\
          | Each idle object, with its 24-byte `Vec` header | {} |\n\
          | Left of {OBJECTS} objects after `trim(0)` | {} |\n",
         objects / OBJECTS,
         objects + freed
     )
+}
+
+/// The bytes of a pool and of its objects, once each of so many threads has used it in turn, and while they all live.
+fn used_by<P: Sync>(threads: usize, new: fn() -> P, use_once: fn(&P)) -> isize {
+    let ((pool, empty), all_done) = (bytes_kept(|| Box::new(new())), &Barrier::new(threads));
+    let turn = Mutex::new(());
+    let work = || {
+        // A thread's own record is for all pools.
+        use_once(&new());
+        let my_turn = turn.lock();
+        let ((), bytes) = bytes_kept(|| (0..3).for_each(|_| use_once(&pool)));
+        drop(my_turn);
+        all_done.wait();
+        bytes
+    };
+    thread::scope(|scope| {
+        let users: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        empty + users.into_iter().map(|user| user.join().unwrap()).sum::<isize>()
+    })
+}
+
+fn small_pools() -> String {
+    fn object() -> Vec<u8> {
+        Vec::with_capacity(256)
+    }
+    type Regex = regex_automata::util::pool::Pool<Vec<u8>>;
+    let mut table =
+        "| Threads that have used it | magpool, bytes | regex-automata |\n|--:|--:|--:|\n"
+            .to_owned();
+    for threads in [1, 24, 64] {
+        let ours = used_by(threads, || Pool::new(object, Vec::clear), |pool| drop(pool.take()));
+        let theirs = used_by(threads, || Regex::new(object), |pool| drop(pool.get()));
+        table += &format!("| {threads} | {ours} | {theirs} |\n");
+    }
+    table
 }
 
 /// Resident bytes for each entity, after a churn.
@@ -113,6 +146,7 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     page::fill("memory", &memory())?;
+    page::fill("small pools", &small_pools())?;
     page::fill("scaling", &scaling::table())?;
     page::fill("sweeps", &sweeps::table())?;
     page::fill("streaming", &streaming::table())?;

@@ -8,6 +8,7 @@ mod deadpool_unmanaged;
 mod lockfree_object_pool;
 mod object_pool;
 mod opool;
+mod poolshark;
 mod r2d2;
 mod server;
 mod zeropool;

@@ -66,6 +66,14 @@ contender!(MagpoolOwned(Ours) "magpool", |_| Ours::new(buffer, Vec::clear),
 contender!(MagpoolCapped(Ours) "magpool", |peak| ours_capped(peak),
     magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
 
+/// Beyond the peak, it has what the magazines of two threads can hold.
+fn ours_prewarmed(peak: usize) -> Ours {
+    magpool::Pool::builder(buffer, Vec::clear).prewarm(peak + 400).build()
+}
+
+contender!(MagpoolPrewarmed(Ours) "magpool", |peak| ours_prewarmed(peak),
+    magpool::Pooled<'a, Vec<u8>>, |pool| pool.take());
+
 /// Another thread's burst has used up all of `max_idle`.
 fn ours_after_burst(max_idle: usize) -> Ours {
     let pool = magpool::Pool::builder(buffer, Vec::clear).max_idle(max_idle).build();
@@ -145,6 +153,22 @@ contender!(ObjectPoolOwned(Arc<object_pool::Pool<Vec<u8>>>) "object-pool", |peak
 
 contender!(Swimmer(swimmer::Pool<Vec<u8>>) "swimmer", |_| swimmer::builder().with_supplier(buffer).build(),
     swimmer::Recycled<'a, Vec<u8>>, |pool| pool.get());
+
+/// poolshark makes its buffers with no capacity, and would not keep those.
+#[inline(always)]
+fn with_capacity<G: DerefMut<Target = Vec<u8>>>(mut guard: G) -> G {
+    if guard.capacity() == 0 {
+        *guard = buffer();
+    }
+    guard
+}
+
+contender!(Poolshark(poolshark::global::Pool<Vec<u8>>) "poolshark (global)",
+    |peak| poolshark::global::Pool::new(peak.max(64), BUFFER_BYTES),
+    poolshark::global::GPooled<Vec<u8>>, |pool| with_capacity(pool.take()));
+// A buffer stays with the thread that returns it, and no other can have it.
+contender!(PoolsharkLocal(usize) "poolshark (local)", |peak| peak.max(64),
+    poolshark::local::LPooled<Vec<u8>>, |peak| with_capacity(poolshark::local::LPooled::take_sz(*peak, BUFFER_BYTES)));
 
 type Create = fn() -> Vec<u8>;
 

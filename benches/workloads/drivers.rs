@@ -126,6 +126,17 @@ pub fn relay<G: Send, F: FnMut(&mut Vec<G>)>(
     ops: u64,
     filler: impl Fn() -> F + Sync,
 ) -> Duration {
+    relay_to(batch, ops, filler, Vec::clear)
+}
+
+/// Like `relay`, with a function to empty each list.
+pub fn relay_to<G: Send, F: FnMut(&mut Vec<G>)>(
+    batch: usize,
+    ops: u64,
+    filler: impl Fn() -> F + Sync,
+    empty: impl Fn(&mut Vec<G>) + Sync,
+) -> Duration {
+    let empty = &empty;
     let queues = &[ArrayQueue::new(IN_FLIGHT), ArrayQueue::new(IN_FLIGHT)];
     for _ in 0..IN_FLIGHT {
         assert!(queues[0].push(Vec::with_capacity(batch)).is_ok());
@@ -142,7 +153,7 @@ pub fn relay<G: Send, F: FnMut(&mut Vec<G>)>(
             };
             match side {
                 0 => fill(&mut guards),
-                _ => guards.clear(),
+                _ => empty(&mut guards),
             }
             assert!(queues[1 - side].push(guards).is_ok());
         }

@@ -1,6 +1,7 @@
 //! The list of workloads, shared by the `criterion` and `compare` benchmarks.
 
 mod buffers;
+mod cold;
 mod connections;
 pub mod contenders;
 pub mod drivers;
@@ -10,6 +11,7 @@ mod nexus;
 mod settings;
 mod sources;
 mod tools;
+mod travel;
 mod worlds;
 
 use contenders::*;
@@ -32,7 +34,8 @@ pub enum Group {
     Capped,
     Connections,
     Buffers,
-    Making,
+    Cold,
+    Travel,
     Tools,
     Keys,
     Entities,
@@ -64,7 +67,7 @@ macro_rules! field {
     };
     ($driver:ident $arguments:tt: $ours:ty, $($references:ty),*) => {
         field!($driver $arguments: Ours [$ours]
-            Peer [Opool, Linear, Spin, Locked, ObjectPool, Swimmer, Regex]
+            Peer [Opool, Linear, Spin, Locked, ObjectPool, Swimmer, Regex, Poolshark, PoolsharkLocal]
             Reference [$($references),*])
     };
     (@run $contender:ty, $driver:ident($($argument:expr),*)) => {
@@ -99,7 +102,7 @@ pub fn all() -> Vec<Workload> {
     relays.push(nexus::peer(|ops| nexus::hand_over(256, ops)));
     add(Group::Core, "one takes, another returns", relays);
     let owned = field!(cycle(2, 2): Ours [MagpoolOwned]
-        Peer [OpoolOwned, LinearOwned, SpinOwned, LockedOwned, ObjectPoolOwned]);
+        Peer [OpoolOwned, LinearOwned, SpinOwned, LockedOwned, ObjectPoolOwned, Poolshark, PoolsharkLocal]);
     add(Group::Core, "owned guards, 2 threads", owned);
     add(Group::Core, "max_size(64), 2 threads", field!(cycle(2, 64): MagpoolCapped,));
     let after_burst = field!(cycle(2, 64): MagpoolAfterBurst,);
@@ -134,8 +137,11 @@ pub fn all() -> Vec<Workload> {
     buffers::all().into_iter().for_each(|(name, field)| add(Group::Buffers, &name, field));
 
     for (uses, name) in [(0, "make and drop a pool"), (1, "make a pool, use it once, drop it")] {
-        add(Group::Making, name, field!(make(uses): Ours [Magpool] Peer [Regex]));
+        add(Group::Cold, name, field!(make(uses): Ours [Magpool] Peer [Regex]));
     }
+    cold::all().into_iter().for_each(|(name, field)| add(Group::Cold, name, field));
+
+    travel::all().into_iter().for_each(|(name, field)| add(Group::Travel, &name, field));
 
     game::entities().into_iter().for_each(|(name, field)| add(Group::Entities, &name, field));
     game::handles().into_iter().for_each(|(name, field)| add(Group::Handles, &name, field));

@@ -1,7 +1,9 @@
 //! A prewarmed pool needs no allocator.
 
-#[path = "common/allocator.rs"]
+#[path = "../common/allocator.rs"]
 mod allocator;
+mod audio;
+#[path = "../common/mod.rs"]
 mod common;
 
 use common::*;
@@ -99,4 +101,34 @@ fn a_pool_that_is_not_prewarmed_does_allocate() {
     let pool = Pool::new(|| [0.0_f32; 64], |_| ());
     drop(pool.take());
     assert_ne!(allocator_use(|| burst(&pool, 1000)), (0, 0));
+}
+
+#[test]
+fn the_recipe_for_an_audio_thread() {
+    const BLOCKS: u16 = 20_000;
+    let recipes = include_str!("../../docs/recipes.md");
+    assert!(recipes.contains(include_str!("audio.rs")), "the manual has other code");
+    let stream = audio::Stream::new();
+    let play_all = || {
+        let mut output = [0.0; 256];
+        for number in 1..=BLOCKS {
+            stream.play(&mut output);
+            while output[0] == 0.0 {
+                thread::yield_now();
+                stream.play(&mut output);
+            }
+            assert_eq!((output[0], output[1]), (number.into(), 0.0));
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for number in 1..=BLOCKS {
+                while !stream.decode(|block| block[0] += f32::from(number)) {
+                    thread::yield_now();
+                }
+            }
+        });
+        stream.join();
+        assert_eq!(allocator_use(play_all), (0, 0));
+    });
 }
