@@ -74,3 +74,21 @@ fn a_refill_against_the_loss_of_its_room() {
         assert_eq!(census.alive() - held.iter().flatten().count(), 4);
     });
 }
+
+/// The waiter revokes the only magazine's limit, which must not look like a magazine that is full.
+#[test]
+fn a_return_with_room_against_a_waiter() {
+    in_both_modes(3, |census, mode| {
+        let pool = Arc::new(magpool::Pool::manual_builder(|_| ()).max_idle(1).build());
+        let [_kept, first] = [(); 2].map(|()| pool.attach(census.object()).unwrap());
+        drop(first);
+        // Each leaves the countdown elsewhere, and so one of the two returns takes the slow path.
+        if mode == Mode::Private {
+            drop(pool.take_idle());
+        }
+        let returned = pool.take_idle().unwrap();
+        let waiter = spawn(&pool, |pool| pool.take_idle_timeout(Duration::MAX).map(Pooled::detach));
+        drop(returned);
+        assert!(waiter.join().unwrap().is_ok());
+    });
+}

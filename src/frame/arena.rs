@@ -5,7 +5,7 @@ use crate::engine::threads::{Local, PerThread};
 use crate::sync::{AtomicPtr, AtomicUsize, Mutex, Relaxed, capacity, load_own, update};
 use std::cell::UnsafeCell;
 use std::ops::Range;
-use std::ptr;
+use std::{iter, ptr};
 
 /// The most cells that a thread claims at once.
 const MAX_RUN: usize = capacity(64, 2);
@@ -164,15 +164,20 @@ impl<V: Default> Arena<V> {
     pub(super) fn lent_mut(&mut self) -> impl Iterator<Item = &mut V> {
         let gaps = &mut self.gaps;
         gaps.clone_from(self.abandoned.get_mut());
+        // For all runs, since how many have cells left changes from frame to frame.
+        gaps.reserve(self.runs.len() + 1);
         gaps.extend(self.runs.lock().iter().map(|run| run.rest()).filter(|rest| !rest.is_empty()));
         gaps.sort_unstable_by_key(|gap| gap.start);
-        let mut gaps = gaps.iter().peekable();
-        // Every cell before the frontier exists, so a cell's position here is its index.
-        let claimed = self.cells.iter_mut().take(self.frontier.load(Relaxed));
-        claimed.enumerate().filter_map(move |(index, cell)| {
-            gaps.next_if(|gap| gap.end == index);
-            let is_in_gap = gaps.peek().is_some_and(|gap| gap.start <= index);
-            if is_in_gap { None } else { Some(cell.get_mut()) }
+        let frontier = self.frontier.load(Relaxed);
+        gaps.push(frontier..frontier);
+        let starts = iter::once(0).chain(gaps.iter().map(|gap| gap.end));
+        let lent = starts.zip(gaps.iter()).flat_map(|(start, gap)| start..gap.start);
+        let cells = &self.cells;
+        lent.map(move |index| {
+            // A `&mut` to a whole chunk would invalidate the runs' pointers into it.
+            let cell = &cells.run(index, UnsafeCell::default)[0];
+            // SAFETY: `&mut self` has ended every loan, and no index comes twice, since the gaps are in order.
+            unsafe { &mut *cell.get() }
         })
     }
 
@@ -200,7 +205,10 @@ impl<V: Default> Arena<V> {
         self.rewind();
     }
 
+    /// Rewinds, and gives every cell.
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        // No run may be left to point into the cells that are borrowed here.
+        self.rewind();
         self.cells.iter_mut().map(UnsafeCell::get_mut)
     }
 }

@@ -97,6 +97,23 @@ fn a_refusal_a_trim_and_shared_guards_change_nothing() {
 }
 
 #[test]
+fn a_pool_that_is_trimmed_back_after_a_burst() {
+    for objects in [1000, 10_000] {
+        let [plain, ..] = builders(objects);
+        let (pool, mut held) = (plain.build(), Vec::with_capacity(objects));
+        burst(&pool, 20 * objects);
+        pool.trim(objects);
+        let mut swing = |count| {
+            held.resize_with(count, || pool.take());
+            held.clear();
+        };
+        // The first few may still empty the queue that the burst overflowed into.
+        (0..5).for_each(|_| swing(300));
+        assert_eq!(allocator_use(|| (0..200).for_each(|_| swing(300))), (0, 0));
+    }
+}
+
+#[test]
 fn a_pool_that_is_not_prewarmed_does_allocate() {
     let pool = Pool::new(|| [0.0_f32; 64], |_| ());
     drop(pool.take());

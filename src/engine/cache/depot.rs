@@ -119,7 +119,8 @@ impl<N: Pointer> Generation<N> {
             batches: Shelf::with_room_for(boxes.max(QUEUE_BATCHES)),
             singles: Shelf::with_room_for(reserve),
             batched: AtomicUsize::new(0),
-            spares: ArrayQueue::new(boxes.max(QUEUE_BATCHES)),
+            // A trim leaves the reserve's boxes here, while as many more may still hold batches.
+            spares: ArrayQueue::new((2 * boxes).max(QUEUE_BATCHES)),
         };
         for _ in 0..boxes {
             generation.recycle(Box::new(Batch::new()));
@@ -143,7 +144,12 @@ impl<N: Pointer> Generation<N> {
         self.singles.push(single);
     }
 
-    /// The single that has waited longest.
+    /// Like `push`, for a pass over the singles, which must not meet this one again.
+    pub(super) fn push_last(&self, single: N) {
+        self.singles.push_last(single);
+    }
+
+    /// A single.
     pub(super) fn pop(&self) -> Option<N> {
         self.singles.pop()
     }

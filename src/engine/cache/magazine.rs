@@ -715,6 +715,11 @@ impl<'a, N> Visited<'a, N> {
         Some(Visit(self, PhantomData))
     }
 
+    /// Whether it is out of reach, and its owner may be using it.
+    pub(super) fn is_kept_from_visitors(self) -> bool {
+        self.is_out_of_reach() && self.0.may_be_in_use()
+    }
+
     /// The owner, if the magazine is out of reach and this has not given it before. The caller must give it a job
     /// for its exit, since it may never use the pool again.
     pub(super) fn owner_in_need_of_exit_job(self) -> Option<&'a Thread> {
@@ -758,6 +763,7 @@ impl<N> Visit<'_, N> {
 
     /// Makes the limit zero, and gives what it was. Steal afterwards.
     pub(super) fn revoke(&self) -> usize {
+        // There is no handshake with an owner that is this thread, or has exited.
         if !self.0.0.may_be_in_use() {
             let limit = self.0.limit();
             self.0.limit.store(0, Relaxed);
@@ -811,6 +817,16 @@ unsafe impl<N: Send> Send for Batch<N> {}
 impl<N: Pointer> Batch<N> {
     pub(super) fn new() -> Self {
         Self { len: 0, pointers: [ptr::null_mut(); BATCH], objects: PhantomData }
+    }
+
+    /// It has the first of the objects, as many as fit.
+    pub(super) fn of(objects: impl Iterator<Item = N>) -> Self {
+        let mut batch = Self::new();
+        for object in objects.take(BATCH) {
+            batch.pointers[batch.len] = object.into_raw();
+            batch.len += 1;
+        }
+        batch
     }
 
     /// Takes over so many freshly written pointers, among which nulls stand for stolen objects.

@@ -25,7 +25,7 @@
 //! depot, and revokes every magazine's limit. Warm takes and returns then fail by themselves, as they
 //! would at an empty or a full magazine, and the slow ones fail at the gate, until the pool resumes the cache.
 //!
-//! Only a trim or a sweep can still bring an object to light then, so the pool looks again after each.
+//! What works under the lock, such as a trim, can still bring an object to light then. So the pool looks again after that.
 
 mod depot;
 mod gate;
@@ -44,11 +44,15 @@ use crate::engine::threads::{self, ExitJob, PerThread};
 use crate::sync::{HeavyFence, MODEL, Pause, capacity, stop_point};
 use depot::{Depot, Generation};
 use gate::Gate;
-use magazine::{BATCH, LockedOwner, Magazine, Owner, SLOTS, Visited};
+use magazine::{BATCH, Batch, LockedOwner, Magazine, Owner, SLOTS, Visited};
+use std::iter;
 use std::ops::ControlFlow;
 
 /// Below this many, moving objects along with a stolen one would only make their owner steal them back.
 const WORTH_MOVING: usize = capacity(2, 1);
+
+/// A take gets at most one part in this many of the singles, so that other threads need not steal theirs.
+const SINGLES_SHARE: usize = capacity(8, 1);
 
 type Roster<'a, N> = threads::Roster<'a, Magazine<N>>;
 
@@ -140,8 +144,8 @@ impl<N: Pointer> Cache<N> {
         let heavy_fence = HeavyFence::request();
         // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
         let fences_each_return = can_run_out || room.is_limited() || heavy_fence.is_some() || MODEL;
-        // A take can make an object while a paused thread hides a magazine's worth. That must not cost a return
-        // an allocation.
+        // A take can make a few objects while a paused thread hides the idle ones. The margin keeps that from costing
+        // a return an allocation.
         let reserve = if prewarmed > 0 { prewarmed.saturating_add(SLOTS) } else { 0 };
         Self {
             magazines: PerThread::new(),
@@ -175,8 +179,8 @@ impl<N: Pointer> Cache<N> {
         self.magazines.local().map(Owner::new)
     }
 
-    /// The caller's magazine, with at least so many slots. It locks only to make or to grow one. `None` late in the
-    /// thread's exit.
+    /// The caller's magazine, with at least so many slots. It locks only if there is none, or to grow it, after which
+    /// any earlier `Owner` is of no use. `None` late in the thread's exit.
     fn own_with(&self, slots: usize) -> Option<Owner<'_, N>> {
         let own = self.own().filter(|own| own.capacity() >= slots);
         own.or_else(|| self.provide_own(&mut self.magazines.lock(), slots))
@@ -254,12 +258,13 @@ impl<N: Pointer> Cache<N> {
     /// While another thread has the lock, it keeps trying for a moment. A take that gave up at once would often make an
     /// object while others are idle, and those would keep a busy pool from ever shrinking.
     ///
-    /// A *frugal* pool, whose user has said how many objects to have, gives a batch on the move that moment too. Any
+    /// A *frugal* cache, which has a reserve or can run out, gives a batch on the move that moment too. Any
     /// other is better off with one more object. It misses batches only while threads pass objects at full speed, and
     /// the extra ones let them trade whole batches, which is nearly twice as fast as stealing.
     fn search(&self, patience: Patience) -> Option<N> {
         let pause = Pause::new();
         loop {
+            let was_moving = self.gate.is_in_use();
             let roster = match patience {
                 Patience::Brief => self.magazines.try_lock(),
                 Patience::Endless => Some(self.magazines.lock()),
@@ -268,7 +273,8 @@ impl<N: Pointer> Cache<N> {
             if let Some(object) = roster.and_then(|roster| self.steal(roster)) {
                 return Some(object);
             }
-            let may_have_missed = was_busy || (self.is_frugal && self.gate.is_in_use());
+            let was_moving = was_moving || self.gate.is_in_use();
+            let may_have_missed = was_busy || (self.is_frugal && was_moving);
             if let Some(object) = self.take_fresh() {
                 return Some(object);
             }
@@ -293,27 +299,39 @@ impl<N: Pointer> Cache<N> {
 
     fn take_fresh(&self) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
-        if fresh.has_batch()
-            && let Some(object) = self.refill(fresh)
-        {
-            return Some(object);
-        }
-        self.take_one(Age::Fresh)
+        let refilled =
+            if fresh.has_batch() { self.take_batch(fresh) } else { self.take_singles(fresh) };
+        refilled.or_else(|| self.take_one(Age::Fresh))
     }
 
     /// Gives one object of a batch, and moves the rest to the caller's magazine, if that is empty.
-    fn refill(&self, from: &Generation<N>) -> Option<N> {
+    fn take_batch(&self, from: &Generation<N>) -> Option<N> {
         let own = self.own_with(BATCH).filter(|own| own.height() == 0)?;
         let _pass = self.gate.enter()?;
-        from.pop_batch(|batch| {
-            let room = batch.len();
-            let object = batch.pop();
-            own.place_batch(batch);
-            // The batch's room comes with it, and comes last. A visitor that revoked it any sooner would free it,
-            // and leave the objects.
-            self.raise_limit(own, room);
-            object
-        })?
+        from.pop_batch(|batch| self.refill(own, batch))?
+    }
+
+    /// Like `take_batch`, for a share of the singles, if they are many. One slow take then serves several.
+    fn take_singles(&self, from: &Generation<N>) -> Option<N> {
+        let share = from.singles() / SINGLES_SHARE;
+        if share <= WORTH_MOVING {
+            return None;
+        }
+        let own = self.own().filter(|own| own.height() == 0)?;
+        let _pass = self.gate.enter()?;
+        let singles = iter::from_fn(|| from.pop()).take(share.min(own.capacity()));
+        self.refill(own, &mut Batch::of(singles))
+    }
+
+    /// The caller has a pass, and its magazine is empty and has the slots.
+    fn refill(&self, own: Owner<'_, N>, batch: &mut Batch<N>) -> Option<N> {
+        let room = batch.len();
+        let object = batch.pop();
+        own.place_batch(batch);
+        // The batch's room comes with it, and comes last. A visitor that revoked it any sooner would free it, and
+        // leave the objects.
+        self.raise_limit(own, room);
+        object
     }
 
     fn take_one(&self, age: Age) -> Option<N> {
@@ -411,9 +429,10 @@ impl<N: Pointer> Cache<N> {
             }
             let Err(refused) = own.push_slowly(object) else { return Ok(()) };
             object = refused;
-            let is_filled = own.height() >= own.limit() && !own.may_have_gaps();
+            // The only magazine has no room to give back, so there is no need to lock. A limit of zero may mean
+            // that a suspension has begun, and then a take may want this object.
+            let is_filled = (1..=own.height()).contains(&own.limit()) && !own.may_have_gaps();
             if is_filled && self.room.is_used_up() && self.magazines.len() == 1 {
-                // No magazine has room to give back.
                 return Err(Refused::NoRoom(object));
             }
         }
@@ -493,6 +512,7 @@ impl<N: Pointer> Cache<N> {
 
     /// Gives the caller's magazine room that has been reserved, and frees what it cannot use.
     fn raise_limit(&self, own: Owner<'_, N>, slots: usize) {
+        debug_assert!(self.own().is_some_and(|newest| newest.capacity() == own.capacity()));
         let left_over = own.raise_limit(slots);
         self.room.free(left_over);
     }
@@ -517,7 +537,7 @@ impl<N: Pointer> Cache<N> {
 
     /// Whether a sandbox keeps any magazine's objects and room from other threads.
     pub(crate) fn is_any_out_of_reach(&self) -> bool {
-        all_magazines(&self.magazines.lock()).any(|magazine| magazine.is_out_of_reach())
+        all_magazines(&self.magazines.lock()).any(Visited::is_kept_from_visitors)
     }
 
     // Emptying magazines.
@@ -665,7 +685,7 @@ impl<N: Pointer> Cache<N> {
             let failed = if keep(&object) {
                 // Under the lock, so either a suspension finds the object or `done` finds the cache suspended.
                 let _roster = roster.unwrap_or_else(|| self.magazines.lock());
-                objects.push(object);
+                objects.push_last(object);
                 None
             } else {
                 self.room.free(1);

@@ -6,6 +6,13 @@
 //!
 //! A thread reserves room before it puts it to use, and frees it only afterwards. So the count can be too high for a
 //! moment, but never too low.
+//!
+//! | When objects move | Their room |
+//! |---|---|
+//! | A spill | Is reserved afresh, and the magazine keeps its limit |
+//! | A refill | Is added to the magazine's limit, once they are there. What would pass its slots is freed |
+//! | A visitor empties a magazine | Comes from the limit that it revokes. The rest of that is freed |
+//! | A take gets a single | Is freed |
 
 use crate::sync::{Arc, AtomicUsize, Relaxed, update};
 use std::num::NonZeroUsize;

@@ -2,9 +2,7 @@
 
 use crate::sync::{ArrayQueue, SegQueue};
 
-/// First in, first out, unless threads race.
 pub(super) struct Shelf<T> {
-    /// Has the oldest elements.
     ring: Option<ArrayQueue<T>>,
     /// Its memory comes and goes with its contents.
     overflow: SegQueue<T>,
@@ -16,15 +14,20 @@ impl<T> Shelf<T> {
         Self { ring, overflow: SegQueue::new() }
     }
 
-    pub(super) fn push(&self, mut element: T) {
-        // An element that went to the ring would pass those in the overflow.
-        if let Some(ring) = &self.ring
-            && self.overflow.is_empty()
-        {
-            let Err(refused) = ring.push(element) else { return };
-            element = refused;
+    /// The element may come out before older ones.
+    pub(super) fn push(&self, element: T) {
+        let refused = match &self.ring {
+            Some(ring) => ring.push(element).err(),
+            None => Some(element),
+        };
+        if let Some(element) = refused {
+            self.overflow.push(element);
         }
-        self.overflow.push(element);
+    }
+
+    /// The element comes out after all that are there, unless threads race.
+    pub(super) fn push_last(&self, element: T) {
+        if self.overflow.is_empty() { self.push(element) } else { self.overflow.push(element) }
     }
 
     pub(super) fn pop(&self) -> Option<T> {

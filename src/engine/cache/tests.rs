@@ -1,7 +1,6 @@
 //! What no public method shows.
 
 use super::*;
-use std::iter;
 
 fn cache(room: Room) -> Cache<Box<u32>> {
     Cache::new(Settings { room, can_run_out: true, has_checks: false, prewarmed: 0 })
