@@ -425,6 +425,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
     }
 
     /// Moves so many slots from the top into an empty batch. With the lock, that takes no swaps.
+    #[inline(always)]
     pub(super) fn pop_batch(
         self,
         count: usize,
@@ -834,7 +835,7 @@ impl<N: Pointer> Batch<N> {
     /// # Safety
     ///
     /// Each of those that is not null is an object that no one else owns.
-    #[inline]
+    #[inline(always)]
     unsafe fn close_gaps(&mut self, count: usize) {
         self.len = count;
         // A fold has no early exit, and so vectorizes.

@@ -330,7 +330,9 @@ impl<N: Pointer> Cache<N> {
         own.place_batch(batch);
         // The batch's room comes with it, and comes last. A visitor that revoked it any sooner would free it, and
         // leave the objects.
-        self.raise_limit(own, room);
+        if self.room.is_limited() || own.limit() < room {
+            self.raise_limit(own, room);
+        }
         object
     }
 
@@ -467,7 +469,12 @@ impl<N: Pointer> Cache<N> {
         let fill = |batch: &mut _| {
             // The lock only saves swaps, which a private magazine does not make anyway.
             let roster = if own.is_private() { None } else { self.magazines.try_lock() };
-            own.pop_batch(room, roster.as_ref().map(locked_own), batch);
+            let locked = roster.as_ref().map(locked_own);
+            // A constant count has its loops unrolled.
+            match room {
+                BATCH => own.pop_batch(BATCH, locked, batch),
+                fewer => own.pop_batch(fewer, locked, batch),
+            }
         };
         let may_allocate = pool_size > self.depot.reserve();
         let spilled = self.depot.fresh().push_batch(may_allocate, fill);
