@@ -45,6 +45,7 @@ use crate::sync::{unlikely, update, wait_until};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicU8;
 use std::{array, iter, mem};
 
 /// Enough for most of what a thread holds at once, in 1.5 KiB.
@@ -61,6 +62,9 @@ pub(super) const BATCH: usize = capacity(96, 2);
 /// So many objects must arrive with no visit before a magazine turns private. A heavy fence takes
 /// microseconds, and so do this many swaps, so visits cost at most a few times what private mode saves.
 const QUIET_RETURNS: usize = capacity(1024, 2);
+
+/// One look can meet a return by chance, however slow the load. So many in a row do not.
+const BUSY_LOOKS: u8 = 3;
 
 // A mode must not overlap `CHECKED`, nor two modes be equal.
 const _: () =
@@ -105,6 +109,8 @@ pub(crate) struct Magazine<N, S: ?Sized = [Slot]> {
     may_have_gaps: AtomicBool,
     /// The owner has an exit job for the case that this is out of reach. Used under the lock.
     has_exit_job: AtomicBool,
+    /// See `Visited::keeps_changing`. Used under the lock.
+    busy_looks: AtomicU8,
     /// See `push_last`.
     pushing: AtomicBool,
     /// Whether `push` fences in shared mode. If not, a revocation can miss its object.
@@ -153,6 +159,7 @@ impl<N> Magazine<N> {
             emptied: AtomicBool::new(false),
             may_have_gaps: AtomicBool::new(false),
             has_exit_job: AtomicBool::new(false),
+            busy_looks: AtomicU8::new(0),
             pushing: AtomicBool::new(false),
             fences,
             capacity: COUNT as u8,
@@ -714,6 +721,24 @@ impl<'a, N> Visited<'a, N> {
             return None;
         }
         Some(Visit(self, PhantomData))
+    }
+
+    /// It can be out of date.
+    pub(super) fn height(self) -> usize {
+        self.len.load(Relaxed)
+    }
+
+    /// Whether the height has changed since the caller read it a moment ago, as it had for the last few callers. That
+    /// takes an owner who is using the magazine at full speed. A model must not depend on speed.
+    pub(super) fn keeps_changing(self, height: usize) -> bool {
+        let has_changed = !MODEL && self.height() != height;
+        let before = self.busy_looks.load(Relaxed);
+        let looks = if has_changed { BUSY_LOOKS.min(before + 1) } else { 0 };
+        // A write would take the cache line from the owner.
+        if looks != before {
+            self.busy_looks.store(looks, Relaxed);
+        }
+        looks == BUSY_LOOKS
     }
 
     /// Whether it is out of reach, and its owner may be using it.

@@ -97,7 +97,7 @@ impl<N> Refused<N> {
 }
 
 /// How long a take waits for the lock, which it needs in order to steal.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Patience {
     /// For a take that has something else to try.
     Brief,
@@ -144,6 +144,7 @@ impl<N: Pointer> Cache<N> {
         let heavy_fence = HeavyFence::request();
         // With a heavy fence, shared mode is only a passing state, and its cost does not matter.
         let fences_each_return = can_run_out || room.is_limited() || heavy_fence.is_some() || MODEL;
+        let is_frugal = can_run_out || room.is_limited() || prewarmed > 0;
         // A take can make a few objects while a paused thread hides the idle ones. The margin keeps that from costing
         // a return an allocation.
         let reserve = if prewarmed > 0 { prewarmed.saturating_add(SLOTS) } else { 0 };
@@ -154,7 +155,7 @@ impl<N: Pointer> Cache<N> {
             gate: Gate::new(),
             fences_each_return,
             has_checks,
-            is_frugal: can_run_out || prewarmed > 0,
+            is_frugal,
             heavy_fence,
         }
     }
@@ -258,10 +259,11 @@ impl<N: Pointer> Cache<N> {
     /// While another thread has the lock, it keeps trying for a moment. A take that gave up at once would often make an
     /// object while others are idle, and those would keep a busy pool from ever shrinking.
     ///
-    /// A *frugal* cache, which has a reserve or can run out, gives a batch on the move that moment too. Any
-    /// other is better off with one more object. It misses batches only while threads pass objects at full speed, and
-    /// the extra ones let them trade whole batches, which is nearly twice as fast as stealing.
+    /// A *frugal* cache, which has a reserve or a cap, gives a batch on the move that moment too. In any other a take is
+    /// *hasty*: it makes an object rather than wait for a batch, or chase a thread that is returning at full speed.
+    /// With a magazine's worth more, the two threads trade batches, which is up to twice as fast as stealing.
     fn search(&self, patience: Patience) -> Option<N> {
+        let is_hasty = !self.is_frugal && patience == Patience::Brief;
         let pause = Pause::new();
         loop {
             let was_moving = self.gate.is_in_use();
@@ -270,11 +272,11 @@ impl<N: Pointer> Cache<N> {
                 Patience::Endless => Some(self.magazines.lock()),
             };
             let was_busy = roster.is_none();
-            if let Some(object) = roster.and_then(|roster| self.steal(roster)) {
+            if let Some(object) = roster.and_then(|roster| self.steal(roster, is_hasty)) {
                 return Some(object);
             }
             let was_moving = was_moving || self.gate.is_in_use();
-            let may_have_missed = was_busy || (self.is_frugal && was_moving);
+            let may_have_missed = was_busy || (was_moving && !is_hasty);
             if let Some(object) = self.take_fresh() {
                 return Some(object);
             }
@@ -353,7 +355,7 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Takes an object from the first magazine that has one. That magazine keeps its limit.
-    fn steal(&self, mut roster: Roster<'_, N>) -> Option<N> {
+    fn steal(&self, mut roster: Roster<'_, N>, spares_the_busy: bool) -> Option<N> {
         if self.is_suspended() {
             return None;
         }
@@ -366,8 +368,9 @@ impl<N: Pointer> Cache<N> {
         let mut to_move = 0;
         for victim in all_magazines(&roster) {
             step();
+            let height = victim.height();
             let count = victim.count();
-            if count == 0 {
+            if count == 0 || (spares_the_busy && victim.keeps_changing(height)) {
                 continue;
             }
             // A thread that takes what another returns would otherwise pay for a visit each time.

@@ -11,7 +11,7 @@ fn slots_that_steals_have_emptied_use_up_no_room() {
     let quota = crate::sync::Arc::new(Quota::new(1000));
     let cache = cache(Room::Shared(quota.clone(), std::num::NonZeroUsize::MIN));
     let put = |object| assert!(cache.put(object, 3).is_ok());
-    let steal = || cache.steal(cache.magazines.lock()).unwrap();
+    let steal = || cache.steal(cache.magazines.lock(), false).unwrap();
     for number in 0..3 {
         put(Box::new(number));
     }
@@ -25,4 +25,15 @@ fn slots_that_steals_have_emptied_use_up_no_room() {
     }
     assert!(quota.left() >= 990, "{} left", quota.left());
     assert_eq!(iter::from_fn(|| cache.take(Patience::Endless)).count(), 3);
+}
+
+#[test]
+fn a_magazine_is_busy_only_while_look_after_look_finds_it_changing() {
+    let cache = cache(Room::Unlimited);
+    assert!(cache.put(Box::new(0), 1).is_ok());
+    let roster = cache.magazines.lock();
+    let magazine = all_magazines(&roster).next().unwrap();
+    let look = |has_changed| magazine.keeps_changing(magazine.height() + usize::from(has_changed));
+    let changes = [true, true, false, true, true, true, true, false, true];
+    assert_eq!(changes.map(look), [false, false, false, false, false, true, true, false, false]);
 }
