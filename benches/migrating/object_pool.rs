@@ -13,8 +13,10 @@ fn an_empty_pool_grows_from_the_fallback_or_the_factory() {
     assert_eq!((*first.0, *first.1), ("init", "init"));
     assert!(theirs.try_pull().is_none() && ours.take_idle().is_none());
     assert_eq!((*theirs.pull(|| "fallback"), *ours.take()), ("fallback", "init"));
-    drop(first);
-    assert_eq!((theirs.len(), ours.stats().idle), (2, 2));
+    let second = (theirs.try_pull().unwrap(), ours.take_idle().unwrap());
+    assert_eq!((*theirs.pull(|| "own"), *ours.take_or_else(|| "own").unwrap()), ("own", "own"));
+    drop((first, second));
+    assert_eq!((theirs.len(), ours.stats().idle), (3, 3));
 }
 
 #[test]

@@ -228,6 +228,9 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
 
     /// Makes this many objects when the pool is built, so that the first takes are quick. Their
     /// first take validates them, and does not reset them.
+    ///
+    /// Unless its objects can expire, the pool then [needs no allocator](crate::guide::guarantees#progress) while it has
+    /// no more than this many, but for each thread's first take or return.
     pub fn prewarm(mut self, objects: usize) -> Self {
         self.limits.prewarm = objects;
         self

@@ -414,7 +414,8 @@ impl<T, E> Pool<T, E> {
     /// many it made.
     ///
     /// It counts the idle objects only at the start, so it does not make up for those that other
-    /// threads take meanwhile.
+    /// threads take meanwhile. Only [the builder's `prewarm`](PoolBuilder::prewarm) also keeps takes and returns away
+    /// from the allocator.
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).max_size(10).build();
