@@ -123,6 +123,8 @@ fn idle_when_full(census: &Census, pool: &Pool<Object>, in_use: usize) -> usize 
 #[test]
 fn a_refill_against_a_return_that_needs_its_room() {
     model(2, |census| {
+        // That keeps the magazine shared. A heavy fence would show the batch to the visitor anyway.
+        magpool::deny_heavy_fence(true);
         let pool = census.builder().max_idle(4).build();
         let theirs = pool.take_owned();
         stock(&pool, 3, Mode::Shared);

@@ -9,7 +9,7 @@
 //! For expiry there are two generations of all that. Objects arrive in the *fresh* one. At the end of
 //! a period the two change places, so what is in the *stale* one has not been used since.
 
-use super::magazine::{BATCH, Batch};
+use super::batch::{BATCH, Batch};
 use super::shelf::Shelf;
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;

@@ -34,8 +34,9 @@
 //! A type says who is calling, and has what that caller may do: [`Owner`], [`LockedOwner`] for the owner with the
 //! lock, and [`Visited`] for any magazine in the hands of whoever has the lock.
 //!
-//! Dropping a magazine or a batch leaks what is in it.
+//! Dropping a magazine leaks what is in it.
 
+use super::batch::Batch;
 use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
 use crate::engine::threads::{Entry, Local, Member, OwnLines, Roster, Thread, Value};
@@ -54,10 +55,6 @@ pub(super) const SLOTS: usize = capacity(192, 2);
 /// What a magazine starts with, in two cache lines. Most threads hold one or two objects of a pool, and a program can
 /// have thousands of pools.
 const FEW_SLOTS: usize = capacity(8, 1);
-
-/// Half a magazine. After a batch has come or gone, it takes as many takes or returns to need the
-/// depot again, so a load that hovers at the edge does not go back and forth.
-pub(super) const BATCH: usize = capacity(96, 2);
 
 /// So many objects must arrive with no visit before a magazine turns private. A heavy fence takes
 /// microseconds, and so do this many swaps, so visits cost at most a few times what private mode saves.
@@ -420,12 +417,11 @@ impl<'a, N: Pointer> Owner<'a, N> {
 
     /// Pushes all of a batch, whatever the limit. The caller raises that afterwards.
     pub(super) fn place_batch(self, batch: &mut Batch<N>) {
-        let (len, count) = (self.height(), batch.len);
+        let (len, count) = (self.height(), batch.len());
         let slots = &self.slots[len..][..count];
-        batch.len = 0;
         // SAFETY: the slots exist, and each gets an object that the batch has given up.
         unsafe {
-            pair_up(slots, &mut batch.pointers[..count], |slot, pointer| fill(slot, *pointer));
+            pair_up(slots, batch.give_up_all(), |slot, pointer| fill(slot, *pointer));
             self.set_len(len + count);
         }
         self.count_arrivals(count);
@@ -440,7 +436,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
         batch: &mut Batch<N>,
     ) {
         let base = self.height() - count;
-        let (slots, to) = (&self.slots[base..][..count], &mut batch.pointers[..count]);
+        let (slots, to) = (&self.slots[base..][..count], batch.room_for(count));
         // SAFETY: it only lowers `len`.
         let state = unsafe { self.set_len(base) };
         let is_private = state & !CHECKED == PRIVATE;
@@ -452,7 +448,7 @@ impl<'a, N: Pointer> Owner<'a, N> {
             pair_up(slots, to, |slot, to| *to = slot.swap(ptr::null_mut(), Relaxed));
         }
         // SAFETY: each pointer that is not null has become the batch's, for the reasons given in `pop`.
-        unsafe { batch.close_gaps(count) };
+        unsafe { batch.take_over(count) };
     }
 
     /// Whether it is time for `LockedOwner::review_mode`. If so, this starts another countdown.
@@ -826,60 +822,5 @@ impl<N: Pointer> Iterator for Stolen<'_, N> {
         }
         self.visit.0.emptied.store(true, Relaxed);
         None
-    }
-}
-
-/// Objects on their way between a magazine and the depot.
-pub(super) struct Batch<N> {
-    len: usize,
-    /// The first `len` are owned pointers from `Pointer::into_raw`.
-    pointers: [*mut (); BATCH],
-    objects: PhantomData<N>,
-}
-
-// SAFETY: a batch owns its objects as a `Vec<N>` would.
-unsafe impl<N: Send> Send for Batch<N> {}
-
-impl<N: Pointer> Batch<N> {
-    pub(super) fn new() -> Self {
-        Self { len: 0, pointers: [ptr::null_mut(); BATCH], objects: PhantomData }
-    }
-
-    /// It has the first of the objects, as many as fit.
-    pub(super) fn of(objects: impl Iterator<Item = N>) -> Self {
-        let mut batch = Self::new();
-        for object in objects.take(BATCH) {
-            batch.pointers[batch.len] = object.into_raw();
-            batch.len += 1;
-        }
-        batch
-    }
-
-    /// Takes over so many freshly written pointers, among which nulls stand for stolen objects.
-    ///
-    /// # Safety
-    ///
-    /// Each of those that is not null is an object that no one else owns.
-    #[inline(always)]
-    unsafe fn close_gaps(&mut self, count: usize) {
-        self.len = count;
-        // A fold has no early exit, and so vectorizes.
-        if self.pointers[..count].iter().fold(false, |gap, pointer| gap | pointer.is_null()) {
-            self.len = 0;
-            for at in 0..count {
-                self.pointers[self.len] = self.pointers[at];
-                self.len += usize::from(!self.pointers[at].is_null());
-            }
-        }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
-
-    pub(super) fn pop(&mut self) -> Option<N> {
-        self.len = self.len.checked_sub(1)?;
-        // SAFETY: the batch owned this pointer, and gave it up by lowering `len`.
-        Some(unsafe { N::from_raw(self.pointers[self.len]) })
     }
 }

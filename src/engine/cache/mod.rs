@@ -27,6 +27,7 @@
 //!
 //! What works under the lock, such as a trim, can still bring an object to light then. So the pool looks again after that.
 
+mod batch;
 mod depot;
 mod gate;
 mod magazine;
@@ -42,9 +43,10 @@ use crate::common::steps::step;
 use crate::engine::pointer::Pointer;
 use crate::engine::threads::{self, ExitJob, PerThread};
 use crate::sync::{HeavyFence, MODEL, Pause, capacity, stop_point};
+use batch::{BATCH, Batch};
 use depot::{Depot, Generation};
 use gate::Gate;
-use magazine::{BATCH, Batch, LockedOwner, Magazine, Owner, SLOTS, Visited};
+use magazine::{LockedOwner, Magazine, Owner, SLOTS, Visited};
 use std::iter;
 use std::ops::ControlFlow;
 
@@ -259,7 +261,7 @@ impl<N: Pointer> Cache<N> {
     /// While another thread has the lock, it keeps trying for a moment. A take that gave up at once would often make an
     /// object while others are idle, and those would keep a busy pool from ever shrinking.
     ///
-    /// A *frugal* cache, which has a reserve or a cap, gives a batch on the move that moment too. In any other a take is
+    /// A *frugal* cache, which has a reserve or a cap or can run out, gives a batch on the move that moment too. In any other a take is
     /// *hasty*: it makes an object rather than wait for a batch, or chase a thread that is returning at full speed.
     /// With a magazine's worth more, the two threads trade batches, which is up to twice as fast as stealing.
     fn search(&self, patience: Patience) -> Option<N> {
@@ -355,11 +357,12 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Takes an object from the first magazine that has one. That magazine keeps its limit.
-    fn steal(&self, mut roster: Roster<'_, N>, spares_the_busy: bool) -> Option<N> {
+    fn steal(&self, mut roster: Roster<'_, N>, is_hasty: bool) -> Option<N> {
         if self.is_suspended() {
             return None;
         }
         if self.has_reserve() {
+            // This take must free nothing.
             roster.retire_exited(|gone| self.unload_and_revoke(Visited::new(gone)));
         } else {
             self.remove_exited(&mut roster);
@@ -370,7 +373,7 @@ impl<N: Pointer> Cache<N> {
             step();
             let height = victim.height();
             let count = victim.count();
-            if count == 0 || (spares_the_busy && victim.keeps_changing(height)) {
+            if count == 0 || (is_hasty && victim.keeps_changing(height)) {
                 continue;
             }
             // A thread that takes what another returns would otherwise pay for a visit each time.

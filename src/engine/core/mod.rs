@@ -524,7 +524,7 @@ impl Core {
         state.ledger.close();
         self.0.is_closed.store(true, Relaxed);
         // SeqCst: pairs with the fence in `Marks::mark_around`. Either a new handle's maker sees the close, or the
-        // pass below sees the handle.
+        // pass below sees the handle. It also pairs with the Release in `Tally::remove`; receives the ends of objects.
         fence(SeqCst);
         let mut woken = Woken::default();
         let uncollected = state.takers.dismiss_all(&mut woken);

@@ -4,7 +4,7 @@
 //! Their tally is *open*: permits are counted here alone, and making or destroying an object spares a lock. Any other
 //! pool's tally is *sealed*, and is only a copy of the ledger's size.
 
-use crate::sync::{Acquire, AtomicUsize, Relaxed, Release, update};
+use crate::sync::{AtomicUsize, Relaxed, Release, update};
 
 const SEALED: usize = 1;
 const ONE: usize = 2;
@@ -33,14 +33,14 @@ impl Tally {
     #[inline]
     pub(super) fn remove(&self) -> bool {
         let one_less = |word| if word & SEALED == 0 { Some(word - ONE) } else { None };
-        // Release: pairs with the Acquire in `seal`; publishes the object's end to whoever finds the pool drained.
+        // Release: pairs with the fence in `Core::close`; publishes the object's end to whoever finds the pool drained.
         update!(self.0, Release, one_less).is_some()
     }
 
-    /// Gives the size that the ledger must take over, unless it was sealed already. The caller has the ledger's lock.
+    /// Gives the size that the ledger must take over, unless it was sealed already. The caller has the ledger's lock,
+    /// and fences afterwards.
     pub(super) fn seal(&self) -> Option<usize> {
-        // Acquire: pairs with the Release in `remove`; receives the ends of objects.
-        let word = self.0.fetch_or(SEALED, Acquire);
+        let word = self.0.fetch_or(SEALED, Relaxed);
         if word & SEALED == 0 { Some(word / ONE) } else { None }
     }
 
