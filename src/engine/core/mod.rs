@@ -72,8 +72,9 @@ struct Shared {
     handles: OnceBox<Table>,
     /// A copy of the ledger's, to read without the lock.
     is_closed: AtomicBool,
-    upkeep: Upkeep,
     cache: Cache<Node>,
+    /// Between these two, so that a hand-over's look at the cache's gate stays off the line of the lock.
+    upkeep: Upkeep,
     state: Mutex<State>,
 }
 

@@ -7,8 +7,8 @@ use crate::engine::line::Line;
 use crate::sync::MODEL;
 use crate::upkeep::{Moment, earlier};
 use std::collections::BTreeMap;
-use std::mem;
 use std::time::Duration;
+use std::{iter, mem};
 
 /// How long a waiter can be overtaken by default. It is Go's figure: long enough for many hand-overs,
 /// and short next to the time that a busy system leaves a thread waiting for a core.
@@ -37,29 +37,65 @@ impl Place {
     }
 }
 
+/// The first `LINES` are the *fixed* ones.
+// In this order, so that a hand-over writes only the start.
+#[repr(C)]
 struct Lines<W> {
     len: usize,
-    /// Empty until a take has waited, which keeps most pools small.
-    fixed: Box<[Line<i64, W>]>,
+    first: Line<i64, W>,
+    /// The other fixed lines. They are made on first use, which keeps most pools small.
+    rest: Box<[Line<i64, W>]>,
     others: BTreeMap<usize, Line<i64, W>>,
 }
 
 impl<W> Lines<W> {
-    fn get(&self, line: usize) -> Option<&Line<i64, W>> {
-        self.fixed.get(line).or_else(|| self.others.get(&line))
+    fn new() -> Self {
+        Self { len: 0, first: Line::default(), rest: Box::default(), others: BTreeMap::new() }
     }
 
+    fn fixed(&self) -> impl Iterator<Item = &Line<i64, W>> {
+        iter::once(&self.first).chain(&self.rest)
+    }
+
+    fn fixed_mut(&mut self) -> impl Iterator<Item = &mut Line<i64, W>> {
+        iter::once(&mut self.first).chain(&mut self.rest)
+    }
+
+    #[inline]
+    fn get(&self, line: usize) -> Option<&Line<i64, W>> {
+        match line {
+            0 => Some(&self.first),
+            1..LINES => self.rest.get(line - 1),
+            _ => self.others.get(&line),
+        }
+    }
+
+    #[inline]
+    fn get_or_new(&mut self, line: usize) -> &mut Line<i64, W> {
+        match line {
+            0 => &mut self.first,
+            1..LINES => {
+                if self.rest.is_empty() {
+                    self.rest = Box::new(<[Line<_, _>; LINES - 1]>::default());
+                }
+                &mut self.rest[line - 1]
+            }
+            _ => self.others.entry(line).or_default(),
+        }
+    }
+
+    #[inline]
     fn get_mut(&mut self, line: usize) -> Option<&mut Line<i64, W>> {
-        self.fixed.get_mut(line).or_else(|| self.others.get_mut(&line))
+        match line {
+            0 => Some(&mut self.first),
+            1..LINES => self.rest.get_mut(line - 1),
+            _ => self.others.get_mut(&line),
+        }
     }
 
     #[inline]
     fn insert(&mut self, Place { turn, line }: Place, waiter: W) {
-        if self.fixed.is_empty() {
-            self.fixed = Box::new(<[Line<_, _>; LINES]>::default());
-        }
-        let line = self.fixed.get_mut(line).unwrap_or_else(|| self.others.entry(line).or_default());
-        line.insert(turn, waiter);
+        self.get_or_new(line).insert(turn, waiter);
         self.len += 1;
     }
 
@@ -74,9 +110,8 @@ impl<W> Lines<W> {
     }
 
     fn take_all(&mut self) -> impl Iterator<Item = W> + use<W> {
-        self.len = 0;
-        let all =
-            mem::take(&mut self.fixed).into_iter().chain(mem::take(&mut self.others).into_values());
+        let Self { first, rest, others, .. } = mem::replace(self, Self::new());
+        let all = iter::once(first).chain(rest).chain(others.into_values());
         all.flat_map(|mut line| line.take_all()).map(|(_, waiter)| waiter)
     }
 }
@@ -130,7 +165,7 @@ impl<A: Copy, G> Queue<A, G> {
             waits: 0,
             served: Line::default(),
             wait_time: Duration::ZERO,
-            waiting: Lines { len: 0, fixed: Default::default(), others: BTreeMap::new() },
+            waiting: Lines::new(),
             overtaking,
             timeouts: 0,
         }
@@ -158,7 +193,7 @@ impl<A: Copy, G> Queue<A, G> {
     #[inline]
     fn oldest_place(&self) -> Option<Place> {
         // Usually they are all in the first line.
-        if self.len_of(0) == self.waiting.len {
+        if self.waiting.first.len() == self.waiting.len {
             return self.oldest_in(0);
         }
         (0..LINES).filter_map(|line| self.oldest_in(line)).min()
@@ -192,7 +227,8 @@ impl<A: Copy, G> Queue<A, G> {
     #[inline]
     pub(crate) fn serve_oldest(&mut self, grant: G) -> Option<Wake> {
         let place = self.oldest_place().expect("a take waits");
-        let waiter = self.waiting.fixed[place.line].remove(place.turn).expect("that is its place");
+        let waiter =
+            self.waiting.get_or_new(place.line).remove(place.turn).expect("that is its place");
         self.waiting.len -= 1;
         self.hand(place, waiter, grant)
     }
@@ -207,7 +243,7 @@ impl<A: Copy, G> Queue<A, G> {
     /// Picks one waiter of the fixed lines to wake without serving it, unless the first few of each line are awake already.
     pub(crate) fn next_to_wake(&mut self) -> Option<Wake> {
         let mut firsts =
-            self.waiting.fixed.iter_mut().flat_map(|line| line.values_mut().take(FIRST_FEW));
+            self.waiting.fixed_mut().flat_map(|line| line.values_mut().take(FIRST_FEW));
         let asleep = firsts.find(|waiter| waiter.wake.is_some())?;
         asleep.wake.take()
     }
@@ -215,7 +251,7 @@ impl<A: Copy, G> Queue<A, G> {
     /// Wakes those in the fixed lines that have waited so long, and says how soon the next will have.
     pub(crate) fn wake_overdue(&mut self, limit: Duration, woken: &mut Woken) -> Option<Duration> {
         let (now, mut next) = (Moment::now(), None);
-        for waiter in self.waiting.fixed.iter_mut().flat_map(Line::values_mut) {
+        for waiter in self.waiting.fixed_mut().flat_map(Line::values_mut) {
             match limit.saturating_sub(now.since(waiter.since)) {
                 Duration::ZERO => woken.add(waiter.wake.take()),
                 left => next = earlier(next, Some(left)),
@@ -263,7 +299,7 @@ impl<A: Copy, G> Queue<A, G> {
         will_do: impl Fn(&G) -> bool,
     ) -> Option<G> {
         let (turn, youngest) = self.served.last().filter(|(_, served)| will_do(&served.grant))?;
-        let passed = self.waiting.fixed.iter().chain(self.waiting.others.get(&youngest.line));
+        let passed = self.waiting.fixed().chain(self.waiting.others.get(&youngest.line));
         let firsts = passed.filter_map(Line::first).map(|(_, waiter)| waiter.since);
         let since = firsts.fold(youngest.since, Moment::min);
         if since.elapsed() >= patience {

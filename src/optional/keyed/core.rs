@@ -42,12 +42,12 @@ pub(super) struct Caps {
 // In this order, so that the warm paths read nothing near the lock.
 #[repr(C)]
 pub(super) struct Core {
+    pub(super) objects: Objects<Permit>,
     /// Some take needs any idle object. It and `is_closed` are written under this lock, and each reader that
     /// must see them holds a shard's lock or a latch, which the writer takes afterwards.
     is_wanted: AtomicBool,
     is_closed: AtomicBool,
     pub(super) caps: Caps,
-    pub(super) objects: Objects<Permit>,
     pub(super) store: Store<Object>,
     pub(super) upkeep: Upkeep,
     state: Mutex<State>,
