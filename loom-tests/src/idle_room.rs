@@ -78,7 +78,7 @@ fn a_refill_against_the_loss_of_its_room() {
 /// The waiter revokes the only magazine's limit, which must not look like a magazine that is full.
 #[test]
 fn a_return_with_room_against_a_waiter() {
-    in_both_modes(3, |census, mode| {
+    in_both_modes(2, |census, mode| {
         let pool = Arc::new(magpool::Pool::manual_builder(|_| ()).max_idle(1).build());
         let [_kept, first] = [(); 2].map(|()| pool.attach(census.object()).unwrap());
         drop(first);

@@ -725,9 +725,9 @@ impl<'a, N> Visited<'a, N> {
     }
 
     /// Whether the height has changed since the caller read it a moment ago, as it had for the last few callers. That
-    /// takes an owner who is using the magazine at full speed. A model must not depend on speed.
+    /// takes an owner who is using the magazine at full speed.
     pub(super) fn keeps_changing(self, height: usize) -> bool {
-        let has_changed = !MODEL && self.height() != height;
+        let has_changed = self.height() != height;
         let before = self.busy_looks.load(Relaxed);
         let looks = if has_changed { BUSY_LOOKS.min(before + 1) } else { 0 };
         // A write would take the cache line from the owner.

@@ -84,6 +84,9 @@ pub(crate) struct Settings {
     pub(crate) prewarmed: usize,
 }
 
+/// Gives the pool's size, which says whether the reserve is enough. A cache with none never asks.
+type PoolSize<'a> = &'a dyn Fn() -> usize;
+
 /// Why the cache has given an object back.
 pub(crate) enum Refused<N> {
     Suspended(N),
@@ -253,7 +256,7 @@ impl<N: Pointer> Cache<N> {
             return Some(object);
         }
         // Stale objects come last and one at a time, so that the load uses no more of them than it needs.
-        self.take_one(Age::Stale)
+        if self.has_stale() { self.take_one(Age::Stale) } else { None }
     }
 
     /// Steals, and looks at the depot again for what has come meanwhile.
@@ -265,7 +268,8 @@ impl<N: Pointer> Cache<N> {
     /// *hasty*: it makes an object rather than wait for a batch, or chase a thread that is returning at full speed.
     /// With a magazine's worth more, the two threads trade batches, which is up to twice as fast as stealing.
     fn search(&self, patience: Patience) -> Option<N> {
-        let is_hasty = !self.is_frugal && patience == Patience::Brief;
+        // A model must not depend on speed.
+        let is_hasty = !self.is_frugal && patience == Patience::Brief && !MODEL;
         let pause = Pause::new();
         loop {
             let was_moving = self.gate.is_in_use();
@@ -303,8 +307,14 @@ impl<N: Pointer> Cache<N> {
 
     fn take_fresh(&self) -> Option<N> {
         let fresh = self.depot.generation(Age::Fresh)?;
-        let refilled =
-            if fresh.has_batch() { self.take_batch(fresh) } else { self.take_singles(fresh) };
+        let refilled = if fresh.has_batch() {
+            self.take_batch(fresh)
+        } else {
+            match fresh.singles() {
+                0 => return None,
+                singles => self.take_singles(fresh, singles / SINGLES_SHARE),
+            }
+        };
         refilled.or_else(|| self.take_one(Age::Fresh))
     }
 
@@ -316,8 +326,7 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Like `take_batch`, for a share of the singles, if they are many. One slow take then serves several.
-    fn take_singles(&self, from: &Generation<N>) -> Option<N> {
-        let share = from.singles() / SINGLES_SHARE;
+    fn take_singles(&self, from: &Generation<N>, share: usize) -> Option<N> {
         if share <= WORTH_MOVING {
             return None;
         }
@@ -341,10 +350,6 @@ impl<N: Pointer> Cache<N> {
     }
 
     fn take_one(&self, age: Age) -> Option<N> {
-        // A look writes nothing, where a pass would.
-        if self.depot.generation(age)?.len() == 0 {
-            return None;
-        }
         let _pass = self.gate.enter()?;
         self.pop_one(age)
     }
@@ -371,9 +376,9 @@ impl<N: Pointer> Cache<N> {
         let mut to_move = 0;
         for victim in all_magazines(&roster) {
             step();
-            let height = victim.height();
+            let height = if is_hasty { Some(victim.height()) } else { None };
             let count = victim.count();
-            if count == 0 || (is_hasty && victim.keeps_changing(height)) {
+            if count == 0 || height.is_some_and(|height| victim.keeps_changing(height)) {
                 continue;
             }
             // A thread that takes what another returns would otherwise pay for a visit each time.
@@ -422,9 +427,8 @@ impl<N: Pointer> Cache<N> {
 
     // Returning.
 
-    /// Makes the object idle, in the caller's magazine if that can be done. `pool_size` says whether the reserve is
-    /// enough.
-    pub(crate) fn put(&self, mut object: N, pool_size: usize) -> Result<(), Refused<N>> {
+    /// Makes the object idle, in the caller's magazine if that can be done.
+    pub(crate) fn put(&self, mut object: N, pool_size: PoolSize<'_>) -> Result<(), Refused<N>> {
         if self.is_suspended() {
             return Err(Refused::Suspended(object));
         }
@@ -448,7 +452,7 @@ impl<N: Pointer> Cache<N> {
     }
 
     /// Tries to give the caller's magazine a free slot within its limit. That may replace it with a larger one.
-    fn make_space<'a>(&'a self, own: Owner<'a, N>, pool_size: usize) -> Owner<'a, N> {
+    fn make_space<'a>(&'a self, own: Owner<'a, N>, pool_size: PoolSize<'_>) -> Owner<'a, N> {
         own.skip_stolen();
         // Stolen slots would otherwise use up the limit, and more and more room.
         let gaps_cost_room = self.room.is_limited() && own.may_have_gaps();
@@ -470,7 +474,7 @@ impl<N: Pointer> Cache<N> {
 
     /// Moves a batch from the top of the caller's full magazine to the depot, or as much of one as there is room for.
     /// The magazine keeps its limit. The caller has a pass.
-    fn spill(&self, own: Owner<'_, N>, pool_size: usize) {
+    fn spill(&self, own: Owner<'_, N>, pool_size: PoolSize<'_>) {
         let Some(room) = self.room.reserve(BATCH) else { return };
         let fill = |batch: &mut _| {
             // The lock only saves swaps, which a private magazine does not make anyway.
@@ -482,7 +486,7 @@ impl<N: Pointer> Cache<N> {
                 fewer => own.pop_batch(fewer, locked, batch),
             }
         };
-        let may_allocate = pool_size > self.depot.reserve();
+        let may_allocate = !self.has_reserve() || pool_size() > self.depot.reserve();
         let spilled = self.depot.fresh().push_batch(may_allocate, fill);
         self.room.free(room - spilled);
     }

@@ -10,7 +10,7 @@ fn cache(room: Room) -> Cache<Box<u32>> {
 fn slots_that_steals_have_emptied_use_up_no_room() {
     let quota = crate::sync::Arc::new(Quota::new(1000));
     let cache = cache(Room::Shared(quota.clone(), std::num::NonZeroUsize::MIN));
-    let put = |object| assert!(cache.put(object, 3).is_ok());
+    let put = |object| assert!(cache.put(object, &|| 3).is_ok());
     let steal = || cache.steal(cache.magazines.lock(), false).unwrap();
     for number in 0..3 {
         put(Box::new(number));
@@ -30,7 +30,7 @@ fn slots_that_steals_have_emptied_use_up_no_room() {
 #[test]
 fn a_magazine_is_busy_only_while_look_after_look_finds_it_changing() {
     let cache = cache(Room::Unlimited);
-    assert!(cache.put(Box::new(0), 1).is_ok());
+    assert!(cache.put(Box::new(0), &|| 1).is_ok());
     let roster = cache.magazines.lock();
     let magazine = all_magazines(&roster).next().unwrap();
     let look = |has_changed| magazine.keeps_changing(magazine.height() + usize::from(has_changed));

@@ -356,7 +356,7 @@ impl Core {
     /// Like `store`, but it can miss room that is on the move.
     fn try_store(&self, node: Node, to: Destination) -> Result<(), Node> {
         let put = |node| match to {
-            Destination::Magazine => self.cache().put(node, self.size()),
+            Destination::Magazine => self.cache().put(node, &|| self.size()),
             Destination::Depot => self.cache().put_in_depot(node),
         };
         self.prepare_magazine();

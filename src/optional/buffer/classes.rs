@@ -52,7 +52,7 @@ impl<N: Pointer> Class<N> {
     /// Makes the buffer idle. Gives it back if there is no room, or the class is suspended.
     pub(super) fn put(&self, buffer: N) -> Result<(), N> {
         // A class has no reserve, so its size does not matter.
-        self.cache.put(buffer, usize::MAX).map_err(Refused::into_object)
+        self.cache.put(buffer, &|| usize::MAX).map_err(Refused::into_object)
     }
 
     /// Removes any idle buffer.
