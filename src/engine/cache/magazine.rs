@@ -106,7 +106,7 @@ pub(crate) struct Magazine<N, S: ?Sized = [Slot]> {
     may_have_gaps: AtomicBool,
     /// The owner has an exit job for the case that this is out of reach. Used under the lock.
     has_exit_job: AtomicBool,
-    /// See `Visited::keeps_changing`. Used under the lock.
+    /// See `Visited::note_look`. Used under the lock.
     busy_looks: AtomicU8,
     /// See `push_last`.
     pushing: AtomicBool,
@@ -724,9 +724,9 @@ impl<'a, N> Visited<'a, N> {
         self.len.load(Relaxed)
     }
 
-    /// Whether the height has changed since the caller read it a moment ago, as it had for the last few callers. That
-    /// takes an owner who is using the magazine at full speed.
-    pub(super) fn keeps_changing(self, height: usize) -> bool {
+    /// Notes whether the height has changed since the caller read it a moment ago. True if it has at several looks in a
+    /// row, which takes an owner who is using the magazine at full speed.
+    pub(super) fn note_look(self, height: usize) -> bool {
         let has_changed = self.height() != height;
         let before = self.busy_looks.load(Relaxed);
         let looks = if has_changed { BUSY_LOOKS.min(before + 1) } else { 0 };

@@ -378,8 +378,14 @@ impl<N: Pointer> Cache<N> {
             step();
             let height = if is_hasty { Some(victim.height()) } else { None };
             let count = victim.count();
-            if count == 0 || height.is_some_and(|height| victim.keeps_changing(height)) {
+            if count == 0 {
                 continue;
+            }
+            if let Some(height) = height {
+                let is_busy = victim.note_look(height);
+                if is_busy {
+                    continue;
+                }
             }
             // A thread that takes what another returns would otherwise pay for a visit each time.
             to_move = if count / 2 >= WORTH_MOVING { count / 2 } else { 0 };

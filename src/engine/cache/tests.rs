@@ -33,7 +33,7 @@ fn a_magazine_is_busy_only_while_look_after_look_finds_it_changing() {
     assert!(cache.put(Box::new(0), &|| 1).is_ok());
     let roster = cache.magazines.lock();
     let magazine = all_magazines(&roster).next().unwrap();
-    let look = |has_changed| magazine.keeps_changing(magazine.height() + usize::from(has_changed));
+    let look = |has_changed| magazine.note_look(magazine.height() + usize::from(has_changed));
     let changes = [true, true, false, true, true, true, true, false, true];
     assert_eq!(changes.map(look), [false, false, false, false, false, true, true, false, false]);
 }

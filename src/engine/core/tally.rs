@@ -29,16 +29,22 @@ impl Tally {
     /// False if it is sealed.
     #[inline]
     pub(super) fn add(&self) -> bool {
+        if !self.began_open {
+            return false;
+        }
         let one_more = |word| if word & SEALED == 0 { Some(word + ONE) } else { None };
-        self.began_open && update!(self.word, Relaxed, one_more).is_some()
+        update!(self.word, Relaxed, one_more).is_some()
     }
 
     /// False if it is sealed.
     #[inline]
     pub(super) fn remove(&self) -> bool {
+        if !self.began_open {
+            return false;
+        }
         let one_less = |word| if word & SEALED == 0 { Some(word - ONE) } else { None };
         // Release: pairs with the fence in `Core::close`; publishes the object's end to whoever finds the pool drained.
-        self.began_open && update!(self.word, Release, one_less).is_some()
+        update!(self.word, Release, one_less).is_some()
     }
 
     /// Gives the size that the ledger must take over, unless it was sealed already. The caller has the ledger's lock,
