@@ -36,4 +36,7 @@ fn a_magazine_is_busy_only_while_look_after_look_finds_it_changing() {
     let look = |has_changed| magazine.note_look(magazine.height() + usize::from(has_changed));
     let changes = [true, true, false, true, true, true, true, false, true];
     assert_eq!(changes.map(look), [false, false, false, false, false, true, true, false, false]);
+    // A cache that drops leaks what is in it.
+    drop(roster);
+    assert!(cache.take(Patience::Endless).is_some());
 }

@@ -48,7 +48,7 @@ pub(crate) struct PerThread<V: ?Sized> {
     threads: &'static Threads,
     /// How many holders have not retired, to read without the lock.
     len: Hint,
-    gap: [u8; 48],
+    gap: [u8; 40],
     locked: Mutex<Locked<V>>,
     /// Gives the bounds of `OnceLock`: any thread may make a value, share it or drop it.
     bounds: PhantomData<std::sync::OnceLock<Box<V>>>,
@@ -191,7 +191,7 @@ impl<V: ?Sized> PerThread<V> {
             mask: AtomicUsize::new(0),
             threads: &THIS_COPY,
             len: Hint::new(0),
-            gap: [0; 48],
+            gap: [0; 40],
             locked: Mutex::new(Locked {
                 tables: Tables { newest: None, outgrown: Vec::new() },
                 holders: Vec::new(),
