@@ -145,8 +145,8 @@ impl<N: Pointer> Generation<N> {
     }
 
     /// Like `push`, for a pass over the singles, which must not meet this one again.
-    pub(super) fn push_last(&self, single: N) {
-        self.singles.push_last(single);
+    pub(super) fn push_in_order(&self, single: N) {
+        self.singles.push_in_order(single);
     }
 
     /// A single.

@@ -708,7 +708,7 @@ impl<N: Pointer> Cache<N> {
             let failed = if keep(&object) {
                 // Under the lock, so either a suspension finds the object or `done` finds the cache suspended.
                 let _roster = roster.unwrap_or_else(|| self.magazines.lock());
-                objects.push_last(object);
+                objects.push_in_order(object);
                 None
             } else {
                 self.room.free(1);

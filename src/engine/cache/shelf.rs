@@ -26,7 +26,7 @@ impl<T> Shelf<T> {
     }
 
     /// The element comes out after all that are there, unless threads race.
-    pub(super) fn push_last(&self, element: T) {
+    pub(super) fn push_in_order(&self, element: T) {
         if self.overflow.is_empty() { self.push(element) } else { self.overflow.push(element) }
     }
 

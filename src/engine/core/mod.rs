@@ -4,9 +4,9 @@
 //! slow take ends up with is a *grant*: an idle object, or a permit to make one.
 //!
 //! A take tries the cache, which includes a steal. If that has nothing, it locks and asks the ledger for a
-//! permit, unless the pool needs only a [`tally`]. If there is none, it suspends the cache, which brings every idle object to light. If there is
-//! still nothing, it joins the queue. A return goes to the cache, unless that is suspended. Then it
-//! locks, and is offered to whoever needs it.
+//! permit, unless the pool needs only a [`tally`]. If there is none, it suspends the cache, which brings every
+//! idle object to light. If there is still nothing, it joins the queue. A return goes to the cache, unless that is
+//! suspended. Then it locks, and is offered to whoever needs it.
 //!
 //! Two rules hold whenever the lock is free, and `unlock` restores the second:
 //!
@@ -296,6 +296,7 @@ impl Core {
     }
 
     fn reserve_in(&self, state: &mut State) -> Option<Permit> {
+        // The ledger must count nothing while the tally is open.
         if let Some(permit) = self.reserve_by_tally() {
             return Some(permit);
         }
