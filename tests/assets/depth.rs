@@ -48,3 +48,15 @@ fn a_loader_that_ignores_errors_ends_too_and_its_siblings_load() {
     assert!(block_on(cache.request("level")).is_ok());
     assert!(runs.load(SeqCst) < 1000, "{runs:?}");
 }
+
+#[test]
+fn a_cycle_is_named_up_to_the_depth_limit_and_a_longer_one_is_too_deep() {
+    let error_of_ring = |len: usize| {
+        let ring = AssetCache::<usize, ()>::new(move |&key, needs| {
+            needs.load(&((key + 1) % len)).map(drop)
+        });
+        block_on(ring.request(&0)).unwrap_err()
+    };
+    assert_eq!(*error_of_ring(Cache::MAX_DEPTH), LoadError::Cycle((0..Cache::MAX_DEPTH).collect()));
+    assert!(matches!(*error_of_ring(Cache::MAX_DEPTH + 1), LoadError::TooDeep { .. }));
+}

@@ -242,3 +242,18 @@ fn a_loader_thread_has_stack_for_the_longest_chain_of_loaders_with_buffers() {
         assert!(matches!(*error, LoadError::TooDeep { .. }), "{error}");
     }
 }
+
+/// The load stops at `w`, by when it has read `d`.
+#[test]
+fn a_request_does_not_share_the_failure_of_a_load_whose_dependency_was_invalidated() {
+    let (disk, gate) = (Disk::with("adw! d w"), Gate::default());
+    let theirs = gate.clone();
+    let assets = disk.cache(false, move |need| _ = (need == 'w').then(|| theirs.pass()));
+    let first = assets.request(&'a');
+    gate.wait_for(1);
+    let second = assets.request(&'a');
+    assets.invalidate(&'d');
+    gate.open();
+    let [first, second] = [first, second].map(|request| block_on(request).unwrap_err());
+    assert_eq!((Arc::ptr_eq(&first, &second), gate.arrivals()), (false, 2));
+}
