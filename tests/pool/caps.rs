@@ -173,3 +173,21 @@ fn a_max_idle_above_the_peak_load_destroys_nothing() {
     });
     assert_eq!((pool.stats().created, pool.stats().destroyed), (GROUP as u64, 0));
 }
+
+#[test]
+fn a_quiet_pool_keeps_exactly_max_idle_whichever_threads_return() {
+    for max_idle in [0, 1, 7, 150, 250, 399, 400] {
+        let census = Census::default();
+        let pool = census.builder().max_idle(max_idle).build();
+        let [parked, dead, own] =
+            [100, 100, 200].map(|count| (0..count).map(|_| pool.take()).collect::<Vec<_>>());
+        with_parked_thread(
+            || drop(parked),
+            || {
+                on_dead_thread(|| drop(dead));
+                drop(own);
+                assert_eq!((pool.stats().idle, census.alive()), (max_idle, max_idle));
+            },
+        );
+    }
+}

@@ -46,6 +46,30 @@ fn takes_and_returns_in_any_pattern() {
 }
 
 #[test]
+fn every_kind_of_take_with_hooks_that_pass() {
+    for builder in builders(500) {
+        let builder = builder.lazy_reset().validate(|_| true).keep_if(|_| true);
+        let pool = builder.on_take(|_| ()).on_return(|_| ()).build();
+        let mut held = Vec::with_capacity(500);
+        drop(pool.take());
+        let used = allocator_use(|| {
+            for _ in 0..3 {
+                for _ in 0..100 {
+                    held.push(pool.take());
+                    held.extend(pool.try_take());
+                    held.extend(pool.take_timeout(SECOND));
+                    held.extend(pool.take_idle());
+                    held.extend(pool.take_or_else(|| boom()));
+                }
+                assert_eq!(held.len(), 500);
+                held.clear();
+            }
+        });
+        assert_eq!(used, (0, 0));
+    }
+}
+
+#[test]
 fn a_thread_that_only_returns() {
     for objects in [64, 1024] {
         for builder in builders(objects) {
