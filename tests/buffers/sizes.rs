@@ -39,6 +39,29 @@ fn a_new_capacity_is_within_a_quarter_and_a_reused_one_below_twice_the_length() 
 }
 
 #[test]
+fn a_capacity_is_as_close_for_odd_elements_and_where_max_bytes_cuts_a_class_short() {
+    fn check<T: Send + 'static>() {
+        let size = size_of::<T>();
+        for longest in 1..40 {
+            let capped = || BufferPool::<T>::builder().max_bytes(longest * size + 1).build();
+            let pool = capped();
+            for len in (1..=longest).rev() {
+                let (reused, new) = (pool.take(len).capacity(), capped().take(len).capacity());
+                for capacity in [reused, new] {
+                    assert!((len..=longest).contains(&capacity), "{capacity} for {len}");
+                    assert!(size * len < 64 || capacity < 2 * len, "{capacity} for {len}");
+                }
+                assert!(size * len < KIB || 4 * new <= 5 * len, "{new} for {len}");
+            }
+        }
+    }
+    check::<[u8; 7]>();
+    check::<[u8; 33]>();
+    check::<[u8; 120]>();
+    check::<[u8; 1500]>();
+}
+
+#[test]
 fn a_small_header_does_not_double_the_cost_of_a_block() {
     let pool = BufferPool::<u8>::builder().max_bytes(64 * MIB).build();
     let held: Vec<_> = (0..64).map_while(|_| pool.try_take(2 * MIB + 64).ok()).collect();

@@ -1,6 +1,6 @@
 //! What keys cost, in bytes.
 
-use crate::allocator::bytes_kept;
+use crate::allocator::{bytes_kept, calls};
 use crate::common::*;
 use magpool::KeyedPool;
 use std::sync::{Barrier, Mutex};
@@ -53,4 +53,21 @@ fn threads_that_have_gone_leave_nothing_after_a_trim() {
     let (_, freed) = bytes_kept(|| pool.trim(0));
     // The directory of threads stays, and other tests' threads may hold some of the ids by now.
     assert!(used + freed < used / 2, "{} of {used} bytes are left", used + freed);
+}
+
+#[test]
+fn looking_up_a_key_allocates_nothing_whether_or_not_the_pool_has_it() {
+    for cap in [usize::MAX, 9] {
+        let pool = KeyedPool::<String, ()>::builder(|()| ()).max_size(cap).build();
+        let round = || {
+            drop(pool.take_with("known", || ()).unwrap());
+            assert!(pool.take_idle("known").is_some());
+            assert!(pool.take_idle("unknown").is_none() && pool.stats_of("unknown").is_none());
+            assert_eq!(pool.remove("unknown"), 0);
+        };
+        (0..300).for_each(|_| round());
+        let before = calls();
+        (0..100).for_each(|_| round());
+        assert_eq!((calls() - before, pool.key_count()), (0, 1));
+    }
 }

@@ -20,6 +20,20 @@ fn objects_return_to_their_own_key() {
 }
 
 #[test]
+fn an_object_whose_holder_panicked_is_reset() {
+    let log = Log::default();
+    for builder in [builder(&log), builder(&log).lazy_reset(), builder(&log).max_size(1)] {
+        let (census, pool) = (Census::default(), builder.build());
+        heat(&pool, "a", &census);
+        assert!(booms(|| {
+            let _held = take(&pool, "a", &census);
+            boom()
+        }));
+        assert!(pool.take_idle("a").is_some_and(|object| !object.dirty));
+    }
+}
+
+#[test]
 fn hooks_run_in_the_pools_order() {
     for lazy in [false, true] {
         let log = Log::default();
