@@ -1,6 +1,6 @@
 //! Connects that fail.
 
-use crate::common::{Log, booms, counting_waker, pending, poll, wait_until};
+use crate::common::{Log, SECOND, booms, counting_waker, pending, poll, wait_until};
 use crate::script::Answer::{Fail, Panic, Pass};
 use crate::script::{BRIEF, Pool, Refused, Script, drive};
 use futures::future::join_all;
@@ -8,7 +8,7 @@ use magpool::{Managed, TakeError};
 use std::future::{self, poll_fn};
 use std::pin::pin;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::Context;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 #[test]
@@ -116,6 +116,21 @@ fn while_connects_fail_their_starts_are_spaced_and_none_waits_for_another_to_end
     let least = [10, 30, 70, 150, 310].map(Duration::from_millis);
     assert!(starts.iter().zip(least).all(|(&at, least)| at >= least), "{starts:?}");
     assert!(all.iter().all(Result::is_ok) && most_at_once > 10, "a success ends the pause for all");
+}
+
+#[test]
+fn the_pause_stops_growing_at_a_second() {
+    let script = Script::default();
+    let pool = failing_pool(&script);
+    // After seven more starts it would be 1,280 ms.
+    script.prepare(&[Fail; 7]);
+    let mut take = pin!(pool.take());
+    drive(poll_fn(|context| {
+        assert!(take.as_mut().poll(context).is_pending());
+        if pool.stats().create_failures < 8 { Poll::Pending } else { Poll::Ready(()) }
+    }));
+    std::thread::sleep(SECOND);
+    assert!(script.finish(take, &[Pass]).is_ok());
 }
 
 #[test]

@@ -49,6 +49,19 @@ fn a_fork_waits_for_the_sweep_and_the_child_starts_its_own_thread() {
 }
 
 #[test]
+fn a_child_is_lent_its_parents_objects_and_can_destroy_them() {
+    in_own_process(|| {
+        let census = Census::default();
+        let pool = census.builder().idle_timeout(3600 * SECOND).prewarm(2).build();
+        assert!(passes_in_child(|| {
+            assert!(pool.take().id < 2);
+            drop(pool);
+            assert_eq!((census.created(), census.alive()), (2, 0));
+        }));
+    });
+}
+
+#[test]
 fn the_handlers_neither_free_nor_allocate() {
     in_own_process(|| {
         let subjects = every_kind(Settings { timeout: 3600 * SECOND, ..TIMED });

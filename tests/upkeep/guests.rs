@@ -130,6 +130,27 @@ fn they_take_neither_a_workers_core_nor_its_priority() {
     });
 }
 
+#[test]
+fn they_run_below_normal_priority_if_the_main_thread_does() {
+    in_own_process(|| {
+        let (cores, ..) = placement();
+        let (main, lowest) = (std::process::id(), 19);
+        // SAFETY: the calls only read what they are given.
+        unsafe {
+            let priority = libc::sched_param { sched_priority: 0 };
+            assert_eq!(
+                libc::sched_setscheduler(main.cast_signed(), libc::SCHED_BATCH, &priority),
+                0
+            );
+            assert_eq!(libc::setpriority(libc::PRIO_PROCESS, main, lowest), 0);
+        }
+        let low = (cores, libc::SCHED_BATCH, lowest);
+        for starter in STARTERS {
+            assert_eq!(run_on(starter, placement).0, low, "{}", starter.0);
+        }
+    });
+}
+
 /// Gives a flag that the calling thread sets as it exits, which it takes its time over.
 fn flag_at_exit() -> Arc<AtomicBool> {
     struct SetOnDrop(Arc<AtomicBool>);
@@ -253,6 +274,32 @@ fn a_caches_drop_waits_neither_for_a_load_nor_for_ever_for_a_callback() {
     assert_eq!(has_begun.iter().take(2).count(), 2);
     drop(cache);
     drop(closed);
+}
+
+fn stack_size() -> usize {
+    // SAFETY: the attributes are plain numbers, which the first call fills in and the last one frees.
+    unsafe {
+        let (mut attributes, mut size) = (mem::zeroed(), 0);
+        assert_eq!(libc::pthread_getattr_np(libc::pthread_self(), &raw mut attributes), 0);
+        assert_eq!(libc::pthread_attr_getstacksize(&raw const attributes, &raw mut size), 0);
+        libc::pthread_attr_destroy(&raw mut attributes);
+        size
+    }
+}
+
+#[test]
+fn their_stacks_have_eight_mib_and_sixteen_times_the_largest_object() {
+    const OBJECT: usize = 5 << 20;
+    in_own_process(|| {
+        let all_have = |bytes| {
+            for starter in STARTERS {
+                assert!(run_on(starter, stack_size).0 >= bytes, "{}", starter.0);
+            }
+        };
+        all_have(8 << 20);
+        let _pool = Pool::<[u8; OBJECT]>::new(|| unreachable!(), |_| ());
+        all_have(16 * OBJECT);
+    });
 }
 
 const LARGE: usize = 4 << 20;
