@@ -4,6 +4,7 @@ use crate::harness::{Mode, Object, in_both_modes, model, spawn, stock};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use magpool::{Pool, Pooled};
+use std::sync::atomic::Ordering::Relaxed;
 
 fn try_cycle(pool: &Pool<Object>) {
     pool.try_take().expect("exhausted although an object was free").work();
@@ -49,6 +50,20 @@ fn two_threads_never_exhaust_two() {
         stock(&pool, 2, mode);
         let worker = spawn(&pool, try_cycle);
         try_cycle(&pool);
+        try_cycle(&pool);
+        worker.join().unwrap();
+        census.assert_all_idle(&pool);
+    });
+}
+
+#[test]
+fn a_take_whose_object_fails_its_check_never_has_two_places() {
+    model(3, |census| {
+        // std's atomic, so that it orders nothing.
+        let has_failed = std::sync::atomic::AtomicBool::new(false);
+        let fail_once = move |_: &mut Object| has_failed.swap(true, Relaxed);
+        let pool = Arc::new(census.builder().max_size(2).prewarm(2).validate(fail_once).build());
+        let worker = spawn(&pool, try_cycle);
         try_cycle(&pool);
         worker.join().unwrap();
         census.assert_all_idle(&pool);

@@ -719,13 +719,34 @@ impl Permit {
         &self.0
     }
 
+    /// Gives the permit up for an idle object, if there is one that no waiter has a prior claim to. Both change hands
+    /// under one lock, or another take could be refused while this one had two places.
+    fn trade(self) -> Result<Node, Self> {
+        let core = self.0.clone();
+        core.prepare_magazine();
+        let mut state = core.lock();
+        let Some(node) = core.cache().take(Patience::Brief) else { return Err(self) };
+        drop(self.into_core());
+        let is_counted = core.0.tally.remove();
+        if !is_counted {
+            state.ledger.release();
+            core.unlock_after_release(state);
+        }
+        Ok(node)
+    }
+
     /// Lowers both counts in one step, or a return in between would misjudge the surplus.
     fn release_condemned(self) {
-        // SAFETY: `self` is never dropped, so the reference moves out of it.
-        let core = unsafe { ptr::read(&ManuallyDrop::new(self).0) };
+        let core = self.into_core();
         let mut state = core.lock();
         state.ledger.release_condemned();
         core.unlock_after_release(state);
+    }
+
+    /// Ends the permit, and leaves it to the caller to free its place.
+    fn into_core(self) -> Core {
+        // SAFETY: `self` is never dropped, so the reference moves out of it.
+        unsafe { ptr::read(&ManuallyDrop::new(self).0) }
     }
 }
 

@@ -95,11 +95,15 @@ impl<'a> Request<'a> {
     /// Another idle object, or else the spare permit, or else a place near the front of the queue.
     fn replace(&mut self, spare: Permit, caller: Caller<'_>) -> Poll<Result<Grant, TakeError>> {
         let is_late = caller.is_late();
-        let grant = if !is_late && let Some(node) = self.core.find_object() {
-            Poll::Ready(Ok(Grant::Object(node)))
-        } else if self.core.may_make(self.wants, self.ticket.has_waited()) {
+        let traded = if is_late { Err(spare) } else { spare.trade() };
+        let spare = match traded {
+            Ok(node) => return Poll::Ready(Ok(Grant::Object(node))),
+            Err(spare) => spare,
+        };
+        if self.core.may_make(self.wants, self.ticket.has_waited()) {
             return Poll::Ready(Ok(Grant::Permit(spare)));
-        } else if is_late {
+        }
+        let grant = if is_late {
             Poll::Ready(Err(TakeError::TimedOut))
         } else {
             self.ticket.keep_turn();
