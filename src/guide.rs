@@ -5,7 +5,7 @@
 /// Makes a module of a page in `docs`. A page defines its links as files, for those who read it in the repository.
 /// These definitions come first, and so win here. A link to a kind that is turned off leads to the list of features.
 macro_rules! page {
-    ($(#[$attribute:meta])* $name:ident) => {
+    ($name:ident) => {
         #[cfg_attr(not(feature = "assets"), doc = "[`AssetCache`]: crate#features")]
         #[cfg_attr(not(feature = "buffers"), doc = "[`BufferPool`]: crate#features")]
         #[cfg_attr(not(feature = "keyed"), doc = "[`KeyedPool`]: crate#features")]
@@ -27,10 +27,9 @@ macro_rules! page {
         #[doc = "[glossary]: crate::guide::glossary"]
         #[doc = "[performance]: crate::guide::performance"]
         #[doc = "[recipes]: crate::guide::recipes"]
-        #[doc = "[chart]: #chart"]
+        #[doc = "[`benches/results.md`]: crate::guide::performance#method"]
         #[doc = ""]
         #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
-        $(#[$attribute])*
         pub mod $name {}
     };
 }
@@ -39,11 +38,7 @@ page!(choosing);
 page!(glossary);
 page!(guarantees);
 page!(migrating);
-page!(
-    #[doc = "## Chart"]
-    #[doc = include_str!("../docs/performance.svg")]
-    performance
-);
+page!(performance);
 // The recipes need these features to pass as tests.
 #[cfg(any(
     not(doctest),

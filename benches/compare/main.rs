@@ -1,12 +1,10 @@
 //! Runs every contender in every workload, in alternating rounds, and reports ratios.
 //!
-//! `cargo bench -p magpool-benches --bench compare` rewrites the tables in `docs/performance.md`
-//! and the README, and the chart. With `-- WORD..` it runs the workloads whose names contain one of the
-//! words, and only prints. With `--no-default-features` it rewrites only the portable path's tables.
+//! `cargo bench -p magpool-benches --bench compare` rewrites its tables in `benches/results.md`, and the ratios in
+//! `docs/performance.md` and the README. With `--no-default-features` it rewrites only the portable path's figures.
+//! With `-- WORD..` it runs the workloads whose names contain one of the words, and only prints.
 
-mod chart;
 mod convoy;
-mod headline;
 mod latency;
 #[path = "../common/page.rs"]
 mod page;
@@ -14,6 +12,7 @@ mod page;
 mod paused;
 #[path = "../../examples/bullets/rules.rs"]
 mod rules;
+mod summary;
 mod tables;
 #[path = "../workloads/mod.rs"]
 mod workloads;
@@ -104,11 +103,11 @@ fn main() -> std::io::Result<()> {
 
     let mut outcomes = Vec::new();
     for workload in workloads::all() {
-        let is_in_both = matches!(workload.group, Group::Core | Group::Settings)
-            || headline::has(&workload.name);
+        let is_in_both =
+            matches!(workload.group, Group::Core | Group::Settings) || summary::has(&workload.name);
         if wanted(&workload.name) && (!portable || is_in_both) {
             let outcome = Outcome::measure(workload);
-            print!("{}", tables::rows(&outcome));
+            print!("{}", tables::row(&outcome));
             outcomes.push(outcome);
         }
     }
@@ -129,27 +128,25 @@ fn main() -> std::io::Result<()> {
     if portable {
         let (settings, others): (Vec<_>, Vec<_>) =
             outcomes.iter().partition(|outcome| outcome.workload.group == Group::Settings);
-        page::fill("portable", &tables::ratios(&others))?;
-        page::fill("portable settings", &tables::ratios(&settings))?;
-        return headline::fill();
+        page::fill("portable", &tables::against_the_fastest(&others))?;
+        page::fill("portable settings", &tables::against_the_fastest(&settings))?;
+        return summary::fill(&outcomes);
     }
-    page::fill("core", &tables::ratios(&group(Group::Core)))?;
-    page::fill("everyone", &tables::everyone(&group(Group::Core)))?;
-    page::fill("held", &tables::ratios(&group(Group::Held)))?;
-    page::fill("settings", &tables::ratios(&group(Group::Settings)))?;
-    page::fill("capped", &tables::ratios(&group(Group::Capped)))?;
+    page::fill("core", &tables::everyone(&group(Group::Core)))?;
+    page::fill("held", &tables::against_the_fastest(&group(Group::Held)))?;
+    page::fill("settings", &tables::against_the_fastest(&group(Group::Settings)))?;
+    page::fill("capped", &tables::against_the_fastest(&group(Group::Capped)))?;
     page::fill("convoy", &convoy::table())?;
-    page::fill("connections", &tables::ratios(&group(Group::Connections)))?;
-    page::fill("buffers", &tables::ratios(&group(Group::Buffers)))?;
-    page::fill("cold", &tables::ratios(&group(Group::Cold)))?;
-    page::fill("travel", &tables::ratios(&group(Group::Travel)))?;
+    page::fill("connections", &tables::against_the_fastest(&group(Group::Connections)))?;
+    page::fill("buffers", &tables::everyone(&group(Group::Buffers)))?;
+    page::fill("cold", &tables::against_the_fastest(&group(Group::Cold)))?;
+    page::fill("travel", &tables::against_the_fastest(&group(Group::Travel)))?;
     #[cfg(unix)]
     page::fill("paused", &paused::table())?;
-    page::fill("entities", &tables::ratios(&group(Group::Entities)))?;
-    page::fill("handles", &tables::ratios(&group(Group::Handles)))?;
-    page::fill("tools", &tables::ratios(&group(Group::Tools)))?;
-    page::fill("keys", &tables::ratios(&group(Group::Keys)))?;
+    page::fill("entities", &tables::against_the_fastest(&group(Group::Entities)))?;
+    page::fill("handles", &tables::against_the_fastest(&group(Group::Handles)))?;
+    page::fill("tools", &tables::against_the_fastest(&group(Group::Tools)))?;
+    page::fill("keys", &tables::against_the_fastest(&group(Group::Keys)))?;
     page::fill("latency", &latency::table())?;
-    std::fs::write(page::path("docs/performance.svg"), chart::draw(&group(Group::Core)))?;
-    headline::fill()
+    summary::fill(&outcomes)
 }

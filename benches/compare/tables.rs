@@ -1,35 +1,31 @@
 //! Outcomes as Markdown.
 
-use crate::workloads::{Entrant, Group, Role};
+use crate::workloads::Role;
 use crate::{Outcome, Samples};
 
 /// The median, and the quartiles in brackets.
 pub fn spread(samples: &Samples, decimals: usize) -> String {
-    let [low, median, high] = [0.25, 0.5, 0.75].map(|share| samples.quantile(share));
-    format!("{median:.decimals$} ({low:.decimals$}–{high:.decimals$})")
+    format!("{:.decimals$} ({})", samples.median(), quartiles(samples, decimals))
 }
 
-fn shows_each_peer(outcome: &Outcome) -> bool {
-    outcome.workload.group == Group::Buffers
+fn quartiles(samples: &Samples, decimals: usize) -> String {
+    format!("{:.decimals$}–{:.decimals$}", samples.quantile(0.25), samples.quantile(0.75))
 }
 
-pub fn rows(outcome: &Outcome) -> String {
-    let row = |(peer, times): (&Entrant, &Samples)| {
-        let (ours, theirs) = (spread(&outcome.times[0], 1), spread(times, 1));
-        let ratio = spread(&outcome.ratios(times), 2);
-        format!("| {} | {ours} | `{}` | {theirs} | {ratio} |\n", outcome.workload.name, peer.name)
-    };
-    if shows_each_peer(outcome) {
-        outcome.peers().map(row).collect()
-    } else {
-        row(outcome.fastest_peer())
-    }
+fn ratio(outcome: &Outcome) -> String {
+    quartiles(&outcome.ratios(outcome.fastest_peer().1), 2)
 }
 
-pub fn ratios(outcomes: &[&Outcome]) -> String {
-    let peer = if shows_each_peer(outcomes[0]) { "Peer" } else { "Fastest peer" };
-    format!("| Workload | magpool, ns | {peer} | Its ns | Ratio |\n|---|---|---|---|---|\n")
-        + &outcomes.iter().map(|outcome| rows(outcome)).collect::<String>()
+pub fn row(outcome: &Outcome) -> String {
+    let (peer, times) = outcome.fastest_peer();
+    let (ours, theirs) = (spread(&outcome.times[0], 1), spread(times, 1));
+    let (name, ratio) = (&outcome.workload.name, ratio(outcome));
+    format!("| {name} | {ours} | `{}` | {theirs} | {ratio} |\n", peer.name)
+}
+
+pub fn against_the_fastest(outcomes: &[&Outcome]) -> String {
+    "| Workload | magpool, ns | Fastest peer | Its ns | Ratio |\n|---|---|---|---|---|\n".to_owned()
+        + &outcomes.iter().map(|outcome| row(outcome)).collect::<String>()
 }
 
 /// Every entrant's median, with a column for each entrant of the first workload.
@@ -37,8 +33,11 @@ pub fn everyone(outcomes: &[&Outcome]) -> String {
     let mut entrants: Vec<_> = outcomes[0].workload.entrants.iter().collect();
     entrants.sort_by_key(|entrant| entrant.role == Role::Reference);
     let names: Vec<_> = entrants.iter().map(|entrant| entrant.name).collect();
-    let mut table =
-        format!("| ns | {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(names.len()));
+    let mut table = format!(
+        "| ns | Ratio | {} |\n|---|---|{}\n",
+        names.join(" | "),
+        "--:|".repeat(names.len())
+    );
     for outcome in outcomes {
         let cell = |name: &&str| match outcome.entrants().find(|(entrant, _)| entrant.name == *name)
         {
@@ -46,7 +45,8 @@ pub fn everyone(outcomes: &[&Outcome]) -> String {
             None => String::new(),
         };
         let cells: Vec<_> = names.iter().map(cell).collect();
-        table += &format!("| {} | {} |\n", outcome.workload.name, cells.join(" | "));
+        let (name, ratio) = (&outcome.workload.name, ratio(outcome));
+        table += &format!("| {name} | {ratio} | {} |\n", cells.join(" | "));
     }
     table
 }

@@ -1,6 +1,6 @@
 //! Memory per pool, thread, object and key, and how time and memory scale.
 //!
-//! `cargo bench -p magpool-benches --bench footprint` rewrites its tables in `docs/performance.md`.
+//! `cargo bench -p magpool-benches --bench footprint` rewrites its tables in `benches/results.md`.
 //! It is apart from `compare` because counting allocations would slow the contenders that allocate.
 //! Resident memory is read as Linux reports it.
 

@@ -1,6 +1,6 @@
 //! What the crate costs a program to build: its crates, its binary and its compile time.
 //!
-//! `cargo bench -p magpool-benches --bench weight` rewrites its table in `docs/performance.md`. For each kind of
+//! `cargo bench -p magpool-benches --bench weight` rewrites its table in `benches/results.md`. For each kind of
 //! pool, it builds a program with only that kind's feature, and with no pooled type, one and eleven. CPU time is
 //! read as Linux reports it.
 
