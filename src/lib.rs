@@ -1,4 +1,4 @@
-//! A fast, model-checked object pool.
+//! A lock-free object pool with exact caps.
 //!
 //! A pool keeps objects that are costly to make, such as buffers, parsers and connections, and lends them out again
 //! and again. You *take* an object, and get a guard that derefs to it. When the guard drops, the object *returns*.
