@@ -81,6 +81,7 @@ const CAPS: [fn() -> PoolBuilder<u8>; 4] = [
     || numbers().max_size(2000).max_idle(4000),
 ];
 
+// Promise: A take or return through a magazine or the depot never waits for another thread, with or without a cap.
 #[test]
 fn a_thread_that_moves_batches_holds_up_no_other() {
     for builder in CAPS {
@@ -124,6 +125,7 @@ fn nor_does_a_thief() {
     }
 }
 
+// Promise: A take or return through a magazine or the depot never waits for another thread, with or without a cap.
 #[test]
 fn handles_wait_for_no_one() {
     let churn = |pool: &Pool<u8>| {

@@ -59,6 +59,7 @@ fn an_object_can_retire_itself_or_become_a_guard() {
     assert_eq!((pool.handles().count(), pool.stats().idle, pool.stats().in_use), (0, 2, 1));
 }
 
+// Promise: A released handle stays stale for ever.
 #[test]
 fn a_released_handle_stays_dead_through_reuse_and_trim() {
     let pool = Census::default().builder().build();
@@ -115,6 +116,7 @@ fn a_pass_meets_each_unborrowed_object_once() {
     assert_eq!((pool.release_all(), pool.stats().in_use), (999, 1));
 }
 
+// Promise: A pass reaches or reports each handle that is live throughout it.
 #[test]
 fn a_pass_tries_again_at_its_end_and_reports_only_what_is_still_live_and_borrowed() {
     let pool = Census::default().builder().build();
@@ -154,6 +156,7 @@ fn closing_and_dropping_destroy_handle_held_objects() {
     assert_eq!(census.alive(), 0);
 }
 
+// Promise: A released handle stays stale for ever.
 #[test]
 fn of_racing_releases_one_wins() {
     let pool = Census::default().builder().build();

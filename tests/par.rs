@@ -101,6 +101,7 @@ fn a_parallel_pass_meets_each_handle_once() {
     assert_eq!((pool.stats().idle, missed), (5000, vec![]));
 }
 
+// Promise: A pass reaches or reports each handle that is live throughout it.
 #[test]
 fn jobs_that_look_at_their_neighbours_cost_a_parallel_pass_no_update() {
     let pool = Pool::new(|| 0, |_| ());

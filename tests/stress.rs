@@ -192,6 +192,8 @@ fn admit(inside: &AtomicI64, max_size: usize, census: &Census) -> Object {
     census.object()
 }
 
+// Promise: An object has one holder at a time.
+// Promise: Each object is dropped exactly once.
 #[test]
 fn every_object_is_accounted_for() {
     let wanted = std::env::var("MAGPOOL_STRESS_OPS")

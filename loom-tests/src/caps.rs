@@ -56,6 +56,7 @@ fn two_threads_never_exhaust_two() {
     });
 }
 
+// Promise: `max_size` is exact.
 #[test]
 fn a_take_whose_object_fails_its_check_never_has_two_places() {
     model(3, |census| {

@@ -184,6 +184,7 @@ fn a_handle_that_is_seen_to_be_live_is_met() {
 type Job = fn(&Pool<Object>, Handle<Object>, &dyn Fn());
 type Way = fn(&Pool<Object>, Handle<Object>) -> bool;
 
+// Promise: Whoever finds a handle stale sees all that its releaser wrote before.
 /// A job writes its result outside the pool, and releases its handle. Each way to find that stale may then read it.
 #[test]
 fn whoever_finds_a_handle_stale_sees_the_releasers_writes() {

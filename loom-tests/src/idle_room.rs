@@ -37,6 +37,7 @@ fn a_return_against_the_loss_of_its_room() {
     });
 }
 
+// Promise: `max_idle` is exact.
 #[test]
 fn room_for_every_object_refuses_none() {
     in_both_modes(2, |census, mode| {

@@ -177,6 +177,18 @@ impl<T> FramePool<T> {
 
     /// Ends the frame, so that every object is idle again. It touches none of them, so its time
     /// does not depend on how many there are.
+    ///
+    /// So an object keeps what it holds until its next take. If that is another pool's guard, let go of it first:
+    ///
+    /// ```
+    /// let buffers = magpool::Pool::<Vec<u8>>::default();
+    /// let mut uploads = magpool::FramePool::new(Vec::new, Vec::clear);
+    /// uploads.take().push(buffers.take_owned());
+    ///
+    /// uploads.iter_mut().for_each(Vec::clear);
+    /// uploads.reset();
+    /// assert_eq!(buffers.stats().in_use, 0);
+    /// ```
     pub fn reset(&mut self) {
         self.cells.rewind();
     }

@@ -91,6 +91,9 @@ impl<T: Send + 'static, E> Pool<T, E> {
     /// interrupts them. A `validate` or `keep_if` of your own adds to those tests. The builder begins
     /// with a `max_size` of 16, and an `idle_timeout` of 10 minutes.
     ///
+    /// A driver with a runtime of its own, such as `postgres`, panics in async code. There, build, use and drop
+    /// the pool in `spawn_blocking`.
+    ///
     /// With a Rust older than 1.95, hold back one of r2d2's own dependencies:
     /// `cargo update scheduled-thread-pool --precise 0.2.7`.
     ///
@@ -229,8 +232,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
     /// Makes this many objects when the pool is built, so that the first takes are quick. Their
     /// first take validates them, and does not reset them.
     ///
-    /// Unless its objects can expire, the pool then [needs no allocator](crate::guide::guarantees#progress) while it has
-    /// no more than this many, but for each thread's first take or return.
+    /// Unless its objects can expire, the pool then [needs no allocator](crate::guide::guarantees#progress) until it makes
+    /// or destroys an object, but for each thread's first take or return.
     pub fn prewarm(mut self, objects: usize) -> Self {
         self.limits.prewarm = objects;
         self
@@ -363,8 +366,8 @@ impl<T: Send + 'static, E> PoolBuilder<T, E> {
         self
     }
 
-    /// Retires each object at this age, counted from when it was made or attached. It is never lent
-    /// again. A take that meets it destroys it, and so does a sweep, whatever `keep_at_least` says.
+    /// Retires each object at this age, counted from when it was made or attached. A take that then
+    /// meets it destroys it, and so does a sweep, whatever `keep_at_least` says.
     ///
     /// Each take then reads the clock, which makes it several times slower. While any object is too
     /// old, even one in use, each sweep looks at all the idle ones, within

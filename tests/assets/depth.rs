@@ -49,6 +49,7 @@ fn a_loader_that_ignores_errors_ends_too_and_its_siblings_load() {
     assert!(runs.load(SeqCst) < 1000, "{runs:?}");
 }
 
+// Promise: `load_all` cannot deadlock.
 #[test]
 fn a_cycle_is_named_up_to_the_depth_limit_and_a_longer_one_is_too_deep() {
     let error_of_ring = |len: usize| {

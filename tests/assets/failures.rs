@@ -52,6 +52,7 @@ impl Disk {
     }
 }
 
+// Promise: No call that begins after `invalidate` gets the old asset.
 #[test]
 fn mending_whatever_made_a_dependency_fail_reloads_the_survivor() {
     let cases = [
@@ -243,6 +244,7 @@ fn a_loader_thread_has_stack_for_the_longest_chain_of_loaders_with_buffers() {
     }
 }
 
+// Promise: Each request ends exactly once.
 /// The load stops at `w`, by when it has read `d`.
 #[test]
 fn a_request_does_not_share_the_failure_of_a_load_whose_dependency_was_invalidated() {

@@ -9,6 +9,7 @@ use std::thread;
 
 const MAX_DEPTH: usize = Cache::MAX_DEPTH;
 
+// Promise: An asset loads once.
 #[test]
 fn many_threads_cause_one_load() {
     let (log, this) = (Log::default(), Arc::new(OnceLock::<Weak<Cache>>::new()));

@@ -23,6 +23,7 @@ fn cache(gate: &Gate) -> (Cache, mpsc::Receiver<(u8, ThreadId)>) {
     (builder.manual_sweep().loader_threads(1).on_unload(hook).build(), unloads)
 }
 
+// Promise: With `manual_sweep`, nothing expires or unloads on the upkeep or loader threads.
 #[test]
 fn what_a_loader_thread_lets_go_waits_for_a_sweep_a_trim_or_the_end() {
     let ways: [fn(Cache) -> Option<Cache>; 4] = [

@@ -163,6 +163,7 @@ fn the_cache_agrees_with_a_model() {
     }
 }
 
+// Promise: No call that begins after `invalidate` gets the old asset.
 #[test]
 fn no_one_gets_an_asset_from_before_their_own_invalidation() {
     let (census, versions) = (Census::default(), Arc::<[AtomicUsize; KEYS]>::default());

@@ -62,6 +62,7 @@ fn a_request_keeps_its_asset_in_use_and_nothing_else_does() {
     wait_until(|| assets.stats().idle == 1);
 }
 
+// Promise: Each request ends exactly once.
 #[test]
 fn requests_share_one_failure_and_a_later_one_tries_again() {
     let (assets, gate) = gated("", "x", &Log::default());
@@ -170,6 +171,7 @@ fn no_loader_threads_is_named() {
     assert!(builder.try_build().unwrap_err().to_string().starts_with("loader_threads(0)"));
 }
 
+// Promise: Each request ends exactly once.
 #[test]
 fn dropping_the_cache_ends_every_request_without_waiting_for_its_loader() {
     let log = Log::default();

@@ -27,6 +27,7 @@ fn every_free_thread_helps_and_the_assets_come_in_order() {
     }
 }
 
+// Promise: `load_all` cannot deadlock.
 #[test]
 fn it_needs_no_free_thread_and_leaves_nothing_in_use() {
     for threads in [1, 2, 4] {
@@ -118,6 +119,7 @@ fn a_prioritized_request_stays_ahead_of_a_later_load_all() {
     assert_eq!(log.take(), "5 2 3 4");
 }
 
+// Promise: `load_all` cannot deadlock.
 /// Every load must end. It fails if, and only if, it leads into a cycle, and then it names a real one.
 #[test]
 fn random_graphs_load_or_name_a_cycle() {

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
+// Promise: An asset loads once.
 #[test]
 fn a_diamond_loads_once_and_unloads_in_one_sweep() {
     let (log, sweep) = (Log::default(), clock());
@@ -54,6 +55,7 @@ fn a_reference_taken_out_of_a_dependent_keeps_its_asset() {
     assert_eq!([21, 31].map(|time| sweep(&assets, time)), [0, 1]);
 }
 
+// Promise: The longest unused assets unload first.
 #[test]
 fn trim_unloads_the_longest_unused_first() {
     let log = Log::default();

@@ -33,6 +33,7 @@ fn one_buffer_in_flight_to_many_threads_stays_within_the_bound_also_under_a_far_
     }
 }
 
+// Promise: With neither cap, its size follows the load.
 #[test]
 fn random_takes_and_growth_stay_within_the_bound() {
     let (pool, mut rng) = (BufferPool::<u8>::new(), fastrand::Rng::with_seed(1));

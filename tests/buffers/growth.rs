@@ -86,6 +86,7 @@ fn a_write_counts_at_once_and_keeps_within_the_budget_if_it_can() {
     }
 }
 
+// Promise: No take passes `max_bytes`, and no return `max_idle_bytes`.
 #[test]
 fn a_write_past_the_budget_frees_what_is_idle_and_holds_up_every_take() {
     for write in WRITES {

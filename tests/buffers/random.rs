@@ -132,6 +132,7 @@ fn on_one_thread_at_a_time_every_figure_is_exact() {
     assert!(exhausted > 500 && refused > 1000, "{exhausted} {refused}");
 }
 
+// Promise: No take passes `max_bytes`, and no return `max_idle_bytes`.
 #[test]
 fn on_many_threads_at_once_neither_cap_is_passed() {
     const THREADS: usize = 8;

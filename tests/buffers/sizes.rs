@@ -8,6 +8,7 @@ use magpool::{Buffer, BufferPool, TakeError};
 use std::panic::catch_unwind;
 use std::sync::{Barrier, Mutex};
 
+// Promise: A buffer is empty, and has room for the length that you asked for.
 #[test]
 fn a_new_capacity_is_within_a_quarter_and_a_reused_one_below_twice_the_length() {
     fn check<T: Send + 'static>() {
@@ -38,6 +39,7 @@ fn a_new_capacity_is_within_a_quarter_and_a_reused_one_below_twice_the_length() 
     check::<[u8; 100]>();
 }
 
+// Promise: A buffer is empty, and has room for the length that you asked for.
 #[test]
 fn a_capacity_is_as_close_for_odd_elements_and_where_max_bytes_cuts_a_class_short() {
     fn check<T: Send + 'static>() {
@@ -124,6 +126,7 @@ fn errors<T: Send + 'static>(pool: &BufferPool<T>, len: usize) -> [Option<TakeEr
     [pool.try_take(len).err(), waited, block_on(pool.take_async(len)).err()]
 }
 
+// Promise: A take that can fail accepts any length.
 #[test]
 fn a_length_above_max_bytes_fails_at_once_and_costs_nothing() {
     let pool = BufferPool::<u8>::builder().max_bytes(1000).build();
@@ -179,6 +182,7 @@ fn rounding_up_is_dropped_if_the_allocator_refuses_it() {
     assert_eq!(bytes(&pool), (0, 0));
 }
 
+// Promise: A take that can fail accepts any length.
 #[test]
 fn idle_buffers_go_before_the_allocator_refuses() {
     let (pool, unit) = (BufferPool::<Scarce>::new(), size_of::<Scarce>());

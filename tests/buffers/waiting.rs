@@ -16,6 +16,7 @@ fn capped(kib: usize) -> BufferPool {
     BufferPool::builder().max_bytes(kib * KIB).build()
 }
 
+// Promise: Idle buffers make room before a take waits.
 #[test]
 fn idle_buffers_of_other_sizes_and_threads_make_room() {
     let pool = capped(8);
@@ -61,6 +62,7 @@ fn a_size_that_is_out_of_use_gives_way_in_the_end() {
     assert_eq!(pool.stats().created, created);
 }
 
+// Promise: Idle buffers make room before a take waits.
 #[test]
 fn small_takes_do_not_pass_a_large_one() {
     let pool = capped(4);

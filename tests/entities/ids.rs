@@ -46,6 +46,7 @@ fn a_release_resets_the_object_where_it_lies() {
     assert!(pool.contains(second) && !pool.is_empty());
 }
 
+// Promise: A released id stays stale.
 #[test]
 fn any_number_but_a_live_id_finds_nothing() {
     let mut pool = numbers();
@@ -85,6 +86,7 @@ fn several_objects_are_lent_only_for_live_ids_that_differ() {
     }
 }
 
+// Promise: A spawn fails only if `max_size` entities are live.
 #[test]
 fn the_cap_counts_idle_objects_and_refuses_no_spawn_early() {
     let census = Census::default();
@@ -111,6 +113,7 @@ fn a_cap_that_cannot_hold_is_named() {
     assert!(panic_message(|| pool.max_size(2)).contains("len(3) is above max_size(2)"));
 }
 
+// Promise: A released id stays stale.
 #[test]
 fn a_shrink_keeps_stale_ids_stale_and_packs_the_next_entities() {
     let mut pool = numbers();

@@ -34,6 +34,7 @@ fn a_release_never_allocates() {
     assert_eq!(allocations(|| [&mut pool, &mut copy].into_iter().for_each(EntityPool::clear)), 0);
 }
 
+// Promise: A warm frame allocates nothing.
 #[test]
 fn a_warm_frame_with_a_snapshot_or_a_rollback_allocates_nothing() {
     let mut pool = EntityPool::<Vec<u32>>::default();
@@ -59,6 +60,7 @@ fn a_warm_frame_with_a_snapshot_or_a_rollback_allocates_nothing() {
     assert_eq!(allocations(|| (8..200).for_each(frame)), 0);
 }
 
+// Promise: A warm frame allocates nothing.
 #[cfg(feature = "rayon")]
 #[test]
 fn a_warm_par_retain_allocates_nothing() {

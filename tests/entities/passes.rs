@@ -57,6 +57,7 @@ fn chunks_are_disjoint_even_and_complete() {
     assert_eq!(panic_message(|| numbers().chunks(0).count()), "chunks needs at least one part");
 }
 
+// Promise: Ids replay.
 #[cfg(feature = "rayon")]
 #[test]
 fn parallel_passes_do_what_the_others_do_with_any_number_of_workers() {

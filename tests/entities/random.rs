@@ -186,6 +186,7 @@ impl Game {
     }
 }
 
+// Promise: Ids replay.
 #[test]
 fn random_games_agree_with_a_map_and_with_a_twin() {
     let mut retired = 0;

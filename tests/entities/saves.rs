@@ -58,6 +58,7 @@ fn assert_is_sample(mut pool: EntityPool<Unit>) {
     assert_eq!(next, [id(3, 5), id(2, 5), id(5, 5), id(6, 5)]);
 }
 
+// Promise: Every later release loads a save.
 #[test]
 fn the_saves_of_the_first_format_load() {
     let (mut from_text, mut from_binary) = (units(), units());
@@ -84,6 +85,7 @@ fn refusal<E: ToString>(load: impl FnOnce(&mut EntityPool<Unit>) -> Result<(), E
     error
 }
 
+// Promise: Every later release loads a save.
 #[test]
 fn a_save_that_is_cut_short_anywhere_is_refused() {
     for len in 0..TEXT.trim_end().len() {
@@ -94,6 +96,7 @@ fn a_save_that_is_cut_short_anywhere_is_refused() {
     }
 }
 
+// Promise: Every later release loads a save.
 #[test]
 fn a_save_that_contradicts_itself_is_refused_for_its_fault() {
     let live = |ids: &[u64]| ids.iter().map(|id| json!([id, Unit::default()])).collect::<Value>();

@@ -55,6 +55,7 @@ fn threads_that_have_gone_leave_nothing_after_a_trim() {
     assert!(used + freed < used / 2, "{} of {used} bytes are left", used + freed);
 }
 
+// Promise: Keys that are not in use cost no time.
 #[test]
 fn looking_up_a_key_allocates_nothing_whether_or_not_the_pool_has_it() {
     for cap in [usize::MAX, 9] {

@@ -163,6 +163,7 @@ fn the_pool_agrees_with_a_model_on_changing_threads() {
     }
 }
 
+// Promise: `max_size` is exact.
 #[test]
 fn threads_that_hold_one_each_are_never_refused_whatever_else_runs() {
     const THREADS: usize = 6;

@@ -19,6 +19,7 @@ fn sorted_keys(pool: &Numbered) -> Vec<u32> {
     keys
 }
 
+// Promise: Idle objects of other keys make room before a take is refused.
 #[test]
 fn quiet_keys_go_in_the_order_of_their_last_use() {
     let (census, log) = (Census::default(), Log::default());

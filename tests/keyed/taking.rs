@@ -19,6 +19,7 @@ fn objects_return_to_their_own_key() {
     assert_eq!((pool.key_count(), pool.stats().idle, pool.stats().created), (3, 3, 3));
 }
 
+// Promise: A reused object is clean.
 #[test]
 fn an_object_whose_holder_panicked_is_reset() {
     let log = Log::default();
@@ -67,6 +68,7 @@ fn a_key_goes_with_its_last_object_and_a_failed_load_leaves_none() {
     assert_eq!((log.take().as_str(), pool.key_count(), pool.stats().size), ("a0", 0, 0));
 }
 
+// Promise: Idle objects of other keys make room before a take is refused.
 #[test]
 fn at_the_overall_cap_another_keys_idle_object_makes_room() {
     let (census, log) = (Census::default(), Log::default());

@@ -34,6 +34,7 @@ fn a_prewarmed_object_is_new_and_a_panic_keeps_those_before() {
     assert_eq!(*pool.take_idle(&0).unwrap(), 0);
 }
 
+// Promise: After `remove`, no object that the key had is lent again.
 #[test]
 fn remove_takes_the_idle_objects_now_and_the_others_as_they_return() {
     let (census, log) = (Census::default(), Log::default());
@@ -54,6 +55,7 @@ fn remove_takes_the_idle_objects_now_and_the_others_as_they_return() {
     assert_eq!(pool.stats_of("b").unwrap().idle, 1);
 }
 
+// Promise: After `remove`, no object that the key had is lent again.
 #[test]
 fn no_old_object_is_lent_while_its_key_is_being_removed() {
     type Named = KeyedPool<u8, &'static str>;

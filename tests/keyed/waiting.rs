@@ -44,6 +44,7 @@ fn a_keys_waiters_are_served_in_order_at_either_cap() {
     }
 }
 
+// Promise: A key at its own cap holds up no other key.
 #[test]
 fn a_key_at_its_own_cap_holds_up_no_other() {
     let pool = capped(2, 1).build();
@@ -57,6 +58,7 @@ fn a_key_at_its_own_cap_holds_up_no_other() {
     assert_eq!(*fill(ready(&mut for_one)), 1);
 }
 
+// Promise: A key at its own cap holds up no other key.
 #[test]
 fn a_busy_key_does_not_starve_one_that_waits_for_max_size() {
     let pool = capped(1, 9).build();

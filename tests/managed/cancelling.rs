@@ -7,6 +7,7 @@ use magpool::{Managed, TakeError};
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
+// Promise: You can cancel any await.
 #[test]
 fn a_cancelled_call_keeps_its_place_and_yields_an_object_that_its_taker_checks() {
     for (idle, calls) in [(0, "create0 check0"), (1, "check0 check0")] {
@@ -118,6 +119,7 @@ fn calls_that_were_left_serve_no_take_beyond_a_lowered_cap() {
     assert_eq!((script.open(), pool.stats().size, script.census.alive()), (vec![], 1, 1));
 }
 
+// Promise: You can cancel any await.
 #[test]
 fn a_failure_or_a_panic_in_a_call_that_was_left_fails_no_take() {
     for (idle, answer) in [(0, Fail), (0, Panic), (1, Fail), (1, Panic)] {

@@ -129,6 +129,7 @@ fn full_of_connects(script: &Script, max_size: usize) -> Pool {
     pool
 }
 
+// Promise: A call that hangs costs only its own place.
 #[test]
 fn slow_connects_give_way_to_takes_once_a_second_but_never_the_oldest() {
     let (script, start) = (Script::default(), Instant::now());
@@ -157,6 +158,7 @@ fn no_connect_gives_way_unless_a_take_lacks_a_place_and_no_other_is_fresh() {
     assert_eq!(script.open(), [0, 1, 2, 3]);
 }
 
+// Promise: A server in trouble is spared.
 #[test]
 fn hung_checks_are_ended_eight_at_once_and_then_one_in_six_timeouts() {
     side_by_side([false, true], |is_left| {

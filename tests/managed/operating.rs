@@ -52,6 +52,7 @@ fn retire_all_destroys_idle_objects_now_and_the_others_as_they_return() {
     assert_eq!(pool.stats().idle, 4);
 }
 
+// Promise: Nothing is lent after `close`.
 #[test]
 fn retire_all_ends_the_calls_to_the_old_server() {
     for (idle, is_parked) in [(0, false), (0, true), (1, false), (1, true)] {

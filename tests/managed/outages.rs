@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+// Promise: A wrong password shows at once, but an outage fails no take early.
 #[test]
 fn in_a_pool_that_has_never_connected_a_failure_ends_the_waiting_takes_and_no_later_one() {
     let script = Script::default();
@@ -61,6 +62,7 @@ fn a_failure_at_a_cold_start_waits_for_the_other_connects() {
     }
 }
 
+// Promise: A wrong password shows at once, but an outage fails no take early.
 #[test]
 fn a_pool_that_has_connected_keeps_trying_although_it_is_empty() {
     let script = Script::default();
@@ -95,6 +97,7 @@ fn failing_pool(script: &Script) -> Pool {
     pool
 }
 
+// Promise: A server in trouble is spared.
 #[test]
 fn while_connects_fail_their_starts_are_spaced_and_none_waits_for_another_to_end() {
     let (script, start) = (Script::default(), Instant::now());
@@ -118,6 +121,7 @@ fn while_connects_fail_their_starts_are_spaced_and_none_waits_for_another_to_end
     assert!(all.iter().all(Result::is_ok) && most_at_once > 10, "a success ends the pause for all");
 }
 
+// Promise: A server in trouble is spared.
 #[test]
 fn the_pause_stops_growing_at_a_second() {
     let script = Script::default();

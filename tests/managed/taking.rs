@@ -30,6 +30,7 @@ fn a_failed_check_tries_the_other_idle_objects_and_then_makes_one() {
     script.audit(&pool);
 }
 
+// Promise: You get only an object that your own take has made or checked.
 #[test]
 fn a_take_whose_check_fails_stays_ahead_of_later_ones() {
     for has_waited in [false, true] {
@@ -71,6 +72,7 @@ fn a_failed_check_in_a_shrinking_pool_makes_nothing_and_keeps_its_turn() {
     }
 }
 
+// Promise: A call that hangs costs only its own place.
 #[test]
 fn a_create_that_hangs_holds_up_no_other_take() {
     let script = Script::default();
@@ -120,6 +122,7 @@ fn a_broken_object_is_destroyed_at_its_return_also_by_a_panic() {
     }
 }
 
+// Promise: You get only an object that your own take has made or checked.
 #[test]
 fn an_object_whose_holder_panics_is_destroyed() {
     let script = Script::default();
@@ -162,6 +165,7 @@ fn the_last_clone_closes_the_pool_and_a_guard_outlives_it() {
     assert_eq!(script.census.alive(), 0);
 }
 
+// Promise: Nothing is lent after `close`.
 #[test]
 fn close_ends_every_take_and_call_at_once() {
     for (idle, is_parked) in [(0, false), (0, true), (1, false), (1, true)] {

@@ -69,6 +69,7 @@ fn a_manual_pool_fills_through_entries() {
     assert_eq!(prewarmed.unwrap_err(), BuildError::Create(NoFactory));
 }
 
+// Promise: `max_size` is exact.
 #[test]
 fn objects_being_made_or_destroyed_count() {
     let this = Arc::new(OnceLock::<Weak<Pool<()>>>::new());
@@ -89,6 +90,7 @@ fn objects_being_made_or_destroyed_count() {
     assert_eq!(probes.load(SeqCst), 2);
 }
 
+// Promise: `max_size` is exact.
 #[test]
 fn threads_within_their_share_never_exhaust_the_pool() {
     // The larger share moves batches through the depot.
@@ -174,6 +176,7 @@ fn a_max_idle_above_the_peak_load_destroys_nothing() {
     assert_eq!((pool.stats().created, pool.stats().destroyed), (GROUP as u64, 0));
 }
 
+// Promise: `max_idle` is exact.
 #[test]
 fn a_quiet_pool_keeps_exactly_max_idle_whichever_threads_return() {
     for max_idle in [0, 1, 7, 150, 250, 399, 400] {

@@ -28,6 +28,7 @@ fn any_number_held_come_back_distinct_and_clean() {
     assert_eq!(census.alive(), 0);
 }
 
+// Promise: `stats` is exact when the pool is quiet.
 #[test]
 fn stats_count_every_way_in_and_out() {
     let census = Census::default();

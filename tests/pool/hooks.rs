@@ -55,6 +55,7 @@ fn eager_order() {
     assert_eq!(log.take(), "on_take on_destroy drop");
 }
 
+// Promise: A reused object is clean.
 #[test]
 fn lazy_order_in_both_modes() {
     let (pool, log) = logged(true, 1);
@@ -77,6 +78,7 @@ fn failed_tests_destroy_and_the_take_goes_on() {
     assert_eq!((taken.each_ref().map(|object| object.id), census.alive()), ([3, 4], 2));
 }
 
+// Promise: A reused object is clean.
 #[test]
 fn an_object_is_reset_after_its_holder_panics() {
     let census = Census::default();
@@ -101,6 +103,7 @@ fn booby_trapped(lazy: bool, victim: &'static str) -> Pool<Spied> {
     spied(lazy, spy).max_size(1).build()
 }
 
+// Promise: A panic in your code costs only its object.
 #[test]
 fn a_panic_anywhere_destroys_the_object_and_frees_its_capacity() {
     for (victim, lazy, owned) in
@@ -156,6 +159,7 @@ fn upkeep_finishes_before_a_panic_resumes() {
     }
 }
 
+// Promise: Your code runs under no lock of the pool's.
 #[test]
 fn every_closure_may_call_the_pool() {
     for (victim, max_size) in CLOSURES.into_iter().flat_map(|victim| [(victim, 1), (victim, 400)]) {

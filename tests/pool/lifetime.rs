@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 const HOUR: Duration = Duration::from_secs(3600);
 const SHORT: Duration = Duration::from_millis(2);
 
+// Promise: Objects expire with no call from you, whichever thread returned them.
 #[test]
 fn no_kind_of_take_lends_an_object_that_is_too_old() {
     type Take = fn(&Pool<Object>) -> Option<usize>;

@@ -80,6 +80,7 @@ fn passes(pool: &Pool<Object>, waited: Duration, take: impl Fn(&Pool<Object>) ->
     has_passed
 }
 
+// Promise: Waiters are served in order of arrival, and none starves.
 #[test]
 fn by_default_only_a_take_that_would_sleep_passes_and_only_for_a_millisecond() {
     let (pool, millisecond) = (Census::default().builder().max_size(1).build(), SECOND / 1000);

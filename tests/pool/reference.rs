@@ -178,6 +178,7 @@ impl Run {
     }
 }
 
+// Promise: `stats` is exact when the pool is quiet.
 #[test]
 fn the_pool_agrees_with_the_model() {
     for seed in 0..150 {

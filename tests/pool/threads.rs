@@ -49,6 +49,7 @@ fn a_dead_threads_objects_are_reused() {
     assert_eq!(census.created(), 300);
 }
 
+// Promise: Each object is dropped exactly once.
 #[test]
 fn dropping_the_pool_reaches_a_live_threads_magazine() {
     let census = Census::default();
@@ -73,6 +74,7 @@ fn thousands_of_short_lived_threads_share_one_object() {
     assert_eq!((census.created(), pool.stats().idle), (1, 1));
 }
 
+// Promise: Threads may come and go.
 #[test]
 fn hundreds_of_threads_at_once() {
     const THREADS: usize = 700;
@@ -113,6 +115,7 @@ fn a_thread_that_only_returns_strands_nothing() {
     assert_eq!(pool.stats().idle, census.created());
 }
 
+// Promise: Threads may come and go.
 #[test]
 fn a_pool_works_in_a_thread_locals_destructor() {
     let census = Census::default();

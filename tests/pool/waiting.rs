@@ -154,6 +154,7 @@ fn a_waiter_whose_object_fails_validation_keeps_its_turn() {
     assert!(poll(&mut second).is_pending());
 }
 
+// Promise: Waiters are served in order of arrival, and none starves.
 #[test]
 fn a_cancelled_waiter_passes_on_what_it_was_given() {
     for (cancel_first, discard) in [(true, false), (false, false), (false, true)] {

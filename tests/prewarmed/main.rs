@@ -25,6 +25,7 @@ fn builders(objects: usize) -> [PoolBuilder<Block>; 3] {
     [plain(), plain().max_size(objects), plain().max_idle(objects)]
 }
 
+// Promise: A prewarmed `Pool` needs no allocator.
 #[test]
 fn takes_and_returns_in_any_pattern() {
     for objects in [1, 16, 200, 1024, 10_000] {
@@ -45,6 +46,7 @@ fn takes_and_returns_in_any_pattern() {
     }
 }
 
+// Promise: A prewarmed `Pool` needs no allocator.
 #[test]
 fn every_kind_of_take_with_hooks_that_pass() {
     for builder in builders(500) {

@@ -22,6 +22,7 @@ fn plugin_path() -> PathBuf {
     examples.join(libloading::library_filename("plugin"))
 }
 
+// Promise: A program and its plugin can share a pool.
 #[test]
 fn both_copies_share_pools() {
     // SAFETY: this is its type, in the same source and from the same compiler.
@@ -50,6 +51,7 @@ fn a_handle_from_the_other_copys_pool_is_refused() {
     assert!(!our_pool.contains(theirs) && !their_pool.contains(ours));
 }
 
+// Promise: Dropping the last pool that needs a thread ends that thread and joins it.
 /// glibc keeps a library for as long as any thread that has run its code has thread-locals to destroy.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]

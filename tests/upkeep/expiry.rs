@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+// Promise: Objects expire with no call from you, whichever thread returned them.
 #[test]
 fn every_kind_of_pool_gives_each_burst_back_whatever_its_sweep_limit() {
     let subjects = every_kind(Settings { sweep_limit: 1, ..TIMED });
@@ -30,6 +31,7 @@ fn nothing_expires_early() {
     subjects.iter().for_each(|subject| assert_eq!(subject.stats().idle, 10, "{}", subject.name));
 }
 
+// Promise: With `manual_sweep`, nothing expires or unloads on the upkeep or loader threads.
 #[test]
 fn a_manual_pool_and_one_that_its_owner_has_swept_are_left_alone() {
     let kinds = [Settings { is_manual: true, ..TIMED }, TIMED, TIMED].map(every_kind);

@@ -24,6 +24,7 @@ fn passes_in_child(test: impl FnOnce()) -> bool {
     }
 }
 
+// Promise: A forked child can build and use pools.
 #[test]
 fn a_fork_waits_for_the_sweep_and_the_child_starts_its_own_thread() {
     in_own_process(|| {
@@ -109,6 +110,7 @@ fn a_child_can_start_a_thread_while_its_parents_was_starting_or_ending() {
     });
 }
 
+// Promise: A forked child can build and use pools.
 #[test]
 fn a_child_can_build_a_pool_while_its_parent_was_building_its_first() {
     in_own_process(|| {

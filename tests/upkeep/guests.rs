@@ -76,6 +76,7 @@ fn blocked_signals() -> Vec<i32> {
     }
 }
 
+// Promise: They take none of your signals.
 #[test]
 fn they_block_every_signal_but_those_of_a_fault() {
     in_own_process(|| {
@@ -107,6 +108,7 @@ fn placement() -> (Vec<usize>, i32, i32) {
     }
 }
 
+// Promise: On Linux they have the main thread's cores and a normal priority.
 #[test]
 fn they_take_neither_a_workers_core_nor_its_priority() {
     in_own_process(|| {
@@ -130,6 +132,7 @@ fn they_take_neither_a_workers_core_nor_its_priority() {
     });
 }
 
+// Promise: On Linux they have the main thread's cores and a normal priority.
 #[test]
 fn they_run_below_normal_priority_if_the_main_thread_does() {
     in_own_process(|| {
@@ -166,6 +169,7 @@ fn flag_at_exit() -> Arc<AtomicBool> {
     FLAG.with(|flag| Arc::clone(&flag.0))
 }
 
+// Promise: Dropping the last pool that needs a thread ends that thread and joins it.
 #[test]
 fn the_drop_of_its_last_owner_joins_each_thread() {
     in_own_process(|| {

@@ -78,6 +78,7 @@ fn a_thread_that_only_takes_steals_many_at_once() {
     }
 }
 
+// Promise: Threads may come and go.
 #[test]
 fn the_magazines_of_threads_that_have_gone_are_freed() {
     let looks: [fn(&Pool<u8>); 3] = [

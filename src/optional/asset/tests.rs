@@ -6,6 +6,7 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+// Promise: The longest unused assets unload first.
 #[test]
 fn a_get_stats_and_a_sweep_follow_the_changes_and_not_the_assets() {
     let [few, many] = [200, 20_000].map(|count: usize| {

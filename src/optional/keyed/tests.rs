@@ -23,6 +23,7 @@ fn full(keys: usize) -> KeyedPool<usize, ()> {
     pool
 }
 
+// Promise: Keys that are not in use cost no time.
 #[test]
 fn a_take_at_max_size_and_a_sweep_with_nothing_due_do_not_grow_with_the_keys() {
     let [few, many] = SIZES.map(|keys| {

@@ -232,8 +232,8 @@ impl<M: Manager> ManagedPool<M> {
     /// It checks no idle object, so a dead one counts towards `min_idle` until a take finds it out.
     ///
     /// Without that feature, spawn it yourself. Otherwise that work advances only inside takes that
-    /// have to wait, and is ended at its time limit if none comes. A `run` of yours also destroys what
-    /// has expired. It does not keep the pool open, and it survives the manager's panics.
+    /// have to wait. If none comes, the first sweep after its time limit ends it. A `run` of yours also
+    /// destroys what has expired. It does not keep the pool open, and it survives the manager's panics.
     ///
     /// ```
     #[doc = include_str!("example.md")]
