@@ -52,3 +52,19 @@ fn a_waiter_fails_only_once_the_last_object_has_gone() {
         });
     }
 }
+
+// Promise: `max_size` is exact.
+#[test]
+fn a_take_that_cannot_use_its_failed_objects_place_frees_it_first() {
+    model(2, |_| {
+        let builder =
+            Pool::manual_builder(|_| ()).max_size(2).validate(|is_good: &mut bool| *is_good);
+        let pool = Arc::new(builder.build());
+        drop(pool.attach(false).unwrap());
+        let held = pool.attach(true).unwrap();
+        let worker = spawn(&pool, |pool| drop(pool.take_idle_timeout(Duration::MAX).unwrap()));
+        drop(held);
+        drop(pool.take_or_else(|| true).expect("exhausted although a place was free"));
+        worker.join().unwrap();
+    });
+}

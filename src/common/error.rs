@@ -16,7 +16,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TakeError<E = Infallible> {
-    /// The pool is at its cap, and every object is in use.
+    /// The pool is at its cap, and every object is in use, or in the hands of another call.
     Exhausted,
     /// No object came free, or could be made, in time.
     TimedOut,

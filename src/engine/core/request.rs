@@ -16,8 +16,7 @@ pub(crate) struct Request<'a> {
     core: &'a Core,
     wants: Wants,
     ticket: Ticket<'a, Core>,
-    /// The permit of an object that has failed a check. The take keeps it until it has something else or
-    /// is in the queue, so that no later take gets ahead.
+    /// The permit of an object that has failed a check. The take keeps it for `replace`, so that no later take gets ahead.
     spare: Option<Permit>,
 }
 
@@ -103,14 +102,21 @@ impl<'a> Request<'a> {
         if self.core.may_make(self.wants, self.ticket.has_waited()) {
             return Poll::Ready(Ok(Grant::Permit(spare)));
         }
-        let grant = if is_late {
-            Poll::Ready(Err(TakeError::TimedOut))
+        if is_late {
+            return Poll::Ready(Err(TakeError::TimedOut));
+        }
+        // A place beyond a lowered cap is kept until the take is in the queue, so that no later take gets ahead. Any
+        // other is freed first, or the take could have two.
+        let mut surplus = None;
+        if self.core.is_over_limit() {
+            surplus = Some(spare);
         } else {
-            self.ticket.keep_turn();
-            self.ticket.poll(caller)
-        };
-        // It can run a waker. If that panics after the `return`, the grant leaks.
-        drop(spare);
+            drop(spare);
+        }
+        self.ticket.keep_turn();
+        let grant = self.ticket.poll(caller);
+        // This can run a waker, and so panic. Left to the end of the function, that would leak the grant.
+        drop(surplus);
         grant
     }
 }
