@@ -73,7 +73,8 @@ use std::sync::Arc;
 ///
 /// The same calls give the same ids, and the same order of passes. That holds on any threads, and also after a clone,
 /// a rollback, or a save and load. `trim` and `prewarm` change no id, so they may differ from run to run, but
-/// `shrink_to_fit` counts among the calls. The objects replay too, if your reset leaves what your factory makes.
+/// `shrink_to_fit` counts among the calls. The objects replay too, if an object that has been reset is the same
+/// as a new one.
 ///
 /// A pass goes in the order of [`EntityId::index`], which is not the order of spawning.
 ///
@@ -642,10 +643,11 @@ impl<T: Clone> Clone for EntityPool<T> {
     /// a snapshot, and `units.clone_from(&saved)` rolls back.
     ///
     /// It copies each object with `T::clone_from`. `#[derive(Clone)]` makes that allocate anew, so write it out, as
-    /// [the recipe](crate::guide::recipes#saves-and-rollback) does. Once warm, a snapshot then allocates nothing.
+    /// [the recipe](crate::guide::recipes#saves-and-rollback) does. The same goes for a struct that holds the pool. Once
+    /// warm, a snapshot then allocates nothing.
     ///
-    /// The objects that are left over stay as idle ones, if one pool is a clone of the other, or both are of a third.
-    /// So to free what a snapshot has kept of a burst, replace it with a new clone.
+    /// The objects that are left over stay as idle ones, if one pool is a clone of the other, or both are clones of a
+    /// third. Otherwise they are destroyed. To free what a snapshot has kept of a burst, replace it with a new clone.
     ///
     /// After a rollback, the ids that were live at the snapshot work again, and those issued since will be issued
     /// again. If cloning an object panics, that entity is released, and the panic goes on once the others are copied.

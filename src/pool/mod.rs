@@ -31,7 +31,7 @@ type Factory<T, E> = Box<dyn Fn() -> Result<T, E> + Send + Sync>;
 /// and `E` is the error of a factory that can fail.
 ///
 /// Share a pool by reference, in an `Arc`, or [in a
-/// `static`](crate::guide::recipes#a-pool-in-a-static).
+/// `static`](crate::guide::recipes#a-pool-in-a-static). It is not `Clone`, and is `Debug` for any `T`.
 ///
 /// | To | Use |
 /// |---|---|

@@ -312,7 +312,7 @@ impl<M: Manager> ManagedPool<M> {
 
     /// Destroys the idle objects that have expired, and says how many. It works as [`Pool::sweep`](crate::Pool::sweep)
     /// does: if you have set `idle_timeout`, the pool then no longer sweeps itself. With the default
-    /// timeout, it goes on doing so.
+    /// timeout, it still sweeps itself.
     pub fn sweep(&self) -> usize {
         self.sweep_by(Clock::System)
     }
@@ -339,7 +339,7 @@ impl<M: Manager> ManagedPool<M> {
     }
 
     /// Waits until the pool has been [closed](Self::close), and its last object has been destroyed
-    /// or detached. It does not close the pool itself.
+    /// or detached. It does not close the pool itself, and has no time limit, so drop your own guards first.
     pub async fn drained(&self) {
         self.0.shared.core.drained().await;
     }
