@@ -7,7 +7,7 @@ use crate::{Outcome, page};
 use std::{fs, io};
 
 /// Each workload's name, and the label of its rows.
-const ROWS: [(&str, &str); 28] = [
+const ROWS: [(&str, &str); 30] = [
     ("take and return, 1 thread", "1 thread"),
     ("take and return, 2 threads", "2 threads"),
     ("take and return, 200 threads", "200 threads"),
@@ -23,24 +23,26 @@ const ROWS: [(&str, &str); 28] = [
         "`EntityPool`: replacing an entity that has a `Vec`",
     ),
     ("buffers, 2 threads", "`BufferPool`: 2 threads"),
-    ("keyed, 100 keys, 2 threads", "`KeyedPool`: 100 keys, 2 threads"),
+    ("keyed, 100 keys, 1 thread", "`KeyedPool`: 100 keys, 1 thread"),
     ("8 tasks, with a check that yields", "`ManagedPool`: 8 tasks, with a check that yields"),
     ("256 tasks that yield while holding", "`ManagedPool`: every take waits"),
     // The losses.
     ("1 thread, one call site", "1 thread, and one place in the code that takes"),
     ("hold 1024, 1 thread", "1 thread that holds 1,024"),
     ("hold 1024, 2 threads", "2 threads that each hold 1,024"),
-    ("64 pools in turn, 1 thread", "1 thread that goes round 64 pools"),
     ("make a pool, use it once, drop it", "A pool that is used once"),
     ("bursts of 48 past max_idle(12), 2 threads", "2 threads that keep overflowing `max_idle`"),
     ("lists of 500", "Lists of 500 that pass between threads"),
+    ("single objects over a channel", "Single objects over a channel"),
     ("`for_each`, 100,000", "Handles: a pass"),
+    ("entity pass with a tenth released, 100,000", "`EntityPool`: a pass with a tenth released"),
     ("entity release and spawn, 100,000", "`EntityPool`: replacing a small plain entity"),
     (
         "entity spawn into a new pool, 100,000",
         "`EntityPool`: filling a new pool with plain entities",
     ),
     ("buffers, one takes, another returns", "`BufferPool`: one thread takes, and another returns"),
+    ("keyed, 100 keys, 2 threads", "`KeyedPool`: 100 keys, 2 threads"),
     ("keyed, 20,000 keys in turn, 1 thread", "`KeyedPool`: 20,000 keys, 1 thread"),
     ("keyed, one key, max_size 1,000, 1 thread", "`KeyedPool`: a cap, 1 thread"),
 ];
