@@ -523,8 +523,8 @@ impl<T, E> Pool<T, E> {
     /// Destroys idle objects until `keep` are left, and says how many it destroyed.
     ///
     /// It ignores `keep_at_least`, and can miss an object that another thread is moving at that
-    /// moment. It also frees the memory that the pool kept for past bursts, and for threads that
-    /// have ended.
+    /// moment. It also frees the queues that the pool kept for past bursts, and the magazines of threads
+    /// that have ended. Small objects that are left [keep their chunks](crate::guide::guarantees#memory).
     ///
     /// ```
     /// let pool = magpool::Pool::builder(String::new, String::clear).prewarm(10).build();
